@@ -1,0 +1,1 @@
+"""Pure decisions. Everything here takes values: no files, clocks or sockets."""

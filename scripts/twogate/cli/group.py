@@ -1,0 +1,76 @@
+"""The `twogate` command: finds a subcommand, and turns errors into messages and exit codes."""
+
+import io
+import sys
+from importlib import import_module
+from typing import Any, cast
+
+import click
+
+from twogate import __version__
+from twogate.errors import InputError, TwogateError, did_you_mean
+from twogate.system.secrets import mask
+
+# Each is the `command` of the module with its name. They are listed in the order of use.
+COMMANDS = (
+    "init",
+    "add",
+    "watch",
+    "refresh",
+    "check",
+    "explain",
+    "chronic",
+    "incident",
+    "accept",
+    "unpin",
+    "release",
+    "backtest",
+    "analytics",
+    "review",
+    "skill-health",
+    "record",
+    "score",
+    "evals",
+    "repair",
+    "self-review",
+    "export",
+    "doctor",
+)
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in COMMANDS:
+            module = import_module(f"twogate.cli.{cmd_name.replace('-', '_')}")
+            return cast(click.Command, module.command)
+        if ctx.resilient_parsing:
+            return None
+        ctx.fail(f"No such command '{cmd_name}'. {did_you_mean(cmd_name, COMMANDS)}")
+
+    def invoke(self, ctx: click.Context) -> Any:
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(errors="replace")  # cron often runs in an ASCII locale
+        try:
+            return super().invoke(ctx)
+        except TwogateError as error:
+            failure = error
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            remedy = "Check the path, its permissions and the free space."
+            failure = InputError(error.strerror or str(error), remedy, str(error.filename or ""))
+        click.echo(mask(str(failure)), err=True)
+        ctx.exit(failure.exit_code)
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="twogate")
+def twogate() -> None:
+    """Report what is both outside its baseline and felt by users.
+
+    Try it with no set-up: twogate check metrics.csv
+    """

@@ -1,0 +1,80 @@
+"""Options and printing that several commands share."""
+
+import json
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from twogate.system.secrets import mask
+from twogate.system.writing import Writer
+from twogate.text import one_line
+from twogate.times import parse_duration, parse_time
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+
+def now() -> float:
+    return float(int(time.time()))
+
+
+def _converter(parse: Callable[[str], float]) -> Callable[[str | float], float]:
+    return lambda value: parse(value) if isinstance(value, str) else value
+
+
+def _positive_duration(text: str) -> float:
+    if (seconds := parse_duration(text)) <= 0:
+        raise ValueError("the duration must be above zero")
+    return seconds
+
+
+TIME = _converter(parse_time)
+DURATION = _converter(_positive_duration)
+
+home_option = click.option(
+    "--home",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The folder with references/ and healthchecks/.",
+)
+at_option = click.option(
+    "--at", type=TIME, default=now, metavar="TIME", help="Act as if it were TIME (UTC)."
+)
+env_option = click.option("--env", default="prod", show_default=True, help="The environment.")
+dry_run_option = click.option("--dry-run", is_flag=True, help="Print the diff; change nothing.")
+
+
+def format_option(*more: str) -> Callable[[_Command], _Command]:
+    """Passed to the command as `form`."""
+    choices = click.Choice(["markdown", "json", *more], case_sensitive=False)
+    return click.option("--format", "form", type=choices, default="markdown", help="Output form.")
+
+
+def complete_target(ctx: click.Context, _: click.Parameter, typed: str) -> list[Any]:
+    """Shell completion: the home's healthchecks, or else file names."""
+    from click.shell_completion import CompletionItem
+
+    from twogate.errors import TwogateError
+    from twogate.workflows.home import find_home
+
+    try:
+        home = find_home(ctx.params.get("home"))
+    except TwogateError:
+        home = None
+    names = [name for name in (home.names() if home else []) if name.startswith(typed)]
+    return names or [CompletionItem(typed, type="file")]
+
+
+def warn(message: str) -> None:
+    click.echo(f"warning: {one_line(mask(message))}", err=True)
+
+
+def print_json(document: dict[str, Any]) -> None:
+    click.echo(json.dumps({"schema": 1, **document}, indent=2, allow_nan=False))
+
+
+def print_dry_run(writer: Writer, *, err: bool = False) -> None:
+    """Show what a dry run would have written. Pass `err` when stdout holds JSON."""
+    if writer.dry_run:
+        click.echo(writer.diff() or "Nothing would change.\n", nl=False, err=err)

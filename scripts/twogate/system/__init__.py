@@ -1,0 +1,1 @@
+"""Guarded access to files, HTTP, git and secrets, shared by the layers above."""

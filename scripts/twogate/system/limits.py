@@ -1,0 +1,12 @@
+"""The largest inputs accepted. Each is far above real use; docs/limits.md lists them."""
+
+MIB = 1 << 20
+
+DATA_FILE_BYTES = 4096 * MIB  # a metrics file, after unpacking; it is read in chunks
+LOG_FILE_BYTES = 512 * MIB  # a run log or transcript, after unpacking
+DOCUMENT_BYTES = 128 * MIB  # a Markdown file
+STATE_FILE_BYTES = 16 * MIB  # a JSON or YAML file
+LINE_BYTES = 8 * MIB
+SERIES = 100_000  # in one healthcheck
+NESTING = 64  # levels of JSON, YAML or TOML
+REPLY_BYTES = 256 * MIB  # one HTTP reply, after unpacking

@@ -1,0 +1,61 @@
+"""Keeping outside text as text, and printing numbers for people."""
+
+import html
+import math
+import re
+
+# Control characters, line separators and the marks that reverse the direction of text.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_MARKUP = re.compile(r"[\\`*|~\[\]]|<(?=[A-Za-z/!?])|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])")
+_ESCAPED = re.compile(r"\\([!-/:-@\[-`{-~])|&#?\w{1,30};")
+_TOKENS = re.compile(
+    r"\b(?:sk-[\w-]{16,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w-]{16,}|xai-\w{20,}"
+    r"|xox[a-z]-[\w-]{10,}|A[KS]IA[0-9A-Z]{16}|AIza[\w-]{30,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"
+    r"|(?<!\d)\d{8,10}:[\w-]{35}"
+)
+_LABELLED_SECRETS = re.compile(
+    r"(?i)(\b(?:bearer|authorization:\s*(?:basic|token))\s+(?=[^\s\"',;]{8})"
+    r"|(?:api[_-]?key|access[_-]?key|secret(?:[_-]?key)?|token|passw(?:or)?d|[?&](?:key|sig))"
+    r"(?:=[\"']?|[\"']:\s*[\"']|:\s*(?=[\w+/.-]{0,40}\d)(?=[\w+/.-]{12}))"
+    r"|hooks\.slack\.com/services/|discord(?:app)?\.com/api/webhooks/)[^\s\"'&,;]+"
+)
+_URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,200}:)[^\s/]{1,500}@")
+
+
+def one_line(text: str, limit: int | None = None) -> str:
+    """Fold to one printable line, cut to `limit` characters."""
+    line = " ".join(_UNPRINTABLE.sub(" ", text).split())
+    return line if limit is None or len(line) <= limit else line[: limit - 1] + "…"
+
+
+def escape_markdown(text: str) -> str:
+    """One line that renders as itself inside a Markdown sentence or table cell."""
+    return _MARKUP.sub(r"\\\g<0>", one_line(text))
+
+
+def unescape_markdown(text: str) -> str:
+    """Undo `escape_markdown`, and the escapes and code marks that people and formatters add."""
+    if len(text) > 2 and text[0] == text[-1] == "`" and "`" not in text[1:-1]:
+        return text[1:-1].replace("\\|", "|").strip()
+    return _ESCAPED.sub(lambda found: found[1] or html.unescape(found[0]), text)
+
+
+def mask_tokens(text: str) -> str:
+    """Hide what looks like a credential. `system.secrets.mask` also hides the known ones."""
+    text = _URL_PASSWORD.sub(r"\1***@", text)
+    return _LABELLED_SECRETS.sub(r"\1***", _TOKENS.sub("***", text))
+
+
+def number(value: float, digits: int = 4) -> str:
+    """About `digits` significant figures, with no exponent at everyday sizes."""
+    if value == 0:
+        return "0"
+    if not 1e-6 <= abs(value) < 1e15:
+        return f"{value:.{digits}g}"
+    decimals = max(0, digits - 1 - math.floor(math.log10(abs(value))))
+    written = f"{value:.{decimals}f}"
+    return written.rstrip("0").rstrip(".") if decimals else written
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count} {noun if count == 1 else plural or noun + 's'}"

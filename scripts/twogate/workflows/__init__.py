@@ -1,0 +1,1 @@
+"""Where reading and writing meet the analysis: one module for each job."""
