@@ -18,6 +18,11 @@ Bools: TypeAlias = "NDArray[np.bool_]"
 Span: TypeAlias = tuple[float, float]
 
 RUN_STATUSES = ("success", "failed", "partial", "cancelled")
+# The `[[metric]]` keys that every source understands.
+METRIC_KEYS = frozenset(
+    {"name", "role", "worse", "query", "unit", "step", "counter", "sparse", "volume", "min_volume"}
+    | {"persistence", "band", "margin", "depends_on"}
+)
 
 
 @dataclass(frozen=True)
