@@ -1,0 +1,1 @@
+"""The healing loop's judgement: of outputs, patches and past repairs."""

@@ -1,0 +1,1 @@
+"""The healing loop: score, evals, repair and self-review."""

@@ -1,0 +1,52 @@
+"""What the healing loop has learned, added to a fleet before it is judged."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from twogate.analysis.healing.repair import restarts
+from twogate.documents.eval_results import read_results, skills_with_evals
+from twogate.documents.repairs import read_repairs
+from twogate.documents.scores import read_scores, score_files
+from twogate.errors import InputError
+from twogate.model import Fleet, Missing
+
+
+def skills_of(fleet: Fleet) -> set[str]:
+    return {*fleet.counters, *(s.skill for s in fleet.schedules), *(r.skill for r in fleet.runs)}
+
+
+def with_feedback(fleet: Fleet, memory: Path, at: float) -> Fleet:
+    """The fleet with its scores, eval results and merged repairs up to `at`.
+
+    A damaged file becomes something that could not be judged, and hides nothing else.
+    """
+    known = skills_of(fleet)  # fleets that share a home share its memory
+    scores, evals, missing = list(fleet.scores), list(fleet.evals), list(fleet.missing)
+    merged = dict(fleet.restarts)
+    for skill, path in score_files(memory).items():
+        if skill in known:
+            with _noting(missing, f"{skill}/score"):
+                scores += [score for score in read_scores(path) if score.ts <= at]
+    for skill in skills_with_evals(memory):
+        if skill in known:
+            with _noting(missing, f"{skill}/evals"):
+                evals += [result for result in read_results(memory, skill) if result.ts <= at]
+    with _noting(missing, "repairs"):
+        merged |= restarts(read_repairs(memory), at)
+    return replace(
+        fleet,
+        scores=tuple(sorted(scores, key=lambda score: score.ts)),
+        evals=tuple(sorted(evals, key=lambda result: result.ts)),
+        restarts=merged,
+        missing=tuple(missing),
+    )
+
+
+@contextmanager
+def _noting(missing: list[Missing], subject: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        missing.append(Missing(subject, str(error)))
