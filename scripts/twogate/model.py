@@ -71,6 +71,7 @@ class Series:
     metric: Metric
     times: Floats
     values: Floats
+    thin: Floats | None = None  # times of a ratio's samples left out for their low volume
 
     def __len__(self) -> int:
         return len(self.times)
@@ -78,7 +79,8 @@ class Series:
     def between(self, after: float, until: float) -> Series:
         """The samples with `after < time <= until`."""
         first, stop = self.times.searchsorted((after, until), side="right")
-        return Series(self.name, self.metric, self.times[first:stop], self.values[first:stop])
+        times, values = self.times[first:stop], self.values[first:stop]
+        return Series(self.name, self.metric, times, values, self.thin)
 
 
 @dataclass(frozen=True)

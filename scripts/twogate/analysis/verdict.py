@@ -98,6 +98,7 @@ class Report:
     stale_age_s: float | None = None  # the baselines' age, when past their threshold
     notes: tuple[str, ...] = ()
     error: str = ""  # the bad input that kept this target from being checked
+    only_skill: str = ""  # set when the report was narrowed, and so says nothing of the others
 
     @property
     def verdict(self) -> str:

@@ -1,0 +1,193 @@
+"""What is news. Compares a report with what the operator was last told.
+
+`check --notify` and `backtest` both decide here. The caller keeps the new Memory only once the
+Notice has been delivered.
+"""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields, replace
+from typing import Any
+
+from twogate.analysis.detector import is_worse
+from twogate.analysis.tunables import CheckLimits
+from twogate.analysis.verdict import SEVERITIES, Finding, Report
+from twogate.times import DAY
+
+_REMINDER_DAYS = (1, 3, 7)  # and weekly from then on
+
+
+@dataclass(frozen=True)
+class Told:
+    """What the operator knows of one subject's trouble."""
+
+    severity: str
+    strength: float
+    told_at: float
+    seen_at: float  # when it was last abnormal
+    aspects: tuple[str, ...] = ()  # see `_aspect`
+    ongoing: bool = True  # False: it was already over when announced, so needs no all-clear
+    unseen: bool = False  # missing or muted since `seen_at`, so not known to have recovered
+
+
+@dataclass(frozen=True)
+class Memory:
+    told: Mapping[str, Told] = field(default_factory=dict)
+    news_at: float = 0  # reminders count from here
+    reminded_at: float = 0
+    unknown_since: Mapping[str, float] = field(default_factory=dict)
+    unknown_told: tuple[str, ...] = ()
+    stale_told: bool = False
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Memory":
+        """Raises ValueError when `stored` is not what `to_json` gave."""
+        try:
+            return cls(
+                {subject: _told_from(told) for subject, told in stored.get("told", {}).items()},
+                float(stored.get("news_at", 0)),
+                float(stored.get("reminded_at", 0)),
+                {subject: float(t) for subject, t in stored.get("unknown_since", {}).items()},
+                tuple(map(str, stored.get("unknown_told", ()))),
+                bool(stored.get("stale_told")),
+            )
+        except (AttributeError, KeyError, TypeError) as error:
+            raise ValueError(f"unexpected form ({error})") from None
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Each tuple holds subjects."""
+
+    new: tuple[str, ...] = ()
+    worse: tuple[str, ...] = ()
+    reminders: tuple[str, ...] = ()
+    cleared: tuple[str, ...] = ()
+    unknown: tuple[str, ...] = ()
+    stale: bool = False
+
+
+def announce(memory: Memory, report: Report, limits: CheckLimits) -> tuple[Memory, Notice | None]:
+    told, new, worse = dict(memory.told), [], []
+    for finding in report.findings:
+        before = told.get(finding.subject)
+        if before is None or _is_new_incident(finding, before, limits):
+            new.append(finding.subject)
+            told[finding.subject] = _tell(finding, None, report.at)
+        elif _is_worse(finding, before, report):
+            worse.append(finding.subject)
+            told[finding.subject] = _tell(finding, before, report.at)
+        else:
+            seen_at = max(before.seen_at, finding.end or report.at)
+            told[finding.subject] = replace(before, seen_at=seen_at, unseen=False)
+    cleared = _let_go(told, report, limits)
+    memory = replace(memory, told=told)
+    reminders: tuple[str, ...] = ()
+    if new or worse:
+        memory = replace(memory, news_at=report.at, reminded_at=report.at)
+    elif report.at >= next_reminder(memory, limits):
+        reminders = tuple(finding.subject for finding in report.findings if finding.end is None)
+        memory = replace(memory, reminded_at=report.at) if reminders else memory
+    memory, unknown, stale = _blind_spots(memory, report, limits)
+    notice = Notice(tuple(new), tuple(worse), reminders, cleared, unknown, stale)
+    return memory, None if notice == Notice() else notice
+
+
+def next_reminder(memory: Memory, limits: CheckLimits) -> float:
+    days = (memory.reminded_at - memory.news_at) // DAY
+    weekly = (days // 7 + 1) * 7
+    due = (
+        days + 1
+        if limits.daily_reminders
+        else next((d for d in _REMINDER_DAYS if d > days), weekly)
+    )
+    return memory.news_at + due * DAY
+
+
+def _aspect(finding: Finding) -> str:
+    """What makes a subject's trouble a different one, apart from its size."""
+    if not finding.side:
+        return f"{finding.kind} {finding.cause if finding.category != 'unknown' else ''}".strip()
+    return " ".join(limit for limit in ("threshold", "ceiling") if limit in finding.numbers)
+
+
+def _is_new_incident(finding: Finding, before: Told, limits: CheckLimits) -> bool:
+    # Only when checks are far apart: otherwise `_let_go` has forgotten the earlier one.
+    quiet_s = finding.start - before.seen_at
+    return bool(finding.side) and not before.unseen and quiet_s > limits.reopen_s
+
+
+def _is_worse(finding: Finding, before: Told, report: Report) -> bool:
+    aspect = _aspect(finding)
+    differs = bool(aspect) and aspect not in before.aspects
+    if finding.side:
+        return differs or is_worse(finding.strength, before.strength, report.at - before.told_at)
+    rise = SEVERITIES.index(finding.severity) - SEVERITIES.index(before.severity)
+    return rise > 0 or (differs and rise == 0)
+
+
+def _tell(finding: Finding, before: Told | None, at: float) -> Told:
+    aspects = {_aspect(finding), *(before.aspects if before else ())} - {""}
+    return Told(
+        finding.severity,
+        max(finding.strength, before.strength if before else 0),
+        at,
+        finding.end or at,
+        tuple(sorted(aspects)),
+        ongoing=finding.end is None or bool(before and before.ongoing),
+    )
+
+
+def _let_go(told: dict[str, Told], report: Report, limits: CheckLimits) -> tuple[str, ...]:
+    """Drop from `told` what is over, and return the subjects that deserve an all-clear."""
+    muted = {context.subject for context in report.context if context.why == "chronic"}
+    cleared = []
+    for subject in sorted(set(told) - {finding.subject for finding in report.findings}):
+        before = told[subject]
+        waited = report.at - before.seen_at >= limits.reopen_s
+        if report.only_skill not in ("", subject):
+            continue
+        if subject in muted and waited:
+            del told[subject]  # explained, not recovered: there is nothing to say
+        elif subject in muted or not _was_judged(subject, report):
+            told[subject] = replace(before, unseen=True)
+        elif waited or report.skills is not None:
+            del told[subject]
+            cleared += [subject] if before.ongoing else []
+    return tuple(cleared)
+
+
+def _was_judged(subject: str, report: Report) -> bool:
+    """A subject that is simply gone from a complete report, as when disabled, counts."""
+    if report.error or any(unknown.subject == subject for unknown in report.unknown):
+        return False
+    if report.skills and subject in report.skills:
+        return report.skills[subject].status != "NO DATA"
+    return not report.unknown or any(reading.subject == subject for reading in report.readings)
+
+
+def _blind_spots(
+    memory: Memory, report: Report, limits: CheckLimits
+) -> tuple[Memory, tuple[str, ...], bool]:
+    """Lasting unknowns and stale baselines, each announced once."""
+    if report.only_skill:
+        return memory, (), False
+    subjects = [unknown.subject for unknown in report.unknown]
+    subjects += [report.healthcheck] if report.error else []
+    since = {subject: memory.unknown_since.get(subject, report.at) for subject in subjects}
+    lasting = tuple(s for s, start in since.items() if report.at - start >= limits.unknown_notice_s)
+    stale = report.stale_age_s is not None
+    return (
+        replace(memory, unknown_since=since, unknown_told=lasting, stale_told=stale),
+        tuple(subject for subject in lasting if subject not in memory.unknown_told),
+        stale and not memory.stale_told,
+    )
+
+
+def _told_from(stored: Mapping[str, Any]) -> Told:
+    told = Told(**{f.name: stored[f.name] for f in fields(Told) if f.name in stored})
+    SEVERITIES.index(told.severity)
+    numbers = {name: float(stored[name]) for name in ("strength", "told_at", "seen_at")}
+    return Told(**{**asdict(told), **numbers, "aspects": tuple(told.aspects)})

@@ -1,0 +1,146 @@
+"""The two gates, then the chronic entries: from signals to findings, context and unknowns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from twogate.analysis import signals as one
+from twogate.analysis.chronic import rule_on_metric
+from twogate.analysis.rules import Rules
+from twogate.analysis.signals import Observation, Signal
+from twogate.analysis.verdict import SEVERITIES, Context, Finding, Reading, Unknown
+from twogate.model import Span
+
+__all__ = ["Judgement", "Signal", "judge_signals"]
+
+_STRONG = 2.0  # twice what the baseline gate asks for
+_OVERWHELMING = 5.0
+_COMPANIONS_SHOWN = 4
+
+
+@dataclass
+class Judgement:
+    findings: list[Finding] = field(default_factory=list)
+    context: list[Context] = field(default_factory=list)
+    unknown: list[Unknown] = field(default_factory=list)
+    readings: list[Reading] = field(default_factory=list)
+
+
+def judge_signals(signals: Sequence[Signal], rules: Rules, at: float, window_s: float) -> Judgement:
+    """Judge signals that can explain one another. Samples later than `at` are ignored."""
+    judgement = Judgement()
+    unmuted = []
+    for signal in signals:
+        window = signal.window(at, window_s)
+        _account_for(signal, rules, window, judgement)
+        unmuted.append(_unmuted(signal, rules, window, judgement))
+    impacts = [seen for each in unmuted for seen in each if seen.hurts]
+    together_s = rules.check.together_s
+    leading = []
+    for each in filter(None, unmuted):
+        passed = [s for s in each if s.hurts or _companions(s, impacts, at, together_s)]
+        if passed:
+            leading.append(_leading(passed))
+        else:
+            judgement.context.append(_context(_leading(each), "no-impact"))
+    for seen in leading:
+        companions = _companions(seen, leading, at, together_s)
+        judgement.findings.append(
+            _finding(seen, companions, _companions(seen, impacts, at, together_s))
+        )
+    judgement.findings.sort(key=lambda found: (-SEVERITIES.index(found.severity), found.start))
+    return judgement
+
+
+def _account_for(signal: Signal, rules: Rules, window: Span, judgement: Judgement) -> None:
+    name, metric = signal.series.name, signal.series.metric
+    why = one.why_unknown(signal, rules.check, window)
+    if not why:
+        judgement.readings.append(one.reading(signal, window[1]))
+    elif signal.baseline and one.too_thin(signal, rules.check, window[1]):
+        evidence = f"not judged while {metric.volume} is under {metric.min_volume:g}"
+        judgement.context.append(Context(name, "low-volume", "no-impact", evidence))
+    elif not metric.per_run:  # a skill's status already says whether it has run
+        judgement.unknown.append(Unknown(name, why))
+
+
+def _unmuted(signal: Signal, rules: Rules, window: Span, judgement: Judgement) -> list[Observation]:
+    """What passed the baseline gate and no entry explains. The rest is added to the context."""
+    at = window[1]
+    deviations = one.deviations_in(signal, window)
+    seen = [one.from_deviation(signal, found, at) for found in deviations if found.passed]
+    seen += [one.from_breach(signal, found, at) for found in one.breaches_in(signal, rules, window)]
+    if not seen and (brief := [found for found in deviations if found.why_not == "brief"]):
+        judgement.context.append(_context(one.from_deviation(signal, brief[-1], at), "brief"))
+    unmuted, muted = [], {}
+    for each in seen:
+        span = each.start, each.last
+        ruling = rule_on_metric(rules, signal.series, signal.step_s, each.side, span, window)
+        if ruling.muted_by:
+            muted[ruling.muted_by.title] = _context(each, "chronic", ruling.muted_by.title)
+        elif (entry := ruling.past_ceiling_of) and entry.ceiling:
+            evidence = f'{each.evidence}; past the ceiling of "{entry.title}" ({entry.ceiling})'
+            numbers = {**each.numbers, "ceiling": entry.ceiling.limit}
+            unmuted.append(replace(each, evidence=evidence, numbers=numbers))
+        else:
+            unmuted.append(each)
+    judgement.context += muted.values()
+    return unmuted
+
+
+def _leading(seen: list[Observation]) -> Observation:
+    """The one that speaks for a subject: ongoing before ended, then harmful, then strongest."""
+    lead = max(seen, key=lambda s: (s.end is None, s.hurts, s.kind == "threshold", s.strength))
+    if lead.kind == "threshold":
+        for other in seen:
+            if "low" in other.numbers and other.start <= lead.last and lead.start <= other.last:
+                lead = one.with_band_of(lead, other)
+                break
+    return replace(lead, strength=max(each.strength for each in seen))
+
+
+def _companions(
+    seen: Observation, others: list[Observation], at: float, together_s: float
+) -> list[Observation]:
+    """The first few other subjects that were abnormal around the same time."""
+    found: list[Observation] = []
+    for other in others:
+        slack = max(together_s, seen.signal.step_s, other.signal.step_s)
+        overlap = (
+            other.start <= (seen.end or at) + slack and seen.start <= (other.end or at) + slack
+        )
+        if overlap and other.signal is not seen.signal:
+            found.append(other)
+            if len(found) == _COMPANIONS_SHOWN:
+                break
+    return found
+
+
+def _finding(
+    seen: Observation, companions: list[Observation], impacts: list[Observation]
+) -> Finding:
+    level = _level(seen, corroborated=bool(impacts))
+    if not seen.hurts:
+        level = min(level, max(_level(impact, corroborated=False) for impact in impacts))
+    return Finding(
+        seen.subject,
+        seen.kind,
+        SEVERITIES[level],
+        seen.start,
+        seen.evidence,
+        seen.end,
+        seen.strength,
+        seen.side,
+        seen.numbers,
+        tuple(f"{other.subject} {other.evidence}" for other in companions),
+    )
+
+
+def _level(seen: Observation, corroborated: bool) -> int:
+    """An index into SEVERITIES. Critical takes a second signal that users feel."""
+    strong = seen.kind in ("threshold", "floor") or seen.strength >= _STRONG
+    overwhelming = seen.hurts and corroborated and seen.strength >= _OVERWHELMING
+    return 1 + strong + overwhelming - (seen.end is not None)
+
+
+def _context(seen: Observation, why: str, entry: str = "") -> Context:
+    return Context(seen.subject, seen.kind, why, seen.evidence, seen.start, seen.end, entry)

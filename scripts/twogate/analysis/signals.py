@@ -1,0 +1,175 @@
+"""One metric on its own: what it did in a window, and whether it could be judged at all."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from twogate.analysis import detector
+from twogate.analysis.baseline import Baseline
+from twogate.analysis.conditions import Breach, breaches
+from twogate.analysis.rules import Rules
+from twogate.analysis.tunables import CheckLimits
+from twogate.analysis.verdict import Reading
+from twogate.model import Series, Span
+from twogate.text import counted, number
+from twogate.times import MINUTE, short_time
+
+_SHORTEST_SILENCE_S = 15 * MINUTE  # exports and scrapes run a few minutes behind
+_LEAST_COVERAGE = 0.25  # of the samples that the window should hold
+_RECENT_SAMPLES = 48
+
+
+@dataclass(frozen=True, eq=False)
+class Signal:
+    series: Series
+    baseline: Baseline | None
+    lag_s: float = 0  # how far its source runs behind the clock
+    why_no_baseline: str = "no baseline yet"
+
+    @cached_property
+    def scan(self) -> detector.Scan | None:
+        if self.baseline is None or not len(self.series):
+            return None
+        return detector.scan(self.series, self.baseline)
+
+    @cached_property
+    def step_s(self) -> float:
+        return self.scan.step_s if self.scan else detector.step_of(self.series)
+
+    def window(self, at: float, window_s: float) -> Span:
+        """At least long enough to hold the newest sample of a slow or lagging metric."""
+        return at - max(window_s, self.step_s + self.lag_s), at
+
+
+@dataclass(frozen=True)
+class Observation:
+    """A stretch in which a signal passed the baseline gate or breached a hard threshold."""
+
+    signal: Signal
+    kind: str
+    side: str
+    start: float
+    last: float
+    end: float | None
+    strength: float
+    evidence: str
+    numbers: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def subject(self) -> str:
+        return self.signal.series.name
+
+    @property
+    def hurts(self) -> bool:
+        """Whether it opens the impact gate."""
+        metric = self.signal.series.metric
+        bad_way = self.side == "frozen" or metric.worse in ("both", self.side)
+        return self.kind == "threshold" or (metric.role == "impact" and bad_way)
+
+
+def deviations_in(signal: Signal, window: Span) -> list[detector.Deviation]:
+    if signal.scan is None:
+        return []
+    return detector.deviations(signal.scan, window[1], window[1] - window[0])
+
+
+def breaches_in(signal: Signal, rules: Rules, window: Span) -> list[Breach]:
+    series = signal.series
+    return [
+        breach
+        for rule in rules.thresholds_for(series.name)
+        if rule.condition.measure in ("", series.metric.name.lower())
+        for breach in breaches(rule.condition, series, signal.step_s, *window)
+    ]
+
+
+def from_deviation(signal: Signal, found: detector.Deviation, at: float) -> Observation:
+    value = _with_unit(found.value, signal)
+    usual = f"usually {band_text(found.low, found.high)}"
+    moved = {
+        "high": f"above its band ({value}, {usual})",
+        "low": f"below its band ({value}, {usual})",
+        "frozen": f"frozen at {value} ({usual}, and moving)",
+    }[found.side]
+    numbers = {"value": found.value, "low": found.low, "median": found.median, "high": found.high}
+    numbers |= {"outside": found.outside, "samples": found.samples}
+    span = found.start, found.last, found.end
+    evidence = f"{moved} {_extent(signal, found.outside, found.samples, *span[::2], at)}"
+    return Observation(signal, found.kind, found.side, *span, found.strength, evidence, numbers)
+
+
+def from_breach(signal: Signal, breach: Breach, at: float) -> Observation:
+    limit = breach.condition.limit
+    moved = (
+        f"past its hard threshold ({_with_unit(breach.value, signal)}, limit {breach.condition})"
+    )
+    extent = _extent(signal, breach.breaching, breach.samples, breach.start, breach.end, at)
+    numbers = {"value": breach.value, "threshold": limit}
+    numbers |= {"outside": breach.breaching, "samples": breach.samples}
+    strength = 1 + abs(breach.value - limit) / (abs(limit) or 1)
+    span = breach.start, breach.last, breach.end
+    side = breach.condition.side
+    return Observation(signal, "threshold", side, *span, strength, f"{moved} {extent}", numbers)
+
+
+def with_band_of(breach: Observation, deviation: Observation) -> Observation:
+    """A breach that is also outside the baseline says so."""
+    low, high = deviation.numbers["low"], deviation.numbers["high"]
+    evidence = f"{breach.evidence}; usually {band_text(low, high)}"
+    return replace(breach, evidence=evidence, numbers={**deviation.numbers, **breach.numbers})
+
+
+def why_unknown(signal: Signal, limits: CheckLimits, window: Span) -> str:
+    """Why the metric cannot be called healthy at the window's end; empty if it can."""
+    after, at = window
+    first, stop = signal.series.times.searchsorted(window, side="right")
+    if not stop:
+        return "no samples"
+    newest = float(signal.series.times[stop - 1])
+    if at - newest > _allowed_silence_s(signal, limits):
+        return f"no samples since {short_time(newest, at)}"
+    if signal.baseline is None:
+        return signal.why_no_baseline
+    expected = int((at - after - signal.lag_s) // signal.step_s) if signal.step_s else 0
+    if expected >= 1 / _LEAST_COVERAGE and stop - first < _LEAST_COVERAGE * expected:
+        return f"only {stop - first} of the window's {expected} samples"
+    return ""
+
+
+def too_thin(signal: Signal, limits: CheckLimits, at: float) -> bool:
+    """Whether a ratio's samples are still arriving, but on too few events to count."""
+    thin = signal.series.thin
+    if thin is None:
+        return False
+    first, stop = thin.searchsorted((at - _allowed_silence_s(signal, limits), at), side="right")
+    return bool(stop > first)
+
+
+def reading(signal: Signal, at: float) -> Reading:
+    """The newest sample; there must be one."""
+    series, scan = signal.series, signal.scan
+    stop = int(series.times.searchsorted(at, side="right"))
+    band = (float(scan.low[stop - 1]), float(scan.high[stop - 1])) if scan else (None, None)
+    recent = tuple(series.values[max(0, stop - _RECENT_SAMPLES) : stop].tolist())
+    return Reading(series.name, series.metric.role, recent[-1], series.metric.unit, *band, recent)
+
+
+def band_text(low: float, high: float) -> str:
+    """Both edges, with as many figures as it takes to tell them apart."""
+    digits = next((n for n in range(4, 12) if number(low, n - 1) != number(high, n - 1)), 4)
+    return f"{number(low, digits)}{' to ' if low < 0 else '-'}{number(high, digits)}"
+
+
+def _allowed_silence_s(signal: Signal, limits: CheckLimits) -> float:
+    return max(limits.silent_steps * signal.step_s, _SHORTEST_SILENCE_S) + signal.lag_s
+
+
+def _with_unit(value: float, signal: Signal) -> str:
+    return f"{number(value)} {signal.series.metric.unit}".strip()
+
+
+def _extent(
+    signal: Signal, count: int, total: int, start: float, end: float | None, at: float
+) -> str:
+    samples = counted(total, "run" if signal.series.metric.per_run else "sample")
+    ended = "" if end is None else f", ended {short_time(end, at)}"
+    return f"in {count} of {samples} since {short_time(start, at)}{ended}"
