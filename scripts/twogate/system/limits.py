@@ -9,4 +9,5 @@ STATE_FILE_BYTES = 16 * MIB  # a JSON or YAML file
 LINE_BYTES = 8 * MIB
 SERIES = 100_000  # in one healthcheck
 NESTING = 64  # levels of JSON, YAML or TOML
+YAML_VALUES = 200_000  # in one document, with its aliases written out
 REPLY_BYTES = 256 * MIB  # one HTTP reply, after unpacking
