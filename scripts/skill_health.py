@@ -1,0 +1,22 @@
+#!/usr/bin/env python3
+# /// script
+# requires-python = ">=3.11"
+# dependencies = [
+#     "click>=8.2",
+#     "cronsim>=2.6",
+#     "filelock>=3.13",
+#     "markdown-it-py>=3.0",
+#     "numpy>=2.0",
+#     "PyYAML>=6.0",
+#     "requests>=2.32",
+#     "scipy>=1.15",
+#     "tomli-w>=1.0",
+#     "tzdata; sys_platform == 'win32'",
+# ]
+# ///
+"""Report on the fleet in the working directory. Takes the arguments of `twogate skill-health`; see --help."""
+
+from twogate.cli import main
+
+if __name__ == "__main__":
+    main("skill-health")
