@@ -14,7 +14,7 @@
 #     "tzdata; sys_platform == 'win32'",
 # ]
 # ///
-"""Report on the fleet in the working directory. Takes the arguments of `twogate skill-health`; see --help."""
+"""Report on the fleet here. Takes the arguments of `twogate skill-health`; see --help."""
 
 from twogate.cli import main
 
