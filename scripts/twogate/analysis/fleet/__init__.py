@@ -1,0 +1,1 @@
+"""Judging a fleet of skills from its runs, schedules and scores."""
