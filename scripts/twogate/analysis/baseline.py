@@ -38,6 +38,7 @@ class Baseline:
     hours: Mapping[int, Band] = field(default_factory=dict)
     limits: Mapping[str, Limit] = field(default_factory=dict)
     traits: Mapping[str, float] = field(default_factory=dict)
+    pinned_names: frozenset[str] = frozenset()  # the limits and traits that a person changed
 
     def band(self, hour: int, weekend: bool) -> Band:
         """The band that decides: a pinned hour, a pinned summary, the hour, the pooled one."""
