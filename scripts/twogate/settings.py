@@ -100,6 +100,17 @@ class Settings:
             raise self.error(key, f"'{key}' must be a list of tables", f"Write it as [[{key}]].")
         return tuple(self._inner(item, f"{key}.{index}") for index, item in enumerate(value))
 
+    def refuse_newer_than(self, known_format: int) -> None:
+        if (found := self.number("format", 1, minimum=1)) > known_format:
+            problem = (
+                f"this file is in format {found:g}, and this twogate knows up to {known_format}"
+            )
+            raise self.error("format", problem, "Upgrade twogate; the file is untouched.")
+
+    def only(self, *keys: str) -> "Settings":
+        places = {path: at for path, at in self.places.items() if path.split(".")[0] in keys}
+        return Settings({key: self.values[key] for key in keys}, self.where, places)
+
     def overlaid(self, other: "Settings") -> "Settings":
         """These settings with `other`'s values put over them."""
         return Settings(

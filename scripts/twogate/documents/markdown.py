@@ -1,7 +1,7 @@
 """A Markdown file's outline, with line numbers, and edits that touch only their own lines."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -163,6 +163,19 @@ def split_row(line: str) -> list[str]:
         return list(map(str.strip, line.removesuffix("|").split("|")))
     cells = [cell for cell in _CELL_OR_BAR.findall(line) if cell]
     return [unescape_markdown(_without_bar(cell).strip()) for cell in cells]
+
+
+def with_cells(line: str, cells: Mapping[int, str]) -> str:
+    """A row without its ending, with some cells replaced. The others keep their bytes."""
+    line = line.rstrip("\r\n")
+    body = line.lstrip().removeprefix("|")
+    parts = [part for part in _CELL_OR_BAR.findall(body) if part]
+    for index, text in cells.items():
+        old = _without_bar(parts[index])
+        parts[index] = (
+            f" {text} ".ljust(len(old) if old.endswith("  ") else 0) + parts[index][len(old) :]
+        )
+    return line[: len(line) - len(body)] + "".join(parts)
 
 
 def table_row(cells: Iterable[str]) -> str:

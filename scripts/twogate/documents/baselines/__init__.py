@@ -1,0 +1,6 @@
+"""`references/baselines.md`: the operator's tables, then all that a refresh has learned."""
+
+from twogate.documents.baselines.layout import template
+from twogate.documents.baselines.reading import BaselinesFile
+
+__all__ = ["BaselinesFile", "template"]

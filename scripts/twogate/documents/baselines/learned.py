@@ -1,0 +1,121 @@
+"""Edits to what is learned. A pinned row, and all that is not our row, keep their bytes."""
+
+from collections.abc import Iterable, Mapping
+
+from twogate.analysis.baseline import HOURS, Baseline
+from twogate.documents.baselines import layout, rows
+from twogate.documents.baselines.reading import BaselinesFile, read_summary
+from twogate.documents.markdown import Edit, table_head, table_row
+from twogate.documents.sheets import Sheet
+from twogate.text import escape_markdown
+
+
+def store_baselines(
+    file: BaselinesFile, healthcheck: str, baselines: Mapping[str, Baseline]
+) -> list[Edit]:
+    summary, sheet = file.summary.get(healthcheck, {}), file.sheets(layout.SUMMARY)[-1]
+    edits, new_sections = [], []
+    for subject, baseline in baselines.items():
+        _, low, median, high, mark = rows.summary_row(baseline)
+        pattern = rows.pattern(baseline)
+        if (row := summary.get(subject)) is None:
+            edits.append(sheet.insert((healthcheck, subject, low, median, high, pattern, mark)))
+        elif not read_summary(row)[2]:
+            edits += row.change(Low=low, Median=median, High=high, Pattern=pattern, Mark=mark)
+        if (healthcheck, subject) in file.details:
+            edits += _store_details(file, healthcheck, subject, rows.detail_rows(baseline))
+        else:
+            new_sections += ["", f"### {escape_markdown(f'{healthcheck} / {subject}')}"]
+            for kind, cells in rows.detail_rows(baseline).items():
+                new_sections += _new_table(kind, cells)
+    end = _end_of_learned(file)
+    return [*edits, Edit(end, end, new_sections)]
+
+
+def drop_baselines(file: BaselinesFile, healthcheck: str, subjects: Iterable[str]) -> list[Edit]:
+    """Remove the subjects' rows. A heading stays if a person wrote anything under it."""
+    edits = []
+    for subject in subjects:
+        row = file.summary[healthcheck][subject]
+        if row.line not in row.sheet.annotated_lines():
+            edits.append(Edit(row.line, row.line + 1))
+        if section := file.details.get((healthcheck, subject)):
+            sheets = [sheet for _, sheet in file.detail_sheets(healthcheck, subject)]
+            ours = {n for sheet in sheets for n in range(sheet.table.start, sheet.table.stop)}
+            ours -= {line for sheet in sheets for line in sheet.annotated_lines()}
+            body = range(section.start + 1, section.stop)
+            if all(n in ours or not file.document.lines[n].strip() for n in body):
+                edits.append(Edit(section.start, section.stop))
+    return edits
+
+
+def release_pins(
+    file: BaselinesFile, healthcheck: str, subject: str, hour: int | None = None
+) -> list[Edit]:
+    """Mark pinned rows as learned again, so that a refresh may replace them."""
+    edits = []
+    key, numbers, pinned = read_summary(row := file.summary[healthcheck][subject])
+    if pinned and hour is None:
+        edits += row.change(Mark=rows.marked(key, numbers)[-1])
+    for kind, sheet in file.detail_sheets(healthcheck, subject):
+        for line, cells in sheet.cells():
+            key, numbers, pinned = rows.read_row(cells)
+            if pinned and (hour is None or (kind is rows.BY_HOUR and rows.hour_of(key) == hour)):
+                edits.append(sheet.change(line, {"Mark": rows.marked(key, numbers)[-1]}))
+    return edits
+
+
+def _store_details(
+    file: BaselinesFile, healthcheck: str, subject: str, wanted: dict[rows.Kind, list[list[str]]]
+) -> list[Edit]:
+    edits: list[Edit] = []
+    new_tables: list[str] = []
+    sheets = file.detail_sheets(healthcheck, subject)
+    for kind, cells in wanted.items():
+        if existing := [sheet for its_kind, sheet in sheets if its_kind is kind]:
+            edits += _store_rows(kind, existing, {row[0]: row for row in cells})
+        else:
+            new_tables += _new_table(kind, cells)
+    end = _after_last_text(file, file.details[healthcheck, subject].stop)
+    return [*edits, Edit(end, end, new_tables)] if new_tables else edits
+
+
+def _store_rows(kind: rows.Kind, sheets: list[Sheet], wanted: dict[str, list[str]]) -> list[Edit]:
+    edits, pins = [], set()
+    for sheet in sheets:
+        annotated = sheet.annotated_lines()
+        for line, cells in sheet.cells():
+            key, _, pinned = rows.read_row(cells)
+            key = rows.hour_key(rows.hour_of(key)) if kind is rows.BY_HOUR else key
+            new = wanted.pop(key, None)
+            if pinned:
+                pins.add(key)
+            elif new is None and line not in annotated:
+                edits.append(Edit(line, line + 1))
+            elif new is not None and new[-1] != cells[-1]:
+                edits.append(sheet.change(line, dict(zip(kind.columns, new, strict=True))))
+    sheet = sheets[-1]
+    present = sheet.cells() if wanted and kind is rows.BY_HOUR else []
+    for key, cells in wanted.items():
+        # A pin made before weekends were kept apart was meant for every day.
+        if kind is rows.BY_HOUR and rows.hour_key(rows.hour_of(key) % HOURS) in pins:
+            continue
+        later = (n for n, row in present if rows.hour_of(rows.read_row(row)[0]) > rows.hour_of(key))
+        edits.append(sheet.insert(cells, before=next(later, None)))
+    return edits
+
+
+def _new_table(kind: rows.Kind, cells: list[list[str]]) -> list[str]:
+    return ["", *table_head(kind.columns), *map(table_row, cells)] if cells else []
+
+
+def _end_of_learned(file: BaselinesFile) -> int:
+    learned = file.sections(layout.LEARNED)[-1]
+    later = (s.start for s in file.document.sections if s.start > learned.start and s.level <= 2)
+    return _after_last_text(file, next(later, len(file.document.lines)))
+
+
+def _after_last_text(file: BaselinesFile, stop: int) -> int:
+    while not file.document.lines[stop - 1].strip():
+        stop -= 1
+    return stop
