@@ -168,5 +168,8 @@ class Fleet:
     evals: tuple[EvalResult, ...] = ()
     restarts: Mapping[str, float] = field(default_factory=dict)  # when a repair was merged
     dependencies: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # Undated histories, oldest first. They describe the same runs as `runs`, or older ones.
+    accuracies: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # from 0 to 1
+    durations_s: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
     missing: tuple[Missing, ...] = ()
     notes: tuple[str, ...] = ()  # what the reader should know: a torn line, a shallow checkout
