@@ -64,7 +64,7 @@ class HttpError(SourceError):
         self.reply, self.status, self.may_pass = reply, reply.status if reply else 0, may_pass
 
 
-class _NotSent(HttpError):
+class NotSentError(HttpError):
     """No connection was made, so the server cannot have acted on the request."""
 
 
@@ -121,7 +121,7 @@ class Client:
             try:
                 reply = self._follow(method, url, sent, content)
             except HttpError as error:
-                failure, harmless = error, isinstance(error, _NotSent)
+                failure, harmless = error, isinstance(error, NotSentError)
             else:
                 if 200 <= reply.status < 300 or reply.status in accept:
                     return reply
@@ -304,7 +304,7 @@ def _no_answer(error: Exception, peer: str, timeout_s: float) -> HttpError:
     ):
         cause = getattr(getattr(reason, "__cause__", None), "strerror", None) or "no connection"
         remedy = "Check that it is running, and the URL."
-        return _NotSent(f"{peer} cannot be reached ({cause.lower()})", remedy, may_pass=True)
+        return NotSentError(f"{peer} cannot be reached ({cause.lower()})", remedy, may_pass=True)
     if isinstance(error, TimeoutError | exceptions.Timeout | ReadTimeoutError):
         return HttpError(f"{peer} did not answer within {timeout_s:g} s", may_pass=True)
     if isinstance(error, ValueError):

@@ -1,0 +1,1 @@
+"""What the queried sources share: Prometheus, CloudWatch, Datadog and SQL."""

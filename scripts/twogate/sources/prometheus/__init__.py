@@ -1,0 +1,190 @@
+"""Source `prometheus`: range queries, also against Mimir, Thanos and VictoriaMetrics."""
+
+import base64
+import shlex
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from twogate.errors import SourceError
+from twogate.model import Healthcheck, Metric, Series
+from twogate.sources.backends.backend import Answer, Backend, DownError
+from twogate.sources.backends.drafts import Draft
+from twogate.sources.backends.grid import Grid, finished
+from twogate.sources.backends.samples import Labels, Samples, quoted
+from twogate.sources.prometheus import promql
+from twogate.sources.prometheus.discovery import drafts
+from twogate.system import limits
+from twogate.system.http import Client, HttpError, is_http_url, origin
+from twogate.system.secrets import secret
+from twogate.times import DAY, iso
+
+_MOST_STEPS = 10_000  # the server refuses more than 11,000
+_FIRST_STEPS = 1_000  # enough for a check, before it is known how many series there are
+_POINTS_A_REPLY = 200_000
+_REPLY_BYTES = 16 * limits.MIB  # parsed, JSON takes ten times its size
+_WHOLE_OR_NOTHING = {"partial_response": "false", "deny_partial_response": "1"}
+_IF_EMPTY = "Check the metric's name and labels, and that a rate's range spans two scrapes."
+
+
+def connect(healthcheck: Healthcheck) -> "Prometheus":
+    return Prometheus(healthcheck)
+
+
+class Prometheus(Backend):
+    source_keys = ("url", "tenant", "token_env", "user", "password_env", "ca_file", "match")
+    metric_keys = ("aggregate", "labels")
+
+    def __init__(self, healthcheck: Healthcheck) -> None:
+        super().__init__(healthcheck, delay_s=0)
+        settings, written = self.settings, self.settings.text("url")
+        if not is_http_url(written):
+            remedy = 'Write, for example, url = "http://localhost:9090".'
+            raise settings.error("url", "'url' is not an HTTP address", remedy)
+        parts = urlsplit(written)
+        self.url = origin(written) + parts.path.partition("/api/v1")[0].rstrip("/")
+        self.user = settings.text("user", unquote(parts.username or ""))
+        self._password = unquote(parts.password or "")
+        self.password_env = settings.text("password_env", "")
+        self.token_env = settings.text("token_env", "")
+        self.tenant = settings.text("tenant", "")
+        ca_file = settings.text("ca_file", "")
+        self.ca_file = str(healthcheck.root / ca_file) if ca_file else ""
+        if ca_file and not (healthcheck.root / ca_file).exists():
+            raise settings.error("ca_file", f"there is no file {ca_file}", "Check the path.")
+        self._labels: dict[str, Labels] = {}  # of each series fetched, for `reproduce`
+        self.validate(healthcheck.metrics)
+
+    def query_of(self, metric: Metric) -> str:
+        table = metric.settings
+        table.texts("labels")
+        chosen = table.choice("aggregate", promql.AGGREGATES) if "aggregate" in table else ""
+        default = "last" if metric.counter else "sum" if metric.sparse else "avg"
+        return promql.per_step(metric.query or metric.name, self.step_s(metric), chosen, default)
+
+    def read(self, batch: Sequence[Metric], grid: Grid) -> Sequence[Answer]:
+        (metric,) = batch
+        samples, query = Samples(metric, grid, _IF_EMPTY), self.query_of(metric)
+        rest, steps, most = grid, _FIRST_STEPS, _MOST_STEPS
+        while rest:
+            earlier, piece = rest.split(steps)
+            try:
+                found = self._call("query_range", _range_form(query, piece), metric.name)
+            except HttpError as error:
+                if len(piece) == 1 or not _asks_too_much(error):
+                    raise
+                steps = most = max(1, len(piece) // 4)
+                continue
+            self._gather(found, samples)
+            rest, steps = earlier, min(most, max(1, _POINTS_A_REPLY // max(len(samples), 1)))
+        return [samples]
+
+    def discover(self, at: float) -> list[Draft]:
+        match = self.settings.text("match", "").strip().strip("{}")
+
+        def names(after: float) -> list[str]:
+            form = {
+                "start": max(after, 0),
+                "end": at,
+                **({"match[]": f"{{{match}}}"} if match else {}),
+            }
+            return list(self._call("label/__name__/values", form, method="GET") or [])
+
+        def works(query: str) -> bool:
+            last_day = finished(at - DAY, at, self.step_s(Metric("")))
+            form = _range_form(f"count({self.query_of(Metric('', query=query))})", last_day)
+            return bool(self._call("query_range", form)["result"])
+
+        if recent := names(at - DAY):
+            return drafts(recent, match, works)
+        return drafts(names(0), match, lambda _: True)
+
+    def reproduce(self, series: Series, after: float, until: float) -> str:
+        query = self.query_of(series.metric)
+        if labels := self._labels.get(series.name):
+            only = "vector(1)"
+            for label, value in sorted(labels.items()):
+                only = (
+                    f'label_replace({only}, "{label}", {quoted(value.replace("$", "$$"))}, "", "")'
+                )
+            query = f"({query}) and on ({', '.join(sorted(labels))}) {only}"
+        _, grid = finished(after, until, self.step_s(series.metric)).split(_MOST_STEPS)
+        words = ["curl", "-sS", shlex.quote(f"{self.url}/api/v1/query_range")]
+        if self.ca_file:
+            words += ["--cacert", shlex.quote(self.ca_file)]
+        if self.tenant:
+            words += ["-H", shlex.quote(f"X-Scope-OrgID: {self.tenant}")]
+        if self.token_env.isidentifier():
+            words += ["--oauth2-bearer", f'"${self.token_env}"']
+        elif self.user:
+            password = f':"${self.password_env}"' if self.password_env.isidentifier() else ""
+            words += ["-u", shlex.quote(self.user) + password]
+        span = f"start={iso(grid.first)}&end={iso(grid.last)}&step={grid.step_s}"
+        return " ".join([*words, shlex.join(["-d", span, "--data-urlencode", f"query={query}"])])
+
+    @cached_property
+    def _client(self) -> Client:
+        headers = {"X-Scope-OrgID": self.tenant} if self.tenant else {}
+        if self.token_env:
+            headers["Authorization"] = f"Bearer {secret(self.token_env)}"
+        elif self.user:
+            password = secret(self.password_env) if self.password_env else self._password
+            pair = base64.b64encode(f"{self.user}:{password}".encode()).decode()
+            headers["Authorization"] = f"Basic {pair}"
+        options: dict[str, Any] = {"reply_bytes": _REPLY_BYTES, "ca_file": self.ca_file}
+        return Client("Prometheus", self.url, headers, self.timeout_s, **options)
+
+    def _call(
+        self, path: str, form: Mapping[str, object], subject: str = "", method: str = "POST"
+    ) -> Any:
+        content: dict[str, Any] = {"params" if method == "GET" else "data": form}
+        reply = self._client.request(method, f"api/v1/{path}", repeatable=True, **content)
+        body = reply.json()
+        if not isinstance(body, dict) or "status" not in body:
+            remedy = "Check the URL; Mimir's ends in /prometheus."
+            raise DownError(f"{reply.peer} does not answer as Prometheus does", remedy)
+        if body["status"] != "success":
+            raise SourceError(f"{reply.peer} refused the query: {body.get('error')}")
+        # A sum over the stores that did answer looks just like a cliff.
+        warnings = [str(warning) for warning in body.get("warnings") or []]
+        faults = [warning for warning in warnings if not warning.startswith("PromQL ")]
+        if faults or body.get("isPartial"):
+            raise SourceError(
+                f"{reply.peer} gave a partial answer: {'; '.join(faults) or 'isPartial'}"
+            )
+        for warning in warnings:
+            self.note(f"{subject}: {warning}")
+        return body.get("data")
+
+    def _gather(self, found: Any, samples: Samples) -> None:
+        metric = samples.metric
+        query = metric.query or metric.name
+        fixed, keeps_name = promql.fixed_labels(query), promql.selects_many_names(query)
+        chosen = metric.settings.texts("labels") if "labels" in metric.settings else None
+        try:
+            for entry in found["result"]:
+                if "values" not in entry and "histograms" in entry:
+                    remedy = "Query histogram_quantile(0.99, ...) or histogram_count(...) of it."
+                    raise SourceError("the query returns a native histogram", remedy)
+                labels = {
+                    label: value
+                    for label, value in entry["metric"].items()
+                    if (label in chosen if chosen is not None else fixed.get(label) != value)
+                    and (label != "__name__" or keeps_name)
+                }
+                times = [point[0] for point in entry["values"]]
+                name = samples.add(labels, times, [point[1] for point in entry["values"]])
+                self._labels[name] = labels
+        except (LookupError, TypeError, ValueError, AttributeError):
+            raise SourceError("Prometheus sent a result that cannot be read") from None
+
+
+def _range_form(query: str, grid: Grid) -> dict[str, object]:
+    span = {"start": grid.first, "end": grid.last, "step": grid.step_s}
+    return {"query": query, **span, **_WHOLE_OR_NOTHING}
+
+
+def _asks_too_much(error: HttpError) -> bool:
+    complaints = ("too many samples", "exceeds the limit", "exceeded the maximum")
+    return error.status == 413 or any(words in error.problem for words in complaints)
