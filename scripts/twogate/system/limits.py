@@ -11,3 +11,5 @@ SERIES = 100_000  # in one healthcheck
 NESTING = 64  # levels of JSON, YAML or TOML
 YAML_VALUES = 200_000  # in one document, with its aliases written out
 REPLY_BYTES = 256 * MIB  # one HTTP reply, after unpacking
+SAMPLES = 5_000_000  # of one series in a metrics file
+UNPACK_RATIO = 500  # how many times its own size a gzipped metrics file may unpack to
