@@ -1,0 +1,92 @@
+"""Whether most of a fleet is down at once, and which skills' trouble belongs to that."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import groupby
+
+from twogate.analysis.fleet.history import History
+from twogate.analysis.fleet.limits import SkillLimits
+from twogate.analysis.fleet.quality import Quality
+from twogate.analysis.fleet.skill import SkillVerdict
+from twogate.analysis.fleet.standing import Standing, standing_at
+from twogate.analysis.fleet.status import status_of
+from twogate.model import Run
+
+
+def is_outage(down: int, working: int, limits: SkillLimits) -> bool:
+    needed = limits.outage_skills if working else limits.outage_skills_alone
+    return down >= max(needed, 1) and down >= limits.outage_ratio * working
+
+
+def is_down(verdict: SkillVerdict) -> bool:
+    silent = verdict.status.name == "SILENT"
+    return verdict.status.is_finding and (silent or bool(verdict.standing.failures))
+
+
+def is_working(standing: Standing) -> bool:
+    success = standing.last_success
+    return success is not None and standing.at - success.ts <= standing.limits.working_s
+
+
+class Outages:
+    """Looks back at a fleet's outages. The skills given are those that count toward one."""
+
+    def __init__(self, skills: Sequence[History], at: float, limits: SkillLimits) -> None:
+        self.skills, self.at, self.limits = skills, at, limits
+
+    def explain(self, verdict: SkillVerdict) -> bool:
+        """Whether the skill is unhealthy only through what it missed or failed during one."""
+        standing, status = verdict.standing, verdict.status
+        if not status.is_finding or status.kind == "quality":
+            return False
+        if standing.silent_from is not None and status.name == "SILENT":
+            moments = standing.missed_slots[0] + self.limits.late_s, standing.silent_from
+            return any(map(self._was_on, moments))
+        runs = standing.runs_within(self.limits.recent_s)
+        streaks = [list(streak) for failed, streak in groupby(runs, _failed) if failed]
+        excused = {id(run) for s in streaks if self._was_on(s[-1].ts) for run in s}
+        if not excused:
+            return False
+        history = standing.history
+        others = [run for run in history.outcomes if id(run) not in excused]
+        # With its failures gone the skill would seem to have missed those slots.
+        schedule = replace(standing.schedule, ts=self.at)
+        spared = replace(history, outcomes=others, scores=(), counters=None)
+        without = Standing(spared, schedule, self.at, self.limits)
+        return not status_of(without, Quality(without, None)).is_finding
+
+    def _was_on(self, moment: float) -> bool:
+        states = [self._state(history, moment) for history in self.skills]
+        return is_outage(states.count("down"), states.count("working"), self.limits)
+
+    def _state(self, history: History, moment: float) -> str:
+        if history.complete:
+            key = "state", moment, self.limits
+            return history.remembered(key, lambda: self._recorded_state(history, moment))
+        return self._likely_state(history, moment)
+
+    def _recorded_state(self, history: History, moment: float) -> str:
+        then = standing_at(history, moment, self.limits)
+        if then and (then.is_critical or then.silent_from is not None):
+            return "down"
+        return "working" if then and is_working(then) else ""
+
+    def _likely_state(self, history: History, moment: float) -> str:
+        """A snapshot keeps one success and one failure, so judge by what lies near the moment."""
+        then, now = (standing_at(history, time, self.limits) for time in (moment, self.at))
+        if not then or not now:
+            return ""
+        near_s = self.limits.working_s
+        failure, success = now.last_failure, now.last_success
+        between = (
+            success and failure and min(moment, failure.ts) < success.ts < max(moment, failure.ts)
+        )
+        if failure and abs(failure.ts - moment) <= near_s and not between:
+            return "down"
+        if then.silent_from is not None:
+            return "down"
+        return "working" if success and success.ts >= moment - near_s else ""
+
+
+def _failed(run: Run) -> bool:
+    return run.status == "failed"

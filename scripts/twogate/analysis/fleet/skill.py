@@ -1,0 +1,198 @@
+"""One skill: its status, quality, metrics and the operator's rules, made into one finding."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from twogate.analysis.chronic import muting_entry
+from twogate.analysis.fleet.measures import breached_since, measures_of
+from twogate.analysis.fleet.quality import Quality
+from twogate.analysis.fleet.signatures import DISPATCH_SKILL, INVESTIGATE
+from twogate.analysis.fleet.standing import Standing
+from twogate.analysis.fleet.status import SEVERITY, Status, status_of
+from twogate.analysis.gates import Judgement, Signal, judge_signals
+from twogate.analysis.rules import Rules
+from twogate.analysis.verdict import Context, Finding, SkillHealth
+from twogate.text import number
+
+NOT_RUNNING = "scheduled but not running"
+_QUALITY = "quality-regression"
+
+
+@dataclass
+class SkillVerdict:
+    standing: Standing
+    quality: Quality
+    status: Status
+    measures: dict[str, float]
+    finding: Finding | None = None
+    context: list[Context] = field(default_factory=list)
+    muted: bool = False
+
+    @property
+    def skill(self) -> str:
+        return self.standing.history.skill
+
+    @property
+    def health(self) -> SkillHealth:
+        standing, finding = self.standing, self.finding
+        return SkillHealth(
+            self.status.name,
+            (finding or self.status).evidence,
+            finding.action if finding else "",
+            standing.last_success.ts if standing.last_success else None,
+            standing.last_failure.ts if standing.last_failure else None,
+            standing.successes_in_a_row,
+            self.measures,
+        )
+
+
+def judge_skill(
+    standing: Standing, signals: Sequence[Signal], rules: Rules, window_s: float
+) -> SkillVerdict:
+    skill = standing.history.skill
+    quality = Quality(standing, rules.score_references.get(skill))
+    status = status_of(standing, quality)
+    verdict = SkillVerdict(standing, quality, status, measures_of(standing, quality))
+    if standing.is_hidden:
+        return verdict
+    metrics = _judge_metrics(verdict, signals, rules, window_s)
+    troubles = [*_own_troubles(verdict, rules), *_felt(verdict, metrics)]
+    aside = [_unfelt(found) for found in metrics.findings] + metrics.context
+    verdict.finding = _first_unmuted(verdict, troubles, rules)
+    if verdict.finding:
+        verdict.finding = _with_company(verdict.finding, troubles, aside)
+        verdict.context += [context for context in aside if context.why == "chronic"]
+    else:
+        if status.name == "WARNING" and not verdict.muted:
+            verdict.context.append(
+                Context(skill, status.kind, "warning", status.evidence, status.start)
+            )
+        verdict.context += [context for context in aside if context.why != "brief"]
+    return verdict
+
+
+def _own_troubles(verdict: SkillVerdict, rules: Rules) -> Iterator[Finding]:
+    """What is a finding whatever the baselines say, gravest first."""
+    skill, status, standing = verdict.skill, verdict.status, verdict.standing
+    if status.is_finding:
+        yield _trouble(verdict, status.kind, SEVERITY[status.name], status.start, status.evidence)
+    for rule in rules.thresholds_for(skill):
+        condition = rule.condition
+        value = verdict.measures.get(condition.measure)
+        if value is not None and (start := breached_since(condition, standing)) is not None:
+            evidence = f"past its hard threshold ({number(value)}, limit {condition})"
+            found = _trouble(verdict, "threshold", "high", start, evidence)
+            yield replace(found, numbers={"value": value, "threshold": condition.limit})
+    for lapse in verdict.quality.lapses():
+        yield _trouble(verdict, "quality", "medium", lapse.start, lapse.evidence)
+
+
+def _trouble(
+    verdict: SkillVerdict, kind: str, severity: str, start: float, evidence: str
+) -> Finding:
+    standing = verdict.standing
+    action, cause, category = INVESTIGATE, "", "unknown"
+    if kind == "silent":
+        action, cause = DISPATCH_SKILL, NOT_RUNNING
+    elif kind == "quality":
+        category = _QUALITY
+    elif kind != "threshold" or standing.failures:
+        error = standing.error
+        action, cause, category = error.action, error.text, error.category
+    return Finding(
+        verdict.skill,
+        kind,
+        severity,
+        start,
+        evidence,
+        numbers=verdict.measures,
+        action=action,
+        cause=cause,
+        category=category,
+    )
+
+
+def _judge_metrics(
+    verdict: SkillVerdict, signals: Sequence[Signal], rules: Rules, window_s: float
+) -> Judgement:
+    """The window reaches back to the latest run, which stands until there is another."""
+    standing, at = verdict.standing, verdict.standing.at
+    if not signals or not standing.last or standing.is_idle or standing.last.ts <= standing.horizon:
+        return Judgement()
+    if verdict.quality.scorer_change():  # the band is still that of the earlier scorer
+        signals = [signal for signal in signals if signal.series.metric.name != "score"]
+    # A condition that names a measure is about the skill, and is judged there.
+    on_values = tuple(rule for rule in rules.thresholds if "/" in rule.subject)
+    reach_s = max(window_s, at - standing.last.ts + 1)
+    judged = judge_signals(signals, replace(rules, thresholds=on_values), at, reach_s)
+    judged.findings = [f for f in judged.findings if f.end is None or f.end > at - window_s]
+    judged.context = [c for c in judged.context if c.end is None or c.end > at - window_s]
+    return judged
+
+
+def _felt(verdict: SkillVerdict, metrics: Judgement) -> Iterator[Finding]:
+    """The metrics' findings that users feel. The status table has the say on lesser ones."""
+    standing, limits = verdict.standing, verdict.standing.limits
+    for found in metrics.findings:
+        metric = found.subject.rpartition("/")[2]
+        kind = ""
+        if found.kind == "threshold":
+            kind = found.kind
+        elif metric == "score" and found.end is None:
+            poor = found.numbers["value"] < limits.warning_score
+            kind = "quality" if poor or found.moved_with else ""
+        elif metric == "failure_rate" and found.end is None:
+            today = (run for run in standing.attempts if standing.at - run.ts < limits.working_s)
+            failures = sum(run.status == "failed" for run in today)
+            kind = "failing" if failures >= limits.critical_failures else ""
+        if kind:
+            severity = "high" if kind == "threshold" else "medium"
+            trouble = _trouble(verdict, kind, severity, found.start, _about(found))
+            yield replace(trouble, end=found.end, numbers=found.numbers)
+
+
+def _first_unmuted(verdict: SkillVerdict, troubles: list[Finding], rules: Rules) -> Finding | None:
+    """An entry explains only its own kind of trouble: known failures must not hide a silence."""
+    for trouble in troubles:
+        named = {name: v for name, v in verdict.measures.items() if _bears_on(name, trouble.kind)}
+        error = (
+            f"{trouble.cause} {verdict.standing.error.host}" if trouble.cause else trouble.evidence
+        )
+        entry = muting_entry(rules, verdict.skill, trouble.start, verdict.standing.at, named, error)
+        if entry is None:
+            return trouble
+        if not verdict.muted:
+            verdict.muted = True
+            kind, evidence = trouble.kind, trouble.evidence
+            verdict.context.append(
+                Context(verdict.skill, kind, "chronic", evidence, trouble.start, entry=entry.title)
+            )
+    return None
+
+
+def _bears_on(measure: str, kind: str) -> bool:
+    """Whether trouble of this kind, as it grew, could ever take the measure past a ceiling."""
+    if kind == "threshold":
+        return True
+    if measure in ("score", "mean_score", "failed_evals"):
+        return kind == "quality"
+    if measure in ("hours_since_success", "days_since_success"):
+        return kind != "quality"
+    if measure in ("missed_slots", "lateness_s"):
+        return kind == "silent"
+    return kind in ("failing", "flapping")
+
+
+def _with_company(finding: Finding, troubles: list[Finding], aside: list[Context]) -> Finding:
+    others = [trouble.evidence for trouble in troubles]
+    others += [_about(context) for context in aside if context.why == "no-impact"]
+    company = dict.fromkeys(other for other in others if other != finding.evidence)
+    return replace(finding, moved_with=tuple(company))
+
+
+def _about(seen: Finding | Context) -> str:
+    return f"{seen.subject.rpartition('/')[2]} {seen.evidence}"
+
+
+def _unfelt(found: Finding) -> Context:
+    return Context(found.subject, found.kind, "no-impact", found.evidence, found.start, found.end)

@@ -1,0 +1,182 @@
+"""Source `runs`: a `runs.jsonl`, and the `schedule.jsonl` that may lie beside it."""
+
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping
+from datetime import UTC, tzinfo
+from pathlib import Path
+from typing import Any, TypeVar
+
+from twogate.analysis.fleet.cron import DIALECTS, EXAMPLE, cron_of
+from twogate.errors import InputError, did_you_mean
+from twogate.model import RUN_STATUSES, Fleet, Healthcheck, Run, Schedule
+from twogate.settings import Settings
+from twogate.system.jsonl import read_rows
+from twogate.system.reading import shown
+from twogate.system.secrets import mask
+from twogate.text import one_line
+from twogate.times import parse_time
+
+RUNS_FILE, SCHEDULE_FILE = "runs.jsonl", "schedule.jsonl"
+_STATUS_WORDS = {
+    **{status: status for status in RUN_STATUSES},
+    **dict.fromkeys(("succeeded", "ok", "passed"), "success"),
+    **dict.fromkeys(("failure", "fail", "error"), "failed"),
+    "canceled": "cancelled",
+}
+_YES_NO = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_EPOCH = re.compile(r"\d{9,13}(?:\.\d+)?")
+_MILLISECONDS_FROM = 1e11  # as seconds this would be past the year 5000
+_NAME_CHARACTERS = 200
+_Row = TypeVar("_Row", Run, Schedule)
+
+
+def connect(healthcheck: Healthcheck) -> "RunLog":
+    return RunLog(healthcheck)
+
+
+class RunLog:
+    def __init__(self, healthcheck: Healthcheck) -> None:
+        source = healthcheck.source
+        source.allow({"type", "path", "schedule", "timezone", "depends_on"})
+        self.path = healthcheck.root / Path(source.text("path")).expanduser()
+        self.schedule = healthcheck.root / source.text("schedule") if "schedule" in source else None
+        self.zone = source.zone()
+        self.dependencies = declared_dependencies(source)
+
+    def read(self, until: float) -> Fleet:
+        path = _plain_or_packed(self.path / RUNS_FILE) if self.path.is_dir() else self.path
+        notes: list[str] = []
+        runs = [run for run in read_runs(path, notes, self.zone) if run.ts <= until]
+        schedule = self.schedule or _plain_or_packed(path.with_name(SCHEDULE_FILE))
+        rows = (
+            read_schedules(schedule, notes, self.zone) if self.schedule or schedule.exists() else []
+        )
+        schedules = tuple(row for row in rows if row.ts is None or row.ts <= until)
+        return Fleet(tuple(runs), schedules, dependencies=self.dependencies, notes=tuple(notes))
+
+
+def declared_dependencies(source: Settings) -> dict[str, tuple[str, ...]]:
+    """The table `[source.depends_on]`: for each skill, the hosts or skills that it needs."""
+    table = source.table("depends_on")
+    return {skill: table.texts(skill) for skill in table.values}
+
+
+def read_runs(path: Path, notes: list[str], zone: tzinfo = UTC) -> list[Run]:
+    """Oldest first. A row that is repeated exactly counts once."""
+    return sorted(dict.fromkeys(_parsed(path, notes, parse_run, zone)), key=lambda run: run.ts)
+
+
+def read_schedules(path: Path, notes: list[str], zone: tzinfo = UTC) -> list[Schedule]:
+    return sorted(_parsed(path, notes, parse_schedule, zone), key=lambda row: row.ts or 0)
+
+
+def parse_run(row: Mapping[str, Any], zone: tzinfo = UTC) -> Run:
+    """Raises InputError, for the caller to add the place."""
+    skill, ts = _skill(row), _time(_required(row, "ts", "2026-03-16T12:00:00Z"), zone)
+    word = str(_required(row, "status", "success")).strip().lower()
+    if word not in _STATUS_WORDS:
+        problem = f"the status cannot be '{one_line(word, 40)}'"
+        raise InputError(problem, did_you_mean(word, RUN_STATUSES))
+    score = _number(row, "score")
+    if score is not None and not 1 <= score <= 5:
+        raise InputError(f"the score is {score:g}", "Give one from 1 to 5, or leave it out.")
+    tokens = [_number(row, key) for key in ("input_tokens", "output_tokens")]
+    input_tokens, output_tokens = (None if count is None else round(count) for count in tokens)
+    return Run(
+        skill,
+        ts,
+        _STATUS_WORDS[word],
+        mask(str(row["error"])) if row.get("error") else "",
+        score,
+        _flags(row.get("flags")),
+        _number(row, "duration_s"),
+        input_tokens,
+        output_tokens,
+        str(row.get("model") or ""),
+        str(row.get("run_id") or ""),
+        round(_number(row, "attempt") or 1),
+    )
+
+
+def parse_schedule(row: Mapping[str, Any], zone: tzinfo = UTC) -> Schedule:
+    """A null schedule means that the skill was removed, unless the row says that it is enabled."""
+    written, enabled = row.get("schedule", ""), row.get("enabled")
+    enabled = _YES_NO.get(str(written is not None if enabled is None else enabled).strip().lower())
+    if enabled is None:
+        raise InputError("'enabled' must be true or false", "Write it without quotes.")
+    dialect = str(row.get("dialect") or "standard").strip().lower()
+    if dialect not in DIALECTS:
+        problem = f"the dialect cannot be '{one_line(dialect, 40)}'"
+        raise InputError(problem, did_you_mean(dialect, DIALECTS))
+    ts = None if row.get("ts") in (None, "") else _time(row["ts"], zone)
+    timezone = str(row.get("timezone") or ("UTC" if dialect == "aeon" else zone)).strip()
+    schedule = Schedule(_skill(row), ts, str(written or "").strip(), enabled, dialect, timezone)
+    # aeon's rows record what its file said, right or wrong; the check reports a wrong one.
+    if enabled and dialect != "aeon":
+        try:
+            cron_of(schedule)
+        except ValueError as error:
+            zoned = "time zone" in str(error)
+            remedy = 'Use an IANA name such as "Europe/Berlin".' if zoned else EXAMPLE
+            raise InputError(str(error), remedy) from None
+    return schedule
+
+
+def _parsed(
+    path: Path, notes: list[str], parse: Callable[[Mapping[str, Any], tzinfo], _Row], zone: tzinfo
+) -> Iterator[_Row]:
+    for line, row in read_rows(path, notes):
+        try:
+            yield parse({key.strip().lower(): value for key, value in row.items()}, zone)
+        except InputError as error:
+            raise InputError(error.problem, error.remedy, f"{shown(path)}:{line}") from None
+
+
+def _plain_or_packed(path: Path) -> Path:
+    packed = path.with_name(path.name + ".gz")
+    return packed if packed.exists() and not path.exists() else path
+
+
+def _required(row: Mapping[str, Any], key: str, example: str) -> Any:
+    if row.get(key) in (None, ""):
+        raise InputError(f"this row has no '{key}'", f'Add one, as in "{key}": "{example}".')
+    return row[key]
+
+
+def _skill(row: Mapping[str, Any]) -> str:
+    name = _required(row, "skill", "digest")
+    if not isinstance(name, str) or not 0 < len(name := one_line(name)) <= _NAME_CHARACTERS:
+        raise InputError("'skill' is not a name", 'Write it as in "skill": "digest".')
+    return name
+
+
+def _time(written: Any, zone: tzinfo) -> float:
+    text = str(written).strip()
+    if _EPOCH.fullmatch(text):
+        return float(text) / (1000 if float(text) >= _MILLISECONDS_FROM else 1)
+    try:
+        return parse_time(text, zone)
+    except ValueError as error:
+        raise InputError(one_line(str(error)), "Write 'ts' in that form.") from None
+
+
+def _number(row: Mapping[str, Any], key: str) -> float | None:
+    written = row.get(key)
+    if written is None or written == "":
+        return None
+    try:
+        value = -1.0 if isinstance(written, bool) else float(written)
+    except (TypeError, ValueError, OverflowError):
+        value = -1.0
+    if value < 0 or value == math.inf:
+        problem = f"'{key}' is {one_line(str(written), 40)}"
+        raise InputError(problem, "Give a number of at least 0, or leave it out.")
+    return None if math.isnan(value) else value
+
+
+def _flags(written: Any) -> tuple[str, ...]:
+    flags = written.split(",") if isinstance(written, str) else written or []
+    if not isinstance(flags, list):
+        raise InputError("'flags' must be a list", 'Write it as in "flags": ["stale_data"].')
+    return tuple(filter(None, (one_line(str(flag)) for flag in flags)))
