@@ -45,10 +45,16 @@ class Samples:
 
     No series is whole until the last piece is in, so a large answer waits in a nameless temporary
     file, and memory holds one series at a time.
+
+    `may_be_wider`: the query has buckets of its own. Unless a step is declared, each is taken to
+    last until the next, so that an hour's count is not judged five minutes into that hour.
     """
 
-    def __init__(self, metric: Metric, grid: Grid, if_empty: str) -> None:
+    def __init__(
+        self, metric: Metric, grid: Grid, if_empty: str, may_be_wider: bool = False
+    ) -> None:
         self.metric, self.grid, self.if_empty = metric, grid, if_empty
+        self._may_be_wider = may_be_wider and not metric.step_s and not metric.sparse
         self._store: IO[bytes] = io.BytesIO()
         self._pieces: dict[str, array[int]] = {}  # offset and length of each piece, in turn
 
@@ -88,6 +94,9 @@ class Samples:
         times, values = points[points[:, 0].argsort(kind="stable")].T
         if (np.diff(times) == 0).any():
             return Missing(name, "several series have this name. Aggregate them in the query.")
+        if self._may_be_wider and len(times) > 1:
+            ends = times - self.grid.step_s + np.diff(times).min()
+            times, values = ends[ends <= self.grid.last], values[ends <= self.grid.last]
         known = np.isfinite(values)
         if self.metric.sparse:
             metric = replace(self.metric, step_s=self.grid.step_s)
