@@ -40,6 +40,11 @@ class Baseline:
     traits: Mapping[str, float] = field(default_factory=dict)
     pinned_names: frozenset[str] = frozenset()  # the limits and traits that a person changed
 
+    @property
+    def has_pins(self) -> bool:
+        bands = (self.pooled, *self.hours.values())
+        return bool(self.pinned_names) or any(band.pinned for band in bands)
+
     def band(self, hour: int, weekend: bool) -> Band:
         """The band that decides: a pinned hour, a pinned summary, the hour, the pooled one."""
         hourly = (self.hours.get(hour + HOURS) if weekend else None) or self.hours.get(hour)
