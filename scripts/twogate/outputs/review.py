@@ -1,0 +1,206 @@
+"""The review as Markdown and as JSON."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from twogate.analysis.review import URGENCIES, PluginTotals, SkillReview
+from twogate.text import counted, escape_markdown, number
+from twogate.times import HOUR, MINUTE, iso, iso_date
+
+_NONE = "-"
+_FAILURES_LISTED = 5
+_HEADINGS = {"now": "Act now", "soon": "Act soon", "watch": "Keep an eye on"}
+_BASES = {
+    "history": "an undated history",
+    "counters": "lifetime counters, which include retries",
+}
+
+
+def summary(name: str, skills: Sequence[SkillReview], total: int) -> str:
+    """`total` counts the skills before any were filtered out."""
+    shown = counted(total, "skill") if len(skills) == total else f"{len(skills)} of {total} skills"
+    runs = counted(sum(skill.runs for skill in skills), "run")
+    unstable = sum(skill.is_unstable for skill in skills)
+    return f"# Review of {escape_markdown(name)}\n\n{shown}, {runs}; {unstable} unstable or broken."
+
+
+def nothing_yet(name: str, at: float) -> str:
+    return (
+        f"No skill runs were found in {escape_markdown(name)} up to {iso(at)}. Use a skill, wrap a "
+        "job in `twogate record NAME -- COMMAND`, or name a run log: `twogate review runs.jsonl`."
+    )
+
+
+def skills_table(skills: Sequence[SkillReview]) -> str:
+    head = "Skill|Runs|Success|Mean|Median|p95|Worst case|Gap|Stability|Trend|First use|Last use"
+    rows = (
+        [escape_markdown(s.skill), str(s.runs), _percent(s.success_rate), *_times(s), *_gaps(s)]
+        + [_NONE if time is None else iso_date(time) for time in (s.first_used, s.last_used)]
+        for s in skills
+    )
+    return "\n\n".join([_table(head.split("|"), rows), *_footnotes(skills)])
+
+
+def plugins_table(totals: Sequence[PluginTotals]) -> str:
+    head = ["Plugin", "Skills", "Runs", "Success", "Mean", "Unstable or broken"]
+    rows = (
+        [
+            escape_markdown(total.plugin or "(no plugin)"),
+            *map(str, (total.skills, total.runs)),
+            _percent(total.success_rate),
+            _seconds(total.mean_duration_s),
+            str(total.unstable),
+        ]
+        for total in totals
+    )
+    return "## Plugins\n\n" + _table(head, rows)
+
+
+def in_depth(skill: SkillReview) -> str:
+    counts = {"succeeded": skill.successes, "partial": skill.partial or None}
+    outcomes = ", ".join(f"{n} {word}" for word, n in counts.items() if n is not None)
+    worst, gap, level, trend = _gaps(skill)
+    facts = {
+        "Runs": f"{skill.runs}" + (f" ({outcomes})" if outcomes else ""),
+        "Cancelled": str(skill.cancelled or _NONE),
+        "Success rate": _percent(skill.success_rate),
+        "Duration": "mean {}, median {}, p95 {}".format(*_times(skill)) if skill.durations else "",
+        "Output tokens": _NONE
+        if skill.output_tokens is None
+        else f"{skill.output_tokens:.0f} a run",
+        "Accuracy": f"mean {skill.stability.mean:.2f}, worst case {worst}"
+        if skill.stability
+        else "",
+        "Stability": level if gap == _NONE else f"{level} (gap {gap})",
+        "Trend": trend,
+        "First use": _NONE if skill.first_used is None else iso(skill.first_used),
+        "Last use": _NONE if skill.last_used is None else iso(skill.last_used),
+    }
+    known = (f"- **{label}:** {fact}" for label, fact in facts.items() if fact not in ("", _NONE))
+    return "\n\n".join(
+        [f"# {escape_markdown(skill.skill)}", "\n".join(known), *_footnotes([skill])]
+    )
+
+
+def concerns(skills: Sequence[SkillReview]) -> str:
+    lines = [
+        f"- **{escape_markdown(s.skill)}:** {'; '.join(c.evidence for c in s.concerns)}."
+        for s in skills
+        if s.concerns
+    ]
+    return "## Concerns\n\n" + "\n".join(lines) if lines else ""
+
+
+def recommendations(skills: Sequence[SkillReview]) -> str:
+    sections = []
+    for urgency in URGENCIES:
+        lines = [
+            f"- **{escape_markdown(skill.skill)}:** {concern.evidence}. {concern.advice}"
+            for skill in skills
+            for concern in skill.concerns
+            if concern.urgency == urgency
+        ]
+        sections += [f"### {_HEADINGS[urgency]}\n\n" + "\n".join(lines)] if lines else []
+    return "\n\n".join(["## Recommendations", *(sections or ["None."])])
+
+
+def recent_failures(skills: Sequence[SkillReview]) -> str:
+    """With several skills, only the latest of each, so that one cannot crowd out the rest."""
+    each = 1 if len(skills) > 1 else None
+    failures = [(failure, skill.skill) for skill in skills for failure in skill.failures[:each]]
+    lines = [
+        f"- {iso(failure.ts)} {escape_markdown(skill)}"
+        f"{' (partial)' if failure.status == 'partial' else ''}: {escape_markdown(failure.error)}"
+        for failure, skill in sorted(failures, key=lambda pair: -pair[0].ts)[:_FAILURES_LISTED]
+    ]
+    return "## Recent failures\n\n" + "\n".join(lines) if lines else ""
+
+
+def skill_json(skill: SkillReview) -> dict[str, Any]:
+    measure, durations = skill.stability, skill.durations
+    return {
+        "skill": skill.skill,
+        "plugin": skill.plugin,
+        "basis": skill.basis,
+        "runs": skill.runs,
+        "successes": skill.successes,
+        "partial": skill.partial,
+        "cancelled": skill.cancelled,
+        "success_rate": _rounded(skill.success_rate),
+        "mean_duration_s": _rounded(durations.mean_s if durations else None),
+        "median_duration_s": _rounded(durations.median_s if durations else None),
+        "p95_duration_s": _rounded(durations.p95_s if durations else None),
+        "mean_output_tokens": _rounded(skill.output_tokens),
+        "accuracy": ("graded" if measure.graded else "pass-fail") if measure else None,
+        "mean_accuracy": _rounded(measure.mean if measure else None),
+        "worst_case_accuracy": _rounded(measure.worst if measure else None),
+        "stability_gap": _rounded(measure.gap if measure else None),
+        "stability": skill.level,
+        "trend": measure.trend if measure else None,
+        "first_used": None if skill.first_used is None else iso(skill.first_used),
+        "last_used": None if skill.last_used is None else iso(skill.last_used),
+        "recent_failures": [
+            {"at": iso(failure.ts), "status": failure.status, "error": failure.error}
+            for failure in skill.failures
+        ],
+        "concerns": [
+            {"kind": c.kind, "urgency": c.urgency, "evidence": c.evidence, "advice": c.advice}
+            for c in skill.concerns
+        ],
+    }
+
+
+def plugin_json(total: PluginTotals) -> dict[str, Any]:
+    return {
+        "plugin": total.plugin,
+        "skills": total.skills,
+        "runs": total.runs,
+        "success_rate": _rounded(total.success_rate),
+        "mean_duration_s": _rounded(total.mean_duration_s),
+        "unstable": total.unstable,
+    }
+
+
+def _footnotes(skills: Sequence[SkillReview]) -> Iterator[str]:
+    for basis, source in _BASES.items():
+        if names := [escape_markdown(skill.skill) for skill in skills if skill.basis == basis]:
+            whose = "Counts" if len(names) == len(skills) else f"Counts for {', '.join(names)}"
+            yield f"{whose} come from {source}."
+
+
+def _times(skill: SkillReview) -> list[str]:
+    spent = skill.durations
+    return [*map(_seconds, (spent.mean_s, spent.median_s, spent.p95_s))] if spent else [_NONE] * 3
+
+
+def _gaps(skill: SkillReview) -> list[str]:
+    """Worst case, gap, stability and trend."""
+    measure, level = skill.stability, (skill.level or _NONE).replace("too-few-", "too few ")
+    if measure is None:
+        return [_NONE, _NONE, level, _NONE]
+    return [f"{measure.worst:.2f}", f"{measure.gap:.2f}", level, measure.trend or _NONE]
+
+
+def _table(head: list[str], rows: Iterable[list[str]]) -> str:
+    """Padded, as it is mostly read in a terminal."""
+    body = list(rows)
+    widths = [max(3, *map(len, column)) for column in zip(head, *body, strict=True)]
+    lines = [head, ["-" * width for width in widths], *body]
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+
+
+def _percent(rate: float | None) -> str:
+    if rate is None:
+        return _NONE
+    return f"{min(max(rate, 0.01), 0.99) if 0 < rate < 1 else rate:.0%}"  # 100% means every run
+
+
+def _seconds(seconds: float | None) -> str:
+    if seconds is None:
+        return _NONE
+    unit, size = ("h", HOUR) if seconds >= 2 * HOUR else ("min", MINUTE)
+    return f"{number(seconds, 2)} s" if seconds < 2 * MINUTE else f"{seconds / size:.1f} {unit}"
+
+
+def _rounded(value: float | None) -> float | None:
+    return None if value is None else round(value, 4)

@@ -1,0 +1,45 @@
+"""Where Claude Code keeps its files, and where our hook keeps its own."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+HISTORY = ".history.json"
+
+
+@dataclass(frozen=True)
+class ClaudeFolder:
+    root: Path
+
+    @classmethod
+    def usual(cls) -> "ClaudeFolder":
+        return cls(Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser())
+
+    @property
+    def projects(self) -> Path:
+        return self.root / "projects"
+
+    @property
+    def skill_logs(self) -> Path:
+        """A folder of skill logs may also be named directly."""
+        return self.root if _holds_skill_logs(self.root) else self.root / "skills" / "logs"
+
+    @property
+    def hook_state(self) -> Path:
+        """Outside the plugin's folders, which an update replaces and an uninstall deletes."""
+        return self.root / "twogate"
+
+    @property
+    def hook_log(self) -> Path:
+        return self.hook_state / "runs.jsonl"
+
+    @property
+    def hook_error(self) -> Path:
+        return self.hook_state / "hook-error.txt"
+
+    def has_records(self) -> bool:
+        return self.projects.is_dir() or self.skill_logs.is_dir() or self.hook_log.is_file()
+
+
+def _holds_skill_logs(folder: Path) -> bool:
+    return (folder / HISTORY).is_file() or any(folder.glob("*/*/????-??-??.jsonl"))
