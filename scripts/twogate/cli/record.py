@@ -1,0 +1,119 @@
+import math
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from twogate.cli.options import (
+    DURATION,
+    at_option,
+    dry_run_option,
+    home_option,
+    print_dry_run,
+    warn,
+)
+from twogate.errors import TwogateError
+from twogate.model import RUN_STATUSES, Run
+from twogate.system.reading import safe_name
+from twogate.system.writing import Writer
+
+_FOR_A_HOOK = {"hook", "log", "home"}
+_MEASURED = {"status", "error", "duration_s", "at", "dry_run"}
+
+
+@click.command()
+@click.argument("name", required=False)
+@click.argument("wrapped", nargs=-1, metavar="[-- COMMAND...]")
+@click.option(
+    "--status", type=click.Choice(RUN_STATUSES), help="[default: failed if --error, else success]"
+)
+@click.option("--error", default="", help="What went wrong. Tokens in it are masked.")
+@click.option("--duration", "duration_s", type=DURATION, metavar="TIME", help="Such as 90s or 2m.")
+@click.option("--score", type=click.FloatRange(1, 5), help="The output's quality.")
+@click.option("--flag", "flags", multiple=True, help="A quality flag; may be repeated.")
+@click.option("--input-tokens", type=click.IntRange(0, 10**12), metavar="N")
+@click.option("--output-tokens", type=click.IntRange(0, 10**12), metavar="N")
+@click.option("--model", default="", help="The model that did the work.")
+@click.option(
+    "--schedule", metavar="CRON", help="When it is due, so that silence shows; 'off' retires it."
+)
+@click.option("--timezone", metavar="ZONE", help="The schedule's zone.  [default: this machine's]")
+@click.option(
+    "--log", type=click.Path(path_type=Path), help="[default: the home's memory/runs.jsonl]"
+)
+@click.option(
+    "--hook", is_flag=True, help="Read a Claude Code hook's JSON from stdin; always exit 0."
+)
+@home_option
+@at_option
+@dry_run_option
+@click.pass_context
+def command(
+    ctx: click.Context,
+    /,
+    name: str | None,
+    wrapped: tuple[str, ...],
+    status: str | None,
+    schedule: str | None,
+    timezone: str | None,
+    log: Path | None,
+    hook: bool,
+    home: Path | None,
+    at: float,
+    dry_run: bool,
+    **details: Any,
+) -> None:
+    """Append a run to the run log, or run a command and record how it went.
+
+    Example: twogate record backup --schedule "0 3 * * *" -- ./backup.sh
+    """
+    given = {
+        key for key in ctx.params if ctx.get_parameter_source(key) is ParameterSource.COMMANDLINE
+    }
+    if hook or (given <= _FOR_A_HOOK and not sys.stdin.isatty()):
+        payload = sys.stdin.buffer.read()
+        if hook or payload.strip():
+            from twogate.workflows.hook import record_hook
+
+            record_hook(payload, log or (home / "memory" / "runs.jsonl" if home else None))
+            return
+    from twogate.workflows import record
+
+    if name is None:
+        ctx.fail("Name the skill or job, as in: twogate record backup -- ./backup.sh")
+    if math.isnan(details["score"] or 0):
+        ctx.fail("--score must be a number from 1 to 5.")
+    if wrapped and given & _MEASURED:
+        ctx.fail("With a COMMAND, leave out --status, --error, --duration, --at and --dry-run.")
+    skill, writer = safe_name(name, "skill's name"), Writer(dry_run)
+    run = Run(skill, at, status or ("failed" if details["error"] else "success"), **details)
+    due = record.checked_schedule(skill, schedule, timezone, at) if schedule else None
+    attempt = _only_warning if wrapped else _plainly
+    if due:
+        attempt(lambda: record.record_schedule(record.log_path(log, home), due, writer))
+    exit_code = 0
+    if wrapped:
+        from twogate.system.child import run_child
+
+        ending = run_child(wrapped)
+        run, exit_code = record.ended_run(run, ending), ending.exit_code
+    # Declaring a schedule is no evidence that the job ran.
+    if wrapped or not due or given & {"status", *details}:
+        attempt(lambda: record.record_run(record.log_path(log, home), run, writer))
+    print_dry_run(writer)
+    ctx.exit(exit_code)
+
+
+def _plainly(write: Callable[[], None]) -> None:
+    write()
+
+
+def _only_warning(write: Callable[[], None]) -> None:
+    """Trouble with the log must not stop a job, or change its exit code."""
+    try:
+        write()
+    except (TwogateError, OSError) as error:
+        warn(f"not recorded: {error}")
