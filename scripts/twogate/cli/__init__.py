@@ -17,19 +17,26 @@ def main(command: str = "") -> None:
 
         twogate(arguments if command else None, prog_name="twogate")
     except ModuleNotFoundError as error:
-        from pathlib import Path
-
-        folder = Path(__file__).resolve().parents[3]
-        install = f"pip install '{folder}'" if (folder / "pyproject.toml").is_file() else ""
-        _stop(
-            f"twogate needs the Python package '{error.name}'. Run the script with `uv run`, or "
-            + (f"install all that it needs with: {install}" if install else "install it again.")
-        )
+        _stop(f"twogate needs the Python package '{error.name}'. {_how_to_install()}")
 
 
 def refresh_baselines() -> None:
     """Run `twogate refresh` on the process's arguments, and exit."""
     main("refresh")
+
+
+def _how_to_install() -> str:
+    """The scripts beside an uninstalled package list all that it needs."""
+    import re
+    import shlex
+    from pathlib import Path
+
+    script = Path(__file__).resolve().parents[2] / "run.py"
+    header = script.read_text(encoding="utf-8") if script.is_file() else ""
+    if needed := re.findall(r'^# +"([^";]+)",$', header, re.MULTILINE):
+        command = shlex.join([sys.executable, "-m", "pip", "install", *needed])
+        return f"Run the script with `uv run`, or install them all:\n{command}"
+    return "Install twogate again, with its dependencies."
 
 
 def _stop(message: str) -> None:

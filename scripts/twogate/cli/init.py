@@ -1,0 +1,52 @@
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from twogate import __version__
+from twogate.cli.options import warn
+from twogate.system.writing import Writer
+from twogate.text import counted
+
+if TYPE_CHECKING:
+    from twogate.workflows.init import Plan
+
+
+@click.command()
+@click.argument(
+    "folder", metavar="[DIR]", default=".", type=click.Path(file_okay=False, path_type=Path)
+)
+@click.option("--dry-run", is_flag=True, help="List what would change; change nothing.")
+def command(folder: Path, dry_run: bool) -> None:
+    """Lay down a bundle that runs alone; run again, upgrade it and keep your edits.
+
+    Example: twogate init ~/.claude/skills/twogate
+    """
+    from twogate.workflows.init import init
+
+    plan = init(folder, Writer(dry_run))
+    for note in plan.notes:
+        warn(note)
+    click.echo("\n".join(_lines(plan, folder, dry_run)))
+
+
+def _lines(plan: "Plan", folder: Path, dry_run: bool) -> Iterator[str]:
+    changes = {"create": plan.created, "update": plan.updated, "remove": plan.removed}
+    counts = [
+        f"{counted(len(files), 'file')} {'to ' + verb if dry_run else verb + 'd'}"
+        for verb, files in changes.items()
+        if files
+    ]
+    version = __version__ if plan.was in ("", __version__) else f"{plan.was} to {__version__}"
+    yield f"twogate {version} in {folder}: {', '.join(counts) or 'nothing to change'}."
+    if dry_run:
+        yield from (f"  {verb} {name}" for verb, files in changes.items() for name in files)
+    for name, spare in plan.kept.items():
+        yield f"Kept your {name}" + (f"; twogate's version is {spare}." if spare else ".")
+    if any(spare and name.startswith("scripts/twogate/") for name, spare in plan.kept.items()):
+        yield "Merge the files under scripts/twogate/ first: the new code may not run without them."
+    if not plan.was and not dry_run:
+        home = "" if folder == Path() else f" --home {shlex.quote(str(folder))}"
+        yield f"Next: twogate add NAME PATH_OR_URL{home}"
