@@ -9,7 +9,7 @@ from typing import Any
 
 from twogate.errors import SourceError
 from twogate.model import Healthcheck, Metric, Series
-from twogate.sources.backends.backend import Answer, Backend, DownError, failed
+from twogate.sources.backends.backend import Answer, Backend, BadQueryError, DownError
 from twogate.sources.backends.drafts import Draft, counts_trouble, draft, shortlist
 from twogate.sources.backends.grid import Grid, finished
 from twogate.sources.backends.samples import Samples
@@ -37,10 +37,6 @@ _IF_EMPTY = "Check the metric's name and tags, and the site."
 
 def connect(healthcheck: Healthcheck) -> "Datadog":
     return Datadog(healthcheck)
-
-
-class _BadQueryError(SourceError):
-    """Datadog refuses a whole call for one query that is at fault."""
 
 
 class Datadog(Backend):
@@ -98,14 +94,9 @@ class Datadog(Backend):
         gathered = [Samples(metric, grid, _IF_EMPTY) for metric in batch]
         query = ",".join(map(self.query_of, batch))
         _, kept = grid.split(_KEPT_S // grid.step_s)
-        try:
-            for piece in kept.pieces(_MOST_STEPS):
-                body = self._call("query", _range_form(query, piece), may_be_empty=len(batch) == 1)
-                _gather(body, gathered, piece)
-        except _BadQueryError as error:
-            if len(batch) == 1:
-                return [failed(batch[0], error)]
-            return [answer for metric in batch for answer in self.read([metric], grid)]
+        for piece in kept.pieces(_MOST_STEPS):
+            body = self._call("query", _range_form(query, piece), may_be_empty=len(batch) == 1)
+            _gather(body, gathered, piece)
         return gathered
 
     def discover(self, at: float) -> list[Draft]:
@@ -135,13 +126,13 @@ class Datadog(Backend):
             if may_be_empty and error.status == 422 and "no data" in error.problem.lower():
                 return {}
             if error.status in (400, 413, 414, 422):
-                raise _BadQueryError(error.problem, error.remedy) from None
+                raise BadQueryError(error.problem, error.remedy) from None
             raise
         if not isinstance(body, dict) or not body.keys() & {"status", "metrics", "errors"}:
             raise DownError(f"{origin(self.url)} does not answer as Datadog does", "Check the URL.")
         if body.get("status", "ok") != "ok" or body.get("errors"):
             said = body.get("error") or body.get("errors") or body["status"]
-            raise _BadQueryError(f"Datadog refused the query: {said}")
+            raise BadQueryError(f"Datadog refused the query: {said}")
         return body
 
 
@@ -153,7 +144,7 @@ def _gather(body: Any, gathered: Sequence[Samples], piece: Grid) -> None:
     try:
         for entry in body.get("series") or []:
             if len(gathered) > 1 and "query_index" not in entry:
-                raise _BadQueryError("the reply does not say which query a series belongs to")
+                raise BadQueryError("the reply does not say which query a series belongs to")
             _refuse_wider(entry.get("interval") or 0, piece.step_s)
             # The bucket that starts at `to` is unfinished, or belongs to the next piece.
             points = [(ms / 1000 + piece.step_s, value) for ms, value in entry["pointlist"]]
@@ -170,7 +161,7 @@ def _refuse_wider(interval: float, step_s: int) -> None:
     width_s = interval / 1000 if interval >= 1000 * step_s else interval  # both units are seen
     if width_s > step_s:
         problem = f"Datadog gave {duration(width_s)} buckets in place of {duration(step_s)}"
-        raise _BadQueryError(problem, f'Set step = "{duration(width_s)}", or ask for less history.')
+        raise BadQueryError(problem, f'Set step = "{duration(width_s)}", or ask for less history.')
 
 
 def _rate_limit_wait(reply: Reply) -> float | None:

@@ -31,6 +31,9 @@ def source_table(text: str) -> dict[str, object] | None:
         parts = urlsplit(f"{scheme}://{rest}")
     except ValueError:
         raise InputError("that URL cannot be read", "Percent-encode any odd characters.") from None
+    if ":" in parts.netloc and "@" not in parts.netloc and "@" in rest:
+        remedy = "Percent-encode it, or leave it out and put it in the environment."
+        raise InputError("the URL's password holds a /, ? or #", remedy)
     if scheme in ("http", "https"):
         return _prometheus(parts)
     if scheme in ("postgres", "postgresql"):
@@ -79,9 +82,6 @@ def _prometheus(parts: SplitResult) -> dict[str, object]:
 
 
 def _postgresql(parts: SplitResult) -> dict[str, object]:
-    if "@" in parts.path + parts.query + parts.fragment:
-        remedy = "Percent-encode it, or leave it out and set PGPASSWORD."
-        raise InputError("the URL's password holds a /, ? or #", remedy)
     url, password = without_password(parts.geturl())
     return {"type": "sql", "url": url, **_lent("password_env", "PGPASSWORD", password)}
 

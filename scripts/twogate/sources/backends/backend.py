@@ -30,6 +30,10 @@ class StrainError(SourceError):
     """A time-out or a fault in the backend, which may or may not be this query's alone."""
 
 
+class BadQueryError(SourceError):
+    """A whole call was refused, perhaps for just one of the queries in it."""
+
+
 class Backend(ABC):
     """A MetricSource that sends queries. A subclass checks one metric, and reads one batch."""
 
@@ -116,6 +120,8 @@ class Backend(ABC):
         try:
             answers = self.read(batch, grid)
         except SourceError as error:
+            if isinstance(error, BadQueryError) and (half := len(batch) // 2):
+                return [*self._attempt(batch[:half], grid), *self._attempt(batch[half:], grid)]
             self._strikes += _is_strain(error)
             if _is_down(error) or self._strikes >= _STRIKES:
                 self._down = error

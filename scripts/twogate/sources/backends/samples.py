@@ -5,14 +5,14 @@ import json
 import re
 import tempfile
 from array import array
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sized
 from dataclasses import replace
 from typing import IO
 
 import numpy as np
 
 from twogate.errors import SourceError
-from twogate.model import Floats, Metric, Missing, Series
+from twogate.model import Metric, Missing, Series
 from twogate.sources.backends.grid import Grid
 from twogate.system import limits
 from twogate.system.secrets import mask
@@ -62,7 +62,7 @@ class Samples:
         return len(self._pieces)
 
     def add(
-        self, labels: Labels, times: Sequence[float] | Floats, values: Sequence[object] | Floats
+        self, labels: Labels, times: Sized, values: Sized
     ) -> str:
         """Returns the series' name. `times` are ends of steps; a value may be text, None or NaN."""
         if not len(times):

@@ -12,7 +12,7 @@ import numpy as np
 
 from twogate.errors import SourceError
 from twogate.model import Healthcheck, Metric, Series
-from twogate.sources.backends.backend import Answer, Backend, failed
+from twogate.sources.backends.backend import Answer, Backend, BadQueryError, failed
 from twogate.sources.backends.drafts import Draft, counts_trouble, draft, shortlist
 from twogate.sources.backends.grid import Grid, finished
 from twogate.sources.backends.samples import Labels, Samples
@@ -145,7 +145,7 @@ class CloudWatch(Backend):
             statuses: dict[tuple[str, str], Any] = {}
             for page in self.api.pages("get_metric_data", {"MetricDataQueries": forms, **request}):
                 if page.get("Messages"):
-                    raise SourceError(f"CloudWatch gave a partial answer: {_messages(page)}")
+                    raise BadQueryError(f"CloudWatch gave a partial answer: {_messages(page)}")
                 for result in page["MetricDataResults"]:
                     if result["Id"] in asked:
                         self._gather(result, *asked[result["Id"]], grid.step_s)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from twogate.errors import SourceError, missing_extra
-from twogate.sources.backends.backend import DownError, StrainError
+from twogate.sources.backends.backend import BadQueryError, DownError, StrainError
 from twogate.system.http import origin
 
 _TRIES = 3
@@ -48,7 +48,7 @@ class Api:
         except exceptions.HTTPClientError:
             raise StrainError(f"CloudWatch did not answer within {self.timeout_s:g} s") from None
         except exceptions.ParamValidationError as error:
-            raise SourceError(f"CloudWatch cannot take this query: {error}") from None
+            raise BadQueryError(f"CloudWatch cannot take this query: {error}") from None
         except (exceptions.BotoCoreError, ResponseParserError, ValueError, KeyError) as error:
             remedy = "Check the region, the profile and the credentials."
             raise DownError(f"CloudWatch cannot be used: {error}", remedy) from None
@@ -79,4 +79,4 @@ def _refusal(response: Mapping[str, Any]) -> SourceError:
     if status in (401, 403) or any(word in code for word in _NOT_ALLOWED):
         remedy = "The credentials need cloudwatch:GetMetricData and cloudwatch:ListMetrics."
         return DownError(problem, "Try again later." if "Throttl" in code else remedy)
-    return StrainError(problem) if status >= 500 else SourceError(problem)
+    return StrainError(problem) if status >= 500 else BadQueryError(problem)
