@@ -157,6 +157,28 @@ class EvalResult:
 
 
 @dataclass(frozen=True)
+class TokenUse:
+    """One success's tokens, even if `Fleet.runs` lacks it. `ts` may be only its day's end."""
+
+    skill: str
+    ts: float
+    input_tokens: int
+    output_tokens: int
+    model: str = ""
+
+
+@dataclass(frozen=True)
+class Totals:
+    """How a skill's runs ended in a period, without their order."""
+
+    since: float
+    until: float
+    successes: int
+    failures: int
+    cancelled: int
+
+
+@dataclass(frozen=True)
 class Fleet:
     """All that is known of a fleet. Runs, schedules, scores and evals are oldest first."""
 
@@ -171,5 +193,7 @@ class Fleet:
     # Undated histories, oldest first. They describe the same runs as `runs`, or older ones.
     accuracies: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # from 0 to 1
     durations_s: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+    token_use: tuple[TokenUse, ...] = ()  # where given, it includes the tokens on `runs`
+    totals: Mapping[str, Totals] = field(default_factory=dict)
     missing: tuple[Missing, ...] = ()
     notes: tuple[str, ...] = ()  # what the reader should know: a torn line, a shallow checkout
