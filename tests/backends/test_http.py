@@ -4,15 +4,7 @@ import threading
 import pytest
 
 from support.loopback import Response, in_turn, refusing_url, serve
-from twogate.system import http
 from twogate.system.http import Client, HttpError
-
-
-@pytest.fixture
-def waits(monkeypatch):
-    waited = []
-    monkeypatch.setattr(http.time, "sleep", waited.append)
-    return waited
 
 
 def test_a_path_is_added_to_the_clients_url_and_headers_go_along():
@@ -25,7 +17,7 @@ def test_a_path_is_added_to_the_clients_url_and_headers_go_along():
 
 
 @pytest.mark.parametrize("trouble", [Response(503), Response(429), Response(0)])
-def test_a_get_is_retried_a_bounded_number_of_times(waits, trouble):
+def test_a_get_is_retried_a_bounded_number_of_times(trouble):
     with serve(in_turn(trouble, trouble, {"ok": 1})) as server:
         assert Client("API", server.url).get().status == 200
     with serve(in_turn(trouble)) as server, pytest.raises(HttpError):
@@ -33,7 +25,7 @@ def test_a_get_is_retried_a_bounded_number_of_times(waits, trouble):
     assert len(server.requests) == 3
 
 
-def test_a_bad_request_is_not_retried_and_quotes_the_complaint(waits):
+def test_a_bad_request_is_not_retried_and_quotes_the_complaint():
     refusal = Response(400, {"error": {"message": "no such model"}})
     with serve(in_turn(refusal)) as server, pytest.raises(HttpError, match="400: no such model"):
         Client("API", server.url).get()
@@ -44,7 +36,7 @@ def test_a_bad_request_is_not_retried_and_quotes_the_complaint(waits):
     ("trouble", "repeatable", "sent"),
     [(500, False, 1), (0, False, 1), (429, False, 3), (500, True, 3)],
 )
-def test_a_post_is_repeated_only_when_that_is_harmless(waits, trouble, repeatable, sent):
+def test_a_post_is_repeated_only_when_that_is_harmless(trouble, repeatable, sent):
     with serve(in_turn(Response(trouble))) as server, pytest.raises(HttpError):
         Client("API", server.url).post(json={}, repeatable=repeatable)
     assert len(server.requests) == sent
@@ -71,7 +63,7 @@ def test_a_vendors_rule_makes_its_own_refusal_a_wait(waits):
     assert waits == [7]
 
 
-def test_an_error_shows_no_secret_even_if_the_server_echoes_it(waits):
+def test_an_error_shows_no_secret_even_if_the_server_echoes_it():
     def echo(request):
         return Response(404, f"no {request.path} {request.query} {request.headers['X-Key']}")
 
@@ -112,7 +104,7 @@ def test_the_size_limit_counts_unpacked_bytes():
             Client("API", server.url, reply_bytes=4999).get()
 
 
-def test_a_reply_cut_short_is_an_error(waits):
+def test_a_reply_cut_short_is_an_error():
     short = Response(200, b"[1", {"Content-Length": 50})
     with serve(in_turn(short)) as server, pytest.raises(HttpError, match="broke off"):
         Client("API", server.url).get()

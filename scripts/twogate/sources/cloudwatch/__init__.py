@@ -94,8 +94,8 @@ class CloudWatch(Backend):
         listed = self.api.published(self.settings.text("namespace"), "", wanted)
         broadest: dict[str, list[str]] = {}
         for name, dimensions in islice(listed, _MOST_LISTED):
-            keys = sorted(dimensions)
-            broadest[name] = min(broadest.get(name, keys), keys, key=lambda k: (len(k), k))
+            keys = list(dimensions)
+            broadest[name] = min(broadest.get(name, keys), keys, key=lambda k: (len(k), sorted(k)))
         return shortlist(
             _draft(name, {key: fixed.get(key, ANY) for key in keys}, fixed)
             for name, keys in sorted(broadest.items())

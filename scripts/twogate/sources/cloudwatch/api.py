@@ -38,7 +38,10 @@ class Api:
             raise missing_extra("CloudWatch", "aws") from None
 
         try:
-            yield from self._connected().get_paginator(operation).paginate(**request)
+            for page in self._connected().get_paginator(operation).paginate(**request):
+                if not page.keys() & {"Metrics", "MetricDataResults"}:
+                    raise DownError("the endpoint does not answer as CloudWatch does", "Check it.")
+                yield page
         except exceptions.ClientError as error:
             raise _refusal(error.response) from None
         except exceptions.ConnectionError:

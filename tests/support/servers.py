@@ -1,0 +1,124 @@
+"""Real servers on free loopback ports, each with its own data, stopped on leaving."""
+
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+import urllib.request
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+
+from support import program
+from support.loopback import free_port
+
+_START_S = 60
+_PORT_TRIES = 3  # another worker may take a free port before the server binds it
+
+
+@dataclass
+class Server:
+    url: str
+    process: subprocess.Popen
+
+    def stop(self):
+        if self.process.poll() is None:
+            self.process.send_signal(signal.SIGINT)  # PostgreSQL then waits for no client
+            self.process.wait(_START_S)
+
+
+@contextmanager
+def prometheus(series, *flags):
+    """Backfilled with `series`, which maps `name{label="value"}` to (time, value) pairs."""
+    server, promtool = program("prometheus"), program("promtool")
+    with tempfile.TemporaryDirectory(prefix="twogate-prometheus-") as temporary:
+        folder = Path(temporary)
+        with (folder / "history").open("w") as history:
+            for name, points in series.items():
+                history.writelines(f"{name} {v} {t}\n" for t, v in sorted(dict(points).items()))
+            history.write("# EOF\n")
+        backfill = "tsdb create-blocks-from openmetrics --max-block-duration=8760h history data"
+        subprocess.run([promtool, *backfill.split()], cwd=folder, check=True, capture_output=True)
+        (folder / "config.yml").write_text("scrape_configs: []\n")
+
+        def launch(port):
+            options = ["--config.file=config.yml", "--storage.tsdb.path=data", *flags]
+            options += ["--storage.tsdb.retention.time=100y"]
+            command = [server, *options, f"--web.listen-address=127.0.0.1:{port}"]
+            return command, f"http://127.0.0.1:{port}"
+
+        with _running(launch, "Server is ready to receive web requests", folder) as running:
+            urllib.request.urlopen(f"{running.url}/-/ready").close()
+            yield running
+
+
+@contextmanager
+def postgres():
+    """An empty cluster. `owner` needs no password; any other role does."""
+    pytest.importorskip("psycopg")
+    debians = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), reverse=True)
+    initdb = Path(program("initdb", *map(str, debians))).resolve()
+    with tempfile.TemporaryDirectory(prefix="twogate-postgres-") as temporary:
+        folder, user = Path(temporary), {}
+        if os.geteuid() == 0:  # PostgreSQL refuses to run as root
+            shutil.chown(folder, "postgres")
+            user = {"user": "postgres"}
+        create = [initdb, "data", "--username=owner", "--no-sync", "--encoding=UTF8", "--no-locale"]
+        subprocess.run(create, cwd=folder, check=True, capture_output=True, **user)
+        rules = "host all owner 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n"
+        (folder / "data" / "pg_hba.conf").write_text(rules)
+
+        def launch(port):
+            options = ["-D", "data", "-h", "127.0.0.1", "-p", str(port), "-k", "", "-F"]
+            url = f"postgresql://owner@127.0.0.1:{port}/postgres"
+            return [initdb.with_name("postgres"), *options], url
+
+        with _running(launch, "ready to accept connections", folder, **user) as running:
+            yield running
+
+
+@contextmanager
+def moto():
+    """Yields the URL of a CloudWatch. Servers in one process share their data."""
+    server = pytest.importorskip("moto.server").ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    try:
+        yield "http://{}:{}".format(*server.get_host_and_port())
+    finally:
+        server.stop()
+
+
+def put_metric(url, namespace, name, points, **dimensions):
+    import boto3
+
+    keys = {"aws_access_key_id": "dummy", "aws_secret_access_key": "dummy"}
+    client = boto3.client("cloudwatch", "eu-west-1", endpoint_url=url, **keys)
+    shared = {"MetricName": name}
+    shared["Dimensions"] = [{"Name": key, "Value": value} for key, value in dimensions.items()]
+    data = [{**shared, "Timestamp": datetime.fromtimestamp(t, UTC), "Value": v} for t, v in points]
+    for first in range(0, len(data), 1000):
+        client.put_metric_data(Namespace=namespace, MetricData=data[first : first + 1000])
+
+
+@contextmanager
+def _running(launch, ready, folder, **user):
+    log = folder / "log"
+    for _ in range(_PORT_TRIES):
+        command, url = launch(free_port())
+        with log.open("w") as output:
+            process = subprocess.Popen(command, cwd=folder, stdout=output, stderr=output, **user)
+        server, deadline = Server(url, process), time.monotonic() + _START_S
+        try:
+            while process.poll() is None and time.monotonic() < deadline:
+                if ready in log.read_text():
+                    yield server
+                    return
+                time.sleep(0.02)
+        finally:
+            server.stop()
+    pytest.fail(f"{command[0]} did not start:\n{log.read_text()}")
