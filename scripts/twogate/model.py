@@ -13,8 +13,11 @@ if TYPE_CHECKING:  # numpy stays unimported so that `twogate record` starts quic
     import numpy as np
     from numpy.typing import NDArray
 
-Floats: TypeAlias = "NDArray[np.float64]"
-Bools: TypeAlias = "NDArray[np.bool_]"
+    Floats: TypeAlias = NDArray[np.float64]
+    Bools: TypeAlias = NDArray[np.bool_]
+else:
+    Floats = Bools = object
+
 Span: TypeAlias = tuple[float, float]
 
 RUN_STATUSES = ("success", "failed", "partial", "cancelled")

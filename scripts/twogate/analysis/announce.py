@@ -151,21 +151,12 @@ def _let_go(told: dict[str, Told], report: Report, limits: CheckLimits) -> tuple
             continue
         if subject in muted and waited:
             del told[subject]  # explained, not recovered: there is nothing to say
-        elif subject in muted or not _was_judged(subject, report):
+        elif subject in muted or not report.judged(subject):
             told[subject] = replace(before, unseen=True)
         elif waited or report.skills is not None:
             del told[subject]
             cleared += [subject] if before.ongoing else []
     return tuple(cleared)
-
-
-def _was_judged(subject: str, report: Report) -> bool:
-    """A subject that is simply gone from a complete report, as when disabled, counts."""
-    if report.error or any(unknown.subject == subject for unknown in report.unknown):
-        return False
-    if report.skills and subject in report.skills:
-        return report.skills[subject].status != "NO DATA"
-    return not report.unknown or any(reading.subject == subject for reading in report.readings)
 
 
 def _blind_spots(

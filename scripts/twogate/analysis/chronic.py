@@ -30,9 +30,9 @@ def rule_on_metric(
     ruling = Ruling()
     for entry, ceiling in _usable(rules, series.name, window[1]):
         same_side = (ceiling.side == "high") == (side == "high")
-        if not same_side or entry.error or not _about_value(ceiling, series):
+        if not same_side or entry.error or not ceiling.is_about(series):
             continue
-        if not _within_hours(entry, series.between(after, until), step_s):
+        if not _within_hours(entry, series.between(span[0] - 1e-3, until), after, step_s):
             continue
         if not breaches(ceiling, series, step_s, after, until):
             return Ruling(muted_by=entry)
@@ -69,14 +69,10 @@ def _usable(rules: Rules, subject: str, at: float) -> Iterator[tuple[ChronicEntr
             yield entry, entry.ceiling
 
 
-def _about_value(ceiling: Condition, series: Series) -> bool:
-    return ceiling.measure in ("", series.metric.name.lower())
-
-
-def _within_hours(entry: ChronicEntry, abnormal: Series, step_s: float) -> bool:
+def _within_hours(entry: ChronicEntry, abnormal: Series, after: float, step_s: float) -> bool:
     if entry.when is None:
         return True
     covered = entry.when.cover(abnormal.times)
     # One short sample over the edge is a stray, as it would be anywhere else.
     strays_allowed = 1 if step_s < HOUR else 0
-    return bool(covered.any() and (~covered).sum() <= strays_allowed)
+    return bool(covered.any() and (~covered[abnormal.times > after]).sum() <= strays_allowed)

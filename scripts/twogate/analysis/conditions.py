@@ -44,6 +44,10 @@ class Condition:
         """Where trouble lies: "high" or "low"."""
         return "high" if self.op[0] == ">" or (self.op == "==" and self.limit > 0) else "low"
 
+    def is_about(self, series: Series) -> bool:
+        """Whether it tests this metric's value, and not some measure of a skill."""
+        return self.measure in ("", series.metric.name.lower())
+
     def holds(self, value: float) -> bool:
         return bool(self.holds_each(value))
 

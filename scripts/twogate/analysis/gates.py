@@ -143,4 +143,6 @@ def _level(seen: Observation, corroborated: bool) -> int:
 
 
 def _context(seen: Observation, why: str, entry: str = "") -> Context:
-    return Context(seen.subject, seen.kind, why, seen.evidence, seen.start, seen.end, entry)
+    return Context(
+        seen.subject, seen.kind, why, seen.evidence, seen.start, seen.end, entry, seen.numbers
+    )

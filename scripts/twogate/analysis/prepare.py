@@ -40,6 +40,12 @@ def prepared(
             yield with_enough_volume(ratio, volume)
 
 
+def extent(all_series: Iterable[Series]) -> Span | None:
+    """From the first sample of any series to the last."""
+    ends = [float(s.times[end]) for s in all_series if len(s) for end in (0, -1)]
+    return (min(ends), max(ends)) if ends else None
+
+
 def increases(counter: Series) -> Series:
     """Growth in each step. A fall is a restart, and what was counted across it is not known."""
     if len(counter) < 2:

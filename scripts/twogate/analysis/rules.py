@@ -30,17 +30,17 @@ class ChronicEntry:
     when: Hours | None = None
     error: str = ""
     expires: float | None = None  # the moment at which it stops muting
-    proposed: bool = False
+    status: str = "accepted"  # or proposed, rejected
     release_only: bool = False
     fault: str = ""
     where: str = ""
 
     def state(self, at: float) -> str:
-        """One of active, faulty, proposed, expired. Only an active entry mutes."""
+        """One of active, faulty, proposed, rejected, expired. Only an active entry mutes."""
         if self.fault or self.ceiling is None:
             return "faulty"
-        if self.proposed:
-            return "proposed"
+        if self.status != "accepted":
+            return self.status
         return "expired" if self.expires is not None and at >= self.expires else "active"
 
 

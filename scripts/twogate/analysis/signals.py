@@ -3,13 +3,15 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+import numpy as np
+
 from twogate.analysis import detector
 from twogate.analysis.baseline import Baseline
 from twogate.analysis.conditions import Breach, breaches
 from twogate.analysis.rules import Rules
 from twogate.analysis.tunables import CheckLimits
 from twogate.analysis.verdict import Reading
-from twogate.model import Series, Span
+from twogate.model import Floats, Series, Span
 from twogate.text import counted, number
 from twogate.times import MINUTE, short_time
 
@@ -77,9 +79,18 @@ def breaches_in(signal: Signal, rules: Rules, window: Span) -> list[Breach]:
     return [
         breach
         for rule in rules.thresholds_for(series.name)
-        if rule.condition.measure in ("", series.metric.name.lower())
+        if rule.condition.is_about(series)
         for breach in breaches(rule.condition, series, signal.step_s, *window)
     ]
+
+
+def abnormal_times(signal: Signal, rules: Rules) -> Floats:
+    """The samples that could be part of a finding. Outside their windows there is none."""
+    series = signal.series
+    abnormal = signal.scan.passing.copy() if signal.scan else np.zeros(len(series), dtype=bool)
+    for rule in rules.thresholds_for(series.name):
+        abnormal |= rule.condition.holds_each(series.values)
+    return series.times[abnormal]
 
 
 def from_deviation(signal: Signal, found: detector.Deviation, at: float) -> Observation:

@@ -37,6 +37,7 @@ class Context:
     start: float | None = None
     end: float | None = None
     entry: str = ""  # the title of the chronic entry that muted it
+    numbers: Mapping[str, float] = field(default_factory=dict)  # for a metric, as in a Finding
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,16 @@ class Report:
         if self.findings:
             return "findings"
         return "unknown" if self.unknown or self.error else "healthy"
+
+    def judged(self, subject: str) -> bool:
+        """Whether the lack of a finding means recovery. One gone from a whole report counts."""
+        if self.error or self.only_skill not in ("", subject):
+            return False
+        if any(unknown.subject == subject for unknown in self.unknown):
+            return False
+        if self.skills and subject in self.skills:
+            return self.skills[subject].status != "NO DATA"
+        return not self.unknown or any(reading.subject == subject for reading in self.readings)
 
 
 def worst_severity(severities: Iterable[str]) -> str:

@@ -66,8 +66,12 @@ def complete_target(ctx: click.Context, _: click.Parameter, typed: str) -> list[
     return names or [CompletionItem(typed, type="file")]
 
 
+def inform(message: str) -> None:
+    click.echo(one_line(mask(message)), err=True)
+
+
 def warn(message: str) -> None:
-    click.echo(f"warning: {one_line(mask(message))}", err=True)
+    inform(f"warning: {message}")
 
 
 def print_json(document: dict[str, Any]) -> None:
@@ -78,3 +82,10 @@ def print_dry_run(writer: Writer, *, err: bool = False) -> None:
     """Show what a dry run would have written. Pass `err` when stdout holds JSON."""
     if writer.dry_run:
         click.echo(writer.diff() or "Nothing would change.\n", nl=False, err=err)
+
+
+def print_done(writer: Writer, message: str) -> None:
+    """Say what was written or, in a dry run, show what would have been."""
+    print_dry_run(writer)
+    if not writer.dry_run:
+        click.echo(one_line(message))

@@ -11,13 +11,14 @@ from twogate.analysis.hours import parse_hours
 from twogate.analysis.rules import ChronicEntry
 from twogate.documents.markdown import Document, Edit, Section
 from twogate.errors import InputError, did_you_mean
-from twogate.text import escape_markdown, unescape_markdown
+from twogate.text import escape_markdown, one_line, unescape_markdown
 from twogate.times import parse_time
 
 FORMAT = 1
 MATCH, WHEN, ERROR, PATTERN, CAUSE = "Match", "When", "Error", "Pattern", "Root cause"
 VERIFIED, CEILING, EXPIRES = "Verified", "Not actionable unless", "Expires"
 ONLY_DURING, STATUS = "Only during", "Status"
+UNEXPLAINED = "Not yet known."  # the cause of a proposed entry
 _LABELS = (STATUS, MATCH, WHEN, ERROR, ONLY_DURING, PATTERN, CAUSE, VERIFIED, CEILING, EXPIRES)
 _BY_LOWER_CASE = {label.lower(): label for label in _LABELS}
 _BULLET = r"\s*(?:[-*+•]|\d{1,3}[.)])\s+"
@@ -46,7 +47,7 @@ Add an entry with `twogate chronic add`, or by hand as a section like this one:
 ```
 
 `When` (UTC), `Error` (text in a skill's error), `Only during: releases` and `Expires` are optional.
-An entry that is expired, has `Status: proposed`, or lacks a readable match or ceiling mutes nothing.
+An entry that is expired, only proposed, or lacks a readable match or ceiling mutes nothing.
 """
 
 
@@ -65,7 +66,7 @@ def template() -> str:
 
 class ChronicFile:
     def __init__(self, text: str, name: str) -> None:
-        self.document = Document(text if text.strip() else _TEMPLATE, name)
+        self.document = Document(text, name)
         for line, content in enumerate(self.document.lines):
             if (found := _FORMAT.match(content)) and int(found[1]) > FORMAT:
                 problem = (
@@ -88,14 +89,16 @@ class ChronicFile:
 
     def find(self, title: str) -> Written:
         for written in self.written:
-            if written.entry.title.lower() == title.lower():
+            if written.entry.title.lower() == _title(title).lower():
                 return written
         known = did_you_mean(title, [entry.title for entry in self.entries])
         raise InputError(f"there is no entry '{title}'", known, self.document.name)
 
     def with_entry(self, title: str, values: Mapping[str, str]) -> str:
         """The text with one more entry. Raises InputError if that entry would be faulty."""
-        title = title.strip("# ")
+        if not "".join(self.document.lines).strip():
+            return ChronicFile(_TEMPLATE, self.document.name).with_entry(title, values)
+        title = _title(title)
         if not title or any(entry.title.lower() == title.lower() for entry in self.entries):
             problem = f"there is already an entry '{title}'" if title else "the entry has no title"
             raise InputError(problem, "Choose another title.", self.document.name)
@@ -136,7 +139,7 @@ class ChronicFile:
                 when=_field(values, WHEN, parse_hours) if WHEN in values else None,
                 error=values.get(ERROR, ""),
                 expires=_field(values, EXPIRES, _parse_expiry) if EXPIRES in values else None,
-                proposed=STATUS in values and _field(values, STATUS, _is_proposed),
+                status=_field(values, STATUS, _parse_status) if STATUS in values else "accepted",
                 release_only=ONLY_DURING in values and _field(values, ONLY_DURING, _is_releases),
             )
         except _FaultError as error:
@@ -204,17 +207,21 @@ def _parse_expiry(text: str) -> float | None:
     return None if text.lower() == "never" else parse_time(text.rstrip("."))
 
 
-def _is_proposed(text: str) -> bool:
+def _parse_status(text: str) -> str:
     word = text.lower().split()[0].strip(".,;")
-    if word not in ("proposed", "accepted", "active"):
-        raise ValueError(f"'{text}' is neither proposed nor accepted")
-    return word == "proposed"
+    if word not in ("proposed", "accepted", "rejected"):
+        raise ValueError(f"'{text}' is not proposed, accepted or rejected")
+    return word
 
 
 def _is_releases(text: str) -> bool:
     if "release" not in text.lower():
         raise ValueError(f"'{text}' is not 'releases'")
     return True
+
+
+def _title(typed: str) -> str:
+    return one_line(typed).strip("# ")
 
 
 def _line(label: str, value: str) -> str:

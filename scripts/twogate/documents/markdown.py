@@ -1,16 +1,20 @@
 """A Markdown file's outline, with line numbers, and edits that touch only their own lines."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-
-from markdown_it import MarkdownIt
-from markdown_it.rules_block import StateBlock
-from markdown_it.token import Token
+from typing import TYPE_CHECKING
 
 from twogate.errors import InputError
 from twogate.text import unescape_markdown
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+    from markdown_it.rules_block import StateBlock
+    from markdown_it.token import Token
 
 # Only these end a line in Markdown; `str.splitlines` would also split at form feeds and more.
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
@@ -69,7 +73,7 @@ class Document:
         self._refuse_merge_markers(text)
         self.body_start = front_matter_length(self.lines)
         skipped = sum(map(len, self.lines[: self.body_start]))
-        self._outline(_parser().parse("\n" * self.body_start + text[skipped:]))
+        self._outline(_parser().parse("\n" * self.body_start + text[skipped:]) if text else [])
 
     def where(self, line: int) -> str:
         return f"{self.name}:{line + 1}"
@@ -218,6 +222,8 @@ def _table_rule(state: StateBlock, start: int, end: int, silent: bool) -> bool:
 
 @cache
 def _parser() -> MarkdownIt:
+    from markdown_it import MarkdownIt  # a check with no home has no Markdown to read
+
     parser = MarkdownIt("commonmark").disable(["inline", "text_join", "reference"])
     parser.block.ruler.before("code", "whole_table", _table_rule, {"alt": ["paragraph"]})
     return parser

@@ -66,9 +66,9 @@ SCORE_REFERENCES = Part(
 SUMMARY = Part(
     "Summary",
     ("Healthcheck", "Metric", "Low", "Median", "High", "Pattern", "Mark"),
-    "One row for each metric. Change a number, here or below, and its row is pinned: Mark no longer\n"
-    "matches, refreshes leave the row alone, and that band alone decides. A pinned summary row\n"
-    "holds at every hour. `twogate unpin` releases a row.",
+    "One row for each metric. Change a number, here or below, and its row is pinned: Mark no\n"
+    "longer matches, refreshes leave the row alone, and that band alone decides. A pinned summary\n"
+    "row holds at every hour. `twogate unpin` releases a row.",
 )
 LEARNED = Part(
     "Learned limits", (), "The detail behind the summary. An agent can stop reading here."

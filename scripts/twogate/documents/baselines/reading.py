@@ -12,6 +12,7 @@ from twogate.analysis.history import REVIEWS, Exclusion, Recorded
 from twogate.analysis.rules import Threshold
 from twogate.analysis.tunables import CheckLimits
 from twogate.documents.baselines import layout, rows
+from twogate.documents.baselines.rows import Builder, Kind
 from twogate.documents.markdown import Document, Section
 from twogate.documents.sheets import Row, Sheet, parse_number
 from twogate.documents.toml_blocks import read_toml, toml_fences
@@ -151,7 +152,7 @@ class BaselinesFile:
                 raise self.document.error(section.start, problem, "Delete one.")
         return found
 
-    def detail_sheets(self, healthcheck: str, subject: str) -> list[tuple[rows.Kind, Sheet]]:
+    def detail_sheets(self, healthcheck: str, subject: str) -> list[tuple[Kind, Sheet]]:
         """A table that shares at most one column with ours is a person's own, and is left be."""
         section = self.details.get((healthcheck, subject))
         found = []
@@ -173,8 +174,8 @@ class BaselinesFile:
                     raise row.error(f"{healthcheck}/{subject}: {error}", _remedy(error)) from None
         return found
 
-    def _details(self, healthcheck: str, subject: str) -> rows.Builder:
-        builder = rows.Builder()
+    def _details(self, healthcheck: str, subject: str) -> Builder:
+        builder = Builder()
         for kind, sheet in self.detail_sheets(healthcheck, subject):
             for line, cells in sheet.cells():
                 try:
@@ -235,12 +236,13 @@ def read_summary(row: Row) -> rows.Read:
     return rows.read_row([rows.SUMMARY_KEY, row["Low"], row["Median"], row["High"], row["Mark"]])
 
 
-def _shared(kind: rows.Kind, header: tuple[str, ...]) -> int:
+def _shared(kind: Kind, header: tuple[str, ...]) -> int:
     return sum(column.lower() in header for column in kind.columns)
 
 
 def _remedy(error: ValueError) -> str:
-    return f"{'Swap them' if 'above high' in str(error) else 'Mend it'}, or delete the row and refresh."
+    first = "Swap them" if "above high" in str(error) else "Mend it"
+    return f"{first}, or delete the row and refresh."
 
 
 def _recorded(row: Row) -> Recorded:

@@ -1,0 +1,91 @@
+"""What a series of checks adds up to: episodes, alerts, notifications and muted spells."""
+
+from dataclasses import dataclass, field, replace
+from math import inf
+
+from twogate.analysis.announce import Memory, announce
+from twogate.analysis.audit import Muted
+from twogate.analysis.tunables import CheckLimits
+from twogate.analysis.verdict import Report
+
+
+@dataclass
+class Episode:
+    """From the first check that reported an incident to the first that no longer did."""
+
+    subjects: list[str]
+    kind: str
+    start: float
+    evidence: str  # of its leading finding, when first reported
+    systemic: bool = False
+    end: float | None = None
+
+    def meets(self, other: "Episode") -> bool:
+        """Whether the two share a subject and a moment."""
+        overlap = self.start < (other.end or inf) and other.start < (self.end or inf)
+        return overlap and not set(self.subjects).isdisjoint(other.subjects)
+
+
+@dataclass
+class Timeline:
+    limits: CheckLimits
+    episodes: list[Episode] = field(default_factory=list)
+    alerts: list[float] = field(default_factory=list)
+    notifications: int = 0
+    muted: list[Muted] = field(default_factory=list)
+    memory: Memory = field(default_factory=Memory)
+    _open: dict[str, Episode] = field(default_factory=dict)  # by subject
+    _muting: dict[tuple[str, str], int] = field(default_factory=dict)  # indexes into `muted`
+
+    def add(self, report: Report) -> None:
+        """Reports must come in order of time."""
+        self.memory, notice = announce(self.memory, report, self.limits)
+        if notice and (notice.new or notice.worse):
+            self.alerts.append(report.at)
+        if notice and (notice.new or notice.worse or notice.reminders or notice.cleared):
+            self.notifications += 1
+        self._follow_incidents(report)
+        self._follow_mutes(report)
+
+    @property
+    def watched(self) -> set[str]:
+        """The subjects whose recovery is still to be seen."""
+        return {*self._open, *self.memory.told}
+
+    def not_in(self, other: "Timeline") -> list[Episode]:
+        return [mine for mine in self.episodes if not any(map(mine.meets, other.episodes))]
+
+    def _follow_incidents(self, report: Report) -> None:
+        now_open = {s: episode for s, episode in self._open.items() if not report.judged(s)}
+        for incident in report.incidents:
+            episode = next((self._open[s] for s in incident.subjects if s in self._open), None)
+            if episode is None:
+                lead = next(f for f in report.findings if f.subject == incident.subjects[0])
+                episode = Episode([], lead.kind, report.at, lead.evidence)
+                self.episodes.append(episode)
+            episode.systemic |= incident.systemic
+            for subject in incident.subjects:
+                now_open[subject] = own = self._open.get(subject, episode)
+                own.subjects += [] if subject in own.subjects else [subject]
+        still_open = set(map(id, now_open.values()))
+        for episode in self._open.values():
+            if id(episode) not in still_open:
+                episode.end = report.at
+        self._open = now_open
+
+    def _follow_mutes(self, report: Report) -> None:
+        muting = {}
+        for context in (context for context in report.context if context.why == "chronic"):
+            key, start = (context.subject, context.entry), context.start or report.at
+            index = self._muting.get(key)
+            if index is None:
+                index = len(self.muted)
+                self.muted.append(Muted(*key, start, start))
+            skill = (report.skills or {}).get(context.subject)
+            self.muted[index] = replace(
+                self.muted[index],
+                end=context.end or report.at,
+                seen=(*self.muted[index].seen, skill.measures if skill else context.numbers),
+            )
+            muting[key] = index
+        self._muting = muting

@@ -1,0 +1,96 @@
+"""`twogate check`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from twogate.cli import options, terminal
+from twogate.system.writing import Writer
+
+if TYPE_CHECKING:
+    from twogate.analysis.verdict import Report
+    from twogate.workflows.check import Checked
+
+
+@click.command("check")
+@click.argument("targets", nargs=-1, metavar="[TARGET]...", shell_complete=options.complete_target)
+@click.option(
+    "--window", type=options.DURATION, metavar="DURATION", help="Look this far back (2h)."
+)
+@click.option("--skill", help="Report on one skill of a fleet.")
+@click.option("--record", is_flag=True, help="Write incidents and issues down.")
+@click.option("--notify", is_flag=True, help="Send what is news.")
+@options.env_option
+@options.home_option
+@options.at_option
+@options.format_option("html")
+@options.dry_run_option
+def command(
+    targets: tuple[str, ...],
+    window: float | None,
+    skill: str | None,
+    record: bool,
+    notify: bool,
+    env: str,
+    home: Path | None,
+    at: float,
+    form: str,
+    dry_run: bool,
+) -> None:
+    """Give the verdict on healthchecks, metrics files or fleets.
+
+    Exits 0 when healthy, 1 on findings, 2 on bad input, 3 when something could not be judged.
+
+    \b
+    Example: twogate check web-api --window 72h
+    """
+    from twogate.analysis.verdict import Report, exit_code
+    from twogate.workflows.check import check_argument
+    from twogate.workflows.targets import arguments_or_all
+
+    arguments, writer = arguments_or_all(targets, home, env), Writer(dry_run)
+    results: list[Checked | Report] = []
+    with terminal.progress("Checking") as step:
+        for argument in arguments:
+            step(argument)
+            result = check_argument(argument, home, env, at, window, skill)
+            if (record or notify) and not isinstance(result, Report):
+                from twogate.workflows.heartbeat import follow_up
+
+                result = follow_up(result, writer, record, notify, options.inform)
+            results.append(result)
+    reports = [result if isinstance(result, Report) else result.report for result in results]
+    _print(arguments, results, reports, form)
+    if record or notify:
+        options.print_dry_run(writer, err=form != "markdown")
+    click.get_current_context().exit(exit_code(reports))
+
+
+def _print(
+    arguments: list[str], results: list[Checked | Report], reports: list[Report], form: str
+) -> None:
+    from twogate.outputs.json_report import reports_json
+    from twogate.outputs.markdown import render
+    from twogate.workflows.check import Checked
+
+    checked = [result for result in results if isinstance(result, Checked)]
+    for result in checked:
+        for entry in result.rules.chronic:
+            if entry.fault:
+                options.warn(f'{entry.where}: "{entry.title}" mutes nothing: {entry.fault}')
+    for error in dict.fromkeys(report.error for report in reports if report.error):
+        click.echo(error, err=True)
+    if form == "json":
+        options.print_json(reports_json(reports))
+    elif form == "html":
+        from twogate.workflows.charts import check_page
+
+        click.echo(check_page(checked))
+    elif len(reports) > 1 or not reports[0].error or reports[0].findings:
+        for index, (argument, result) in enumerate(zip(arguments, results, strict=True)):
+            is_path = isinstance(result, Checked) and result.target.is_path
+            text = render(reports[index], argument if is_path else "", terminal.is_terminal())
+            terminal.print_markdown(("\n" if index else "") + text, reports[index].verdict)

@@ -1,0 +1,190 @@
+"""`twogate chronic`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from twogate.cli import options
+from twogate.system.writing import Writer
+from twogate.text import escape_markdown as plain
+from twogate.workflows.home import require_home
+
+if TYPE_CHECKING:
+    from twogate.documents.chronic import Written
+
+_cause = click.option("--cause", "--root-cause", default="", help="The mechanism that was found.")
+_ceiling = click.option(
+    "--ceiling", default="", help="When it is actionable again: '> 900 for 15m'."
+)
+_when = click.option("--when", default="", help="UTC hours and weekdays: 'Mon-Fri 02:00-03:00'.")
+_expires = click.option(
+    "--expires", default="", help="A date, a duration or 'never'.  [default: 90d]"
+)
+
+
+@click.group("chronic")
+def command() -> None:
+    """Edit and audit references/known-chronic.md.
+
+    \b
+    Example: twogate chronic list
+    """
+
+
+@command.command("add")
+@click.argument("title")
+@click.option("--match", required=True, help="'healthcheck / subject', with globs.")
+@_cause
+@_ceiling
+@_when
+@click.option("--pattern", default="", help="What it looks like.  [default: TITLE]")
+@click.option("--error", default="", help="For a skill: text that its error must contain.")
+@click.option("--release-only", is_flag=True, help="Mute only in `twogate release`.")
+@_expires
+@options.home_option
+@options.at_option
+@options.dry_run_option
+def add(
+    title: str, release_only: bool, home: Path | None, at: float, dry_run: bool, **given: str
+) -> None:
+    """Write a complete entry. It needs a cause and a ceiling.
+
+    \b
+    Example: twogate chronic add "Nightly export" --match "web-api / p99_ms"
+             --when 02:00-03:00 --cause "The export scans orders." --ceiling "> 900"
+    """
+    from twogate.workflows.chronic import add_entry
+
+    values = _fields({**given, "only_during": "releases" if release_only else ""})
+    writer = Writer(dry_run)
+    _show("Added", *add_entry(require_home(home), title, values, at, writer), writer)
+
+
+@command.command("accept")
+@click.argument("title")
+@_cause
+@_ceiling
+@_when
+@_expires
+@options.home_option
+@options.at_option
+@options.dry_run_option
+def accept(title: str, home: Path | None, at: float, dry_run: bool, **given: str) -> None:
+    """Put a proposed entry in force, or renew an expired one.
+
+    \b
+    Example: twogate chronic accept "web-api p99_ms rises at 02:00-02:45" --cause "The export."
+    """
+    from twogate.workflows.chronic import accept_entry
+
+    writer = Writer(dry_run)
+    _show("Accepted", *accept_entry(require_home(home), title, _fields(given), at, writer), writer)
+
+
+@command.command("reject")
+@click.argument("title")
+@options.home_option
+@options.dry_run_option
+def reject(title: str, home: Path | None, dry_run: bool) -> None:
+    """Turn an entry down: it mutes nothing, and is not proposed again.
+
+    \b
+    Example: twogate chronic reject "web-api p99_ms rises at 02:00-02:45"
+    """
+    from twogate.workflows.chronic import reject_entry
+
+    writer = Writer(dry_run)
+    reject_entry(require_home(home), title, writer)
+    options.print_done(writer, f'Rejected "{title}".')
+
+
+@command.command("list")
+@options.home_option
+@options.at_option
+@options.format_option()
+def list_entries(home: Path | None, at: float, form: str) -> None:
+    """Show each entry and whether it is in force.
+
+    \b
+    Example: twogate chronic list --format json
+    """
+    from twogate.workflows.living import read_living
+
+    written = read_living(require_home(home)).chronic.written
+    if form == "json":
+        rows = [
+            {"title": w.entry.title, "state": w.entry.state(at), "fault": w.entry.fault or None}
+            | {key: w.values.get(label) for key, label in _labels().items()}
+            for w in written
+        ]
+        options.print_json({"entries": rows})
+        return
+    for each in written:
+        entry = each.entry
+        click.echo(
+            f"- {plain(entry.title)} ({entry.state(at)}): {plain(entry.fault or _gist(each))}"
+        )
+    if not written:
+        click.echo("There are no entries.")
+
+
+@command.command("audit")
+@click.option(
+    "--period", type=options.DURATION, default="30d", metavar="DURATION", help="To replay (30d)."
+)
+@options.home_option
+@options.at_option
+@options.format_option()
+def audit(period: float, home: Path | None, at: float, form: str) -> None:
+    """Find entries that are expired, unused or near their ceiling.
+
+    \b
+    Example: twogate chronic audit --period 14d
+    """
+    from twogate.workflows import chronic
+
+    audits = chronic.audit(require_home(home), at, period)
+    if form == "json":
+        rows = [{"title": a.entry.title, "state": a.state, "detail": a.detail} for a in audits]
+        options.print_json({"entries": rows})
+        return
+    lines = [f"- {plain(a.entry.title)} ({a.state}): {plain(a.detail)}" for a in audits]
+    click.echo("\n".join(lines) or "There are no entries.")
+
+
+def _labels() -> dict[str, str]:
+    """Each field's name in options and JSON, and its label in the file."""
+    from twogate.documents import chronic
+
+    return {
+        "match": chronic.MATCH,
+        "when": chronic.WHEN,
+        "error": chronic.ERROR,
+        "only_during": chronic.ONLY_DURING,
+        "pattern": chronic.PATTERN,
+        "cause": chronic.CAUSE,
+        "verified": chronic.VERIFIED,
+        "ceiling": chronic.CEILING,
+        "expires": chronic.EXPIRES,
+    }
+
+
+def _fields(given: dict[str, str]) -> dict[str, str]:
+    return {_labels()[key]: text for key, text in given.items()}
+
+
+def _gist(written: Written) -> str:
+    forms = {"match": "{}", "when": "at {}", "error": "with '{}'", "only_during": "during {}"}
+    forms |= {"ceiling": "unless {}", "expires": "until {}"}
+    values = {key: written.values.get(label) for key, label in _labels().items()}
+    return ", ".join(form.format(values[key]) for key, form in forms.items() if values[key])
+
+
+def _show(verb: str, written: Written, warnings: list[str], writer: Writer) -> None:
+    for warning in warnings:
+        options.warn(warning)
+    entry = written.entry
+    options.print_done(writer, f'{verb} "{entry.title}" ({entry.where}): mutes {_gist(written)}.')

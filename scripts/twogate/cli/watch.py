@@ -1,0 +1,51 @@
+"""`twogate watch`."""
+
+from pathlib import Path
+
+import click
+
+from twogate.cli import options
+from twogate.cli.refresh import finish
+from twogate.system.writing import Writer
+
+
+@click.command("watch")
+@click.argument("name", shell_complete=options.complete_target)
+@click.argument("metric")
+@click.option("--query", help="The backend's query; for a file, the column.  [default: METRIC]")
+@click.option(
+    "--role", type=click.Choice(["impact", "context"]), default="impact", show_default=True
+)
+@click.option(
+    "--worse", type=click.Choice(["high", "low", "both"]), default="both", show_default=True
+)
+@click.option("--unit", help="Shown beside its values.")
+@click.option("--counter", is_flag=True, help="It only grows; judge its increases.")
+@click.option("--sparse", is_flag=True, help="It is published only when not zero.")
+@options.env_option
+@options.home_option
+@options.at_option
+@options.format_option()
+@options.dry_run_option
+def command(
+    name: str,
+    metric: str,
+    env: str,
+    home: Path | None,
+    at: float,
+    form: str,
+    dry_run: bool,
+    **keys: object,
+) -> None:
+    """Add a metric to a healthcheck, and learn its band.
+
+    \b
+    Example: twogate watch web-api queue_lag --worse high --unit s
+    """
+    from twogate.workflows.adding import watch
+    from twogate.workflows.home import require_home
+    from twogate.workflows.targets import named
+
+    table = {"name": metric} | {key: keys[key] for key in sorted(keys) if keys[key]}
+    writer = Writer(dry_run)
+    finish([watch(named(require_home(home), name, env), table, at, writer)], writer, form)

@@ -1,0 +1,76 @@
+"""A backtest's timeline, for a person and as JSON."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from twogate.analysis.timeline import Episode, Timeline
+from twogate.model import Span
+from twogate.outputs.json_report import time_json
+from twogate.text import counted
+from twogate.text import escape_markdown as plain
+from twogate.times import age, iso
+
+_SUBJECTS_SHOWN = 4
+
+
+def as_json(name: str, span: Span, timeline: Timeline, other: Timeline | None) -> dict[str, Any]:
+    """`other` is the same replay under another version of the living files."""
+    document = {"healthcheck": name, "from": iso(span[0]), "to": iso(span[1]), **_json(timeline)}
+    if other:
+        document["against"] = _json(other)
+        document["raised"] = [*map(_episode, timeline.not_in(other))]
+        document["hidden"] = [*map(_episode, other.not_in(timeline))]
+    return document
+
+
+def as_markdown(name: str, span: Span, timeline: Timeline, other: Timeline | None) -> str:
+    lines = [f"# {plain(name)}: {_tally(timeline)}", "", f"From {iso(span[0])} to {iso(span[1])}."]
+    if timeline.muted:
+        lines[-1] += f" Chronic entries muted {counted(len(timeline.muted), 'spell')}."
+    if other is None:
+        return "\n".join(lines + _table(timeline.episodes)) + "\n"
+    lines[-1] += f" The other version gives {_tally(other)}."
+    for title, episodes in (("Raised", timeline.not_in(other)), ("Hidden", other.not_in(timeline))):
+        lines += ["", f"## {title} by the present files: {len(episodes)}", *_table(episodes)]
+    return "\n".join(lines) + "\n"
+
+
+def _tally(timeline: Timeline) -> str:
+    counts = len(timeline.episodes), len(timeline.alerts), timeline.notifications
+    return ", ".join(map(counted, counts, ("incident", "alert", "notification")))
+
+
+def _table(episodes: Sequence[Episode]) -> list[str]:
+    head = ["", "| Reported | For | Kind | Subjects | First evidence |", "|---|---|---|---|---|"]
+    return head + [*map(_row, episodes)] if episodes else []
+
+
+def _row(episode: Episode) -> str:
+    more = len(episode.subjects) - _SUBJECTS_SHOWN
+    subjects = ", ".join(episode.subjects[:_SUBJECTS_SHOWN]) + (f" +{more}" if more > 0 else "")
+    lasted = "still open" if episode.end is None else age(episode.end - episode.start)
+    cells = iso(episode.start), lasted, episode.kind, plain(subjects), plain(episode.evidence)
+    return f"| {' | '.join(cells)} |"
+
+
+def _json(timeline: Timeline) -> dict[str, Any]:
+    return {
+        "notifications": timeline.notifications,
+        "alerts": [*map(iso, timeline.alerts)],
+        "episodes": [*map(_episode, timeline.episodes)],
+        "muted": [
+            {"subject": m.subject, "entry": m.entry, "start": iso(m.start), "end": iso(m.end)}
+            for m in timeline.muted
+        ],
+    }
+
+
+def _episode(episode: Episode) -> dict[str, Any]:
+    return {
+        "subjects": episode.subjects,
+        "kind": episode.kind,
+        "start": iso(episode.start),
+        "end": time_json(episode.end),
+        "systemic": episode.systemic,
+        "evidence": episode.evidence,
+    }

@@ -1,0 +1,158 @@
+"""The report that a person reads. `references/report-template.md` describes the same form."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from twogate.analysis.signals import band_text
+from twogate.analysis.verdict import Context, Finding, Incident, Reading, Report
+from twogate.outputs.commands import code_span, suggested
+from twogate.text import counted, number, one_line
+from twogate.text import escape_markdown as plain
+from twogate.times import age, duration, iso, short_time
+
+_READINGS_SHOWN = 6
+_ROWS_SHOWN = 40  # in one section; the JSON has them all
+_BARS = "▁▂▃▄▅▆▇█"
+
+
+def render(report: Report, target: str = "", sparklines: bool = False) -> str:
+    """`target` is how to name it in a suggested command, when that is not its name."""
+    blocks = [_stale(report), [_headline(report)]]
+    if report.findings:
+        blocks += [[_summary(report)], _section("Impact", _impact(report, sparklines))]
+        blocks += [["## Findings"], *(_incident(i, report) for i in report.incidents[:_ROWS_SHOWN])]
+        blocks.append(_more(len(report.incidents) - _ROWS_SHOWN))
+    else:
+        blocks.append(_bullets(_impact(report, sparklines)))
+    unknown = [f"{plain(u.subject)}: {plain(u.why)}" for u in report.unknown]
+    unknown += [plain(report.error)] if report.error else []
+    blocks += [_section("Unknown", unknown), _section("Context", [*map(_context, report.context)])]
+    if report.findings:
+        blocks += [_section("Cause", [_cause(i, report) for i in report.incidents])]
+        blocks += [["## Next step"], [_next_step(report, target or report.healthcheck)]]
+    blocks.append([f"Note: {plain(note)}" for note in report.notes])
+    return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"
+
+
+def sparkline(values: Sequence[float]) -> str:
+    low, spread = min(values), max(values) - min(values)
+    shares = ((value - low) / spread if 0 < spread < float("inf") else 0 for value in values)
+    return "".join(_BARS[round(share * (len(_BARS) - 1))] for share in shares)
+
+
+def _stale(report: Report) -> list[str]:
+    if report.stale_age_s is None:
+        return []
+    command = code_span(suggested("refresh", report.healthcheck))
+    return [
+        f"> **Warning:** the baselines are stale ({age(report.stale_age_s)} old). Run {command}."
+    ]
+
+
+def _headline(report: Report) -> str:
+    verdict = counted(len(report.findings), "finding") if report.findings else report.verdict
+    window = "at" if report.skills is not None else f"{duration(report.window_s)} to"
+    return f"# {plain(report.healthcheck)}: {verdict} ({window} {iso(report.at)})"
+
+
+def _summary(report: Report) -> str:
+    lead = report.incidents[0]
+    state = (
+        "is still going on" if lead.end is None else f"ended at {short_time(lead.end, report.at)}"
+    )
+    others = len(report.incidents) - 1
+    more = (
+        f" There {'is' if others == 1 else 'are'} {counted(others, 'other incident')}."
+        if others
+        else ""
+    )
+    began = f"began at {short_time(lead.start, report.at)} and {state}"
+    if more:
+        return f"{plain(lead.title.rstrip('.'))} ({lead.severity}): it {began}.{more}"
+    return f"{plain(lead.title.rstrip('.'))} ({lead.severity}). It {began}."
+
+
+def _impact(report: Report, sparklines: bool) -> list[str]:
+    if report.skills is not None:
+        counts = Counter(health.status for health in report.skills.values())
+        idle = [name for name, health in report.skills.items() if health.status == "NO DATA"]
+        tally = ", ".join(f"{count} {status}" for status, count in counts.items())
+        lines = [f"{counted(len(report.skills), 'skill')}: {tally}"] if counts else []
+        return lines + ([f"Not yet run: {plain(', '.join(idle))}"] if idle else [])
+    found = {finding.subject for finding in report.findings}
+    felt = [reading for reading in report.readings if reading.role == "impact"]
+    felt.sort(key=lambda reading: reading.subject not in found)
+    lines = [_reading(reading, sparklines) for reading in felt[:_READINGS_SHOWN]]
+    if others := len(report.readings) - len(lines):
+        lines.append(f"{counted(others, 'other metric' if lines else 'metric')} judged")
+    return lines
+
+
+def _reading(reading: Reading, sparklines: bool) -> str:
+    line = f"{plain(reading.subject)}: {number(reading.value)} {plain(reading.unit)}".rstrip()
+    if reading.low is not None and reading.high is not None:
+        line += f" (usually {band_text(reading.low, reading.high)})"
+    return f"{line} {sparkline(reading.recent)}" if sparklines and reading.recent else line
+
+
+def _incident(incident: Incident, report: Report) -> list[str]:
+    findings = {finding.subject: finding for finding in report.findings}
+    rows = [_finding(findings[subject], incident) for subject in incident.subjects]
+    if len(rows) == 1:
+        return _bullets(rows)
+    return [f"### {plain(incident.title)}", "", *_bullets(rows)]
+
+
+def _finding(finding: Finding, incident: Incident) -> str:
+    line = f"**{plain(finding.subject)}** ({finding.kind}, {finding.severity}): "
+    line += plain(finding.evidence.rstrip(".")) + "."
+    if finding.action:  # a skill
+        line += f" Error: {plain(finding.cause)}." if finding.cause and not incident.cause else ""
+        line += "".join(f" Also {plain(signal)}." for signal in finding.moved_with)
+        line += f" Action: {finding.action}."
+    elif others := [subject for subject in incident.subjects[:4] if subject != finding.subject]:
+        line += f" Moved with {plain(', '.join(others[:3]))}."
+    else:
+        line += " A lone signal, so weaker evidence."
+    return line + (f"\n  Reproduce: {code_span(one_line(finding.query))}" if finding.query else "")
+
+
+def _context(context: Context) -> str:
+    why = {
+        "chronic": f'known chronic: "{plain(context.entry)}"',
+        "no-impact": "no impact on users seen",
+        "brief": "too brief to count",
+    }.get(context.why)
+    evidence = plain(context.evidence.rstrip("."))
+    return f"{plain(context.subject)}: {evidence}" + (f"; {why}" if why else "")
+
+
+def _cause(incident: Incident, report: Report) -> str:
+    lead = next(found for found in report.findings if found.subject == incident.subjects[0])
+    count = len(incident.subjects)
+    if incident.cause or lead.cause:
+        whose = f"shared by {counted(count, 'skill')}" if count > 1 else f"in {plain(lead.subject)}"
+        return f"{plain(incident.cause or lead.cause)} ({whose})."
+    if count > 1 and report.skills is None:
+        since = short_time(lead.start, report.at)
+        return f"Unproven. Of these, {plain(lead.subject)} is the likeliest; it moved at {since}."
+    whom = plain(lead.subject) if count == 1 else counted(count, "skill")
+    return f"Unproven for {whom}: " + ("nothing else moved." if lead.side else "no error says why.")
+
+
+def _next_step(report: Report, target: str) -> str:
+    subject = report.incidents[0].subjects[0]
+    command = suggested("explain", target, subject, "--at", iso(report.at))
+    return f"Gather the evidence: {code_span(one_line(command))}"
+
+
+def _section(title: str, rows: list[str]) -> list[str]:
+    return [f"## {title}", "", *_bullets(rows)] if rows else []
+
+
+def _bullets(rows: list[str]) -> list[str]:
+    return [f"- {row}" for row in rows[:_ROWS_SHOWN]] + _more(len(rows) - _ROWS_SHOWN)
+
+
+def _more(count: int) -> list[str]:
+    return [f"- and {count} more; `--format json` has them all"] if count > 0 else []

@@ -1,0 +1,124 @@
+"""Adding, accepting and auditing chronic entries."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+
+from twogate.analysis.audit import Audit, audit_entry
+from twogate.analysis.rules import ChronicEntry, names_any
+from twogate.documents import chronic
+from twogate.errors import InputError, TwogateError
+from twogate.system.reading import shown
+from twogate.system.secrets import mask
+from twogate.system.writing import Writer
+from twogate.times import DAY, iso_date, parse_duration
+from twogate.workflows.home import Home
+from twogate.workflows.living import Living, edit_chronic, read_living
+from twogate.workflows.targets import Target, named
+
+_DEFAULT_LIFE = "90d"  # a mute that nobody looks at again ends by itself
+
+
+def add_entry(
+    home: Home, title: str, values: Mapping[str, str], at: float, writer: Writer
+) -> tuple[chronic.Written, list[str]]:
+    """The entry as written, and any warnings."""
+    for label, flag in ((chronic.CAUSE, "--cause"), (chronic.CEILING, "--ceiling")):
+        if not values.get(label, "").strip():
+            why = "Without a cause it is only ignored; without a ceiling it could never come back."
+            raise InputError(f"an entry needs {flag}", why)
+    filled = {label: mask(text) for label, text in values.items() if text}
+    filled.setdefault(chronic.PATTERN, title)
+    filled |= _verified(values.get(chronic.EXPIRES, ""), at)
+    return _change(home, title, lambda file: file.with_entry(title, filled), at, writer)
+
+
+def accept_entry(
+    home: Home, title: str, values: Mapping[str, str], at: float, writer: Writer
+) -> tuple[chronic.Written, list[str]]:
+    """Put a proposed entry in force, or renew an old one."""
+    changes = {label: mask(text) for label, text in values.items() if text}
+    changes |= {chronic.STATUS: "", **_verified(values.get(chronic.EXPIRES, ""), at)}
+
+    def change(file: chronic.ChronicFile) -> str:
+        cause = {**file.find(title).values, **changes}.get(chronic.CAUSE, "")
+        if cause.strip() in ("", chronic.UNEXPLAINED):
+            raise InputError("this entry has no cause yet", 'Give it with --cause "...".')
+        return file.with_fields(title, changes)
+
+    return _change(home, title, change, at, writer)
+
+
+def reject_entry(home: Home, title: str, writer: Writer) -> None:
+    """The entry stays, muting nothing, so that the same pattern is not proposed again."""
+    edit_chronic(home, writer, lambda file: file.with_fields(title, {chronic.STATUS: "rejected"}))
+
+
+def audit(home: Home, at: float, period_s: float) -> list[Audit]:
+    """Replay the period with the entries in force, to see which were used and how fully."""
+    from twogate.workflows.backtest import backtest
+
+    living = read_living(home)
+    uses, unseen = [], {}
+    for target in _targets(home):
+        entries = [e for e in living.rules(target).chronic if e.state(at) == "active"]
+        try:
+            uses += backtest(target, at - period_s, at).timeline.muted if entries else []
+        except TwogateError as error:
+            unseen |= dict.fromkeys((entry.title for entry in entries), mask(str(error)))
+    names = home.names()
+    return [
+        audit_entry(
+            entry,
+            [use for use in uses if use.entry == entry.title],
+            unseen.get(entry.title, "" if names_any(entry.healthcheck, names) else _no_such(entry)),
+            at,
+            period_s,
+        )
+        for entry in living.chronic.entries
+    ]
+
+
+def _no_such(entry: ChronicEntry) -> str:
+    return f"no healthcheck here matches '{entry.healthcheck}', so it applies only to paths"
+
+
+def _verified(expires: str, at: float) -> dict[str, str]:
+    expires = expires or _DEFAULT_LIFE
+    try:
+        expires = iso_date(at + max(DAY, parse_duration(expires)))
+    except ValueError:
+        expires = "" if expires.lower() == "never" else expires
+    return {chronic.VERIFIED: iso_date(at), chronic.EXPIRES: expires}
+
+
+def _change(
+    home: Home, title: str, change: Callable[[chronic.ChronicFile], str], at: float, writer: Writer
+) -> tuple[chronic.Written, list[str]]:
+    baselines, targets = read_living(home).baselines, _targets(home)
+    outcome = []
+
+    def checked(file: chronic.ChronicFile) -> str:
+        text = change(file)
+        after = Living(baselines, chronic.ChronicFile(text, shown(home.chronic)))
+        written = after.chronic.find(title)
+        for entry in (e for t in targets for e in after.rules(t).chronic):
+            if entry.title == written.entry.title and entry.fault:
+                raise InputError(f"the entry would mute nothing: {entry.fault}")
+        outcome.append(written)
+        return text
+
+    edit_chronic(home, writer, checked)
+    entry = outcome[-1].entry
+    warnings = (
+        [] if names_any(entry.healthcheck.partition("@")[0], home.names()) else [_no_such(entry)]
+    )
+    warnings += ["it has expired already"] if entry.state(at) == "expired" else []
+    return outcome[-1], warnings
+
+
+def _targets(home: Home) -> list[Target]:
+    targets = []
+    for name in home.names():
+        with suppress(InputError):  # `check` and `doctor` report a broken healthcheck
+            targets.append(named(home, name))
+    return targets

@@ -1,0 +1,46 @@
+"""Getting a service's samples from its source, ready to be judged or learned from."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from twogate.analysis import detector
+from twogate.analysis.baseline import Baseline
+from twogate.analysis.detector.views import STEP
+from twogate.analysis.prepare import extent, prepared
+from twogate.analysis.rules import Rules
+from twogate.errors import SourceError
+from twogate.model import Healthcheck, Metric, Missing, Series
+from twogate.sources import MetricSource
+from twogate.system.secrets import mask
+from twogate.times import DAY
+
+_STEPS_BACK = 12  # what the longest view of a slow metric spans
+
+
+def fetch(
+    source: MetricSource,
+    healthcheck: Healthcheck,
+    after: float,
+    until: float,
+    metrics: Sequence[Metric] | None = None,
+) -> Iterator[Series | Missing]:
+    """A source that cannot be reached gives Missing; bad input raises InputError."""
+    metrics = healthcheck.metrics if metrics is None else metrics
+    try:
+        raw: Iterable[Series | Missing] = source.fetch(metrics, after, until)
+        span = after, until - source.lag_s
+        if not after:  # all that there is: a sparse count is zero only while the data lasts
+            raw = list(raw)
+            span = extent(item for item in raw if isinstance(item, Series)) or (until, until)
+        yield from prepared(raw, metrics, span)
+    except SourceError as error:
+        yield Missing(healthcheck.name, mask(str(error)), unreachable=True)
+
+
+def lookback_s(healthcheck: Healthcheck, rules: Rules, baselines: Iterable[Baseline]) -> float:
+    """How much history a check needs before its window."""
+    steps = [metric.step_s for metric in healthcheck.metrics]
+    steps += [baseline.traits.get(STEP, 0) for baseline in baselines]
+    conditions = [t.condition for t in rules.thresholds] + [e.ceiling for e in rules.chronic]
+    step_s = max(steps, default=0) or DAY / _STEPS_BACK
+    lasting_s = max((condition.for_s for condition in conditions if condition), default=0)
+    return max(detector.LOOKBACK_S, _STEPS_BACK * step_s, lasting_s + 2 * step_s)

@@ -1,0 +1,121 @@
+"""What `--record` and `--notify` add to a check."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from twogate.analysis.recording import recorded_after
+from twogate.analysis.recurring import Proposal, proposals
+from twogate.analysis.signals import abnormal_times
+from twogate.documents import chronic
+from twogate.documents.baselines import BaselinesFile, records
+from twogate.documents.markdown import Edit
+from twogate.documents.run_log import append_runs
+from twogate.errors import InputError
+from twogate.system.secrets import mask
+from twogate.system.writing import Writer
+from twogate.text import number
+from twogate.workflows.check import Checked
+from twogate.workflows.home import FLEET_HOME, Home
+from twogate.workflows.ledger import LedgerResult, record_issues
+from twogate.workflows.living import edit_baselines, edit_chronic, read_living
+from twogate.workflows.notify import notify
+
+
+def follow_up(
+    checked: Checked, writer: Writer, recording: bool, notifying: bool, say: Callable[[str], None]
+) -> Checked:
+    """A fault in recording becomes the report's error: it must not keep the news from going out."""
+    ledger, errors = None, []
+    name = checked.target.name
+    try:
+        if recording and (checked.report.findings or not checked.report.error):
+            ledger = record(checked, writer)
+            for verb, issues in (("filed", ledger.filed), ("resolved", ledger.resolved)):
+                for issue in issues:
+                    say(f"{name}: {verb} {issue}")
+    except InputError as error:
+        errors.append(error)
+    try:
+        if notifying:
+            result = notify(checked.target, checked.report, ledger, checked.rules.check, writer)
+            lines = [f"notified {channel}" for channel in result.sent]
+            lines += [f"would notify {channel}" for channel in result.withheld]
+            for line in lines:
+                say(f"{name}: {line}")
+            for failure in result.failures:
+                say(f"warning: {name}: {failure}")
+    except InputError as error:
+        errors.append(error)
+    error_text = checked.report.error or " ".join(dict.fromkeys(mask(str(e)) for e in errors))
+    return replace(checked, report=replace(checked.report, error=error_text))
+
+
+def record(checked: Checked, writer: Writer) -> LedgerResult:
+    """Write the incidents into `baselines.md`, propose entries for recurring ones, file issues."""
+    home = checked.target.home or _new_home(checked, writer)
+    target = replace(checked.target, home=home)
+    _record_incidents(checked, home, writer)
+    _propose(checked, home, writer)
+    if checked.fleet and not checked.fleet.full_history and target.fleet_root:
+        append_runs(target.fleet_root / FLEET_HOME / "runs.jsonl", checked.fleet.runs, writer)
+    return record_issues(target, checked.report, writer)
+
+
+def _new_home(checked: Checked, writer: Writer) -> Home:
+    root = checked.target.fleet_root
+    if root is None:
+        raise InputError(
+            "--record needs a home", "Make one with `twogate init`, or pass --home DIR."
+        )
+    home = Home(root / FLEET_HOME)
+    if not writer.dry_run:
+        (home.root / "healthchecks").mkdir(parents=True, exist_ok=True)
+    writer.update(home.chronic, lambda text: text or chronic.template())
+    return home
+
+
+def _record_incidents(checked: Checked, home: Home, writer: Writer) -> None:
+    name, report = checked.target.name, checked.report
+    abnormal = {s.series.name: abnormal_times(s, checked.rules) for s in checked.signals}
+
+    def plan(file: BaselinesFile) -> list[Edit]:
+        known = [record for _, record in file.incidents]
+        edits = records.store_incidents(file, recorded_after(known, name, report, abnormal))
+        if checked.fleet and checked.target.is_path:
+            # No refresh will come for a path, and aeon forgets all but a skill's last 30 scores.
+            from twogate.analysis.fleet.quality import next_references
+
+            references = next_references(checked.fleet, report.at, file.score_references(name))
+            edits += records.store_score_references(file, name, references)
+        return edits
+
+    edit_baselines(home, writer, plan)
+
+
+def _propose(checked: Checked, home: Home, writer: Writer) -> None:
+    target = checked.target
+    with writer.lock(home.chronic.parent):
+        living = read_living(home)
+        own = [r for _, r in living.baselines.incidents if r.healthcheck == target.name]
+        for proposal in proposals(own, living.rules(target), checked.report.at):
+            _write_proposal(target.name, proposal, home, writer)
+
+
+def _write_proposal(healthcheck: str, proposal: Proposal, home: Home, writer: Writer) -> None:
+    moves = "rises" if proposal.ceiling.side == "high" else "falls"
+    title = f"{healthcheck} {proposal.subject} {moves} at {proposal.when}"
+    values = {
+        chronic.STATUS: "proposed",
+        chronic.MATCH: f"{healthcheck} / {proposal.subject}",
+        chronic.WHEN: proposal.when,
+        chronic.PATTERN: f"Seen on {proposal.days} days, reaching {number(proposal.peak)} "
+        f"({', '.join(proposal.incidents[-6:])}).",
+        chronic.CAUSE: chronic.UNEXPLAINED,
+        chronic.CEILING: str(proposal.ceiling),
+    }
+
+    def change(file: chronic.ChronicFile) -> str:
+        taken = any(entry.title.lower() == title.lower() for entry in file.entries)
+        return file.document.edited([]) if taken else file.with_entry(title, values)
+
+    edit_chronic(home, writer, change)

@@ -1,0 +1,130 @@
+"""The two living files of a home, and what they say about one target."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+
+from twogate.analysis.conditions import Condition
+from twogate.analysis.fleet.limits import MEASURES
+from twogate.analysis.history import Exclusion
+from twogate.analysis.relearn import Lessons
+from twogate.analysis.rules import ChronicEntry, Rules, names_any
+from twogate.documents.baselines import BaselinesFile
+from twogate.documents.chronic import ChronicFile
+from twogate.documents.markdown import Edit
+from twogate.errors import InputError, did_you_mean
+from twogate.system.reading import read_text, shown
+from twogate.system.writing import Writer
+from twogate.times import iso_date
+from twogate.workflows.home import Home
+from twogate.workflows.targets import Target
+
+_parse_baselines = lru_cache(maxsize=1)(BaselinesFile)  # one file serves all of a home's targets
+
+
+@dataclass(frozen=True)
+class Living:
+    baselines: BaselinesFile
+    chronic: ChronicFile
+
+    def rules(self, target: Target, releasing: bool = False) -> Rules:
+        for healthcheck, fault in self.baselines.faulty_thresholds:
+            if names_any(healthcheck, target.names):
+                raise fault
+        thresholds = [
+            t for t in self.baselines.thresholds if names_any(t.healthcheck, target.names)
+        ]
+        for rule in thresholds:
+            if problem := _misfit(rule.condition, rule.healthcheck, rule.subject, target):
+                raise InputError(*problem, rule.where)
+        entries = [e for e in self.chronic.entries if names_any(e.healthcheck or "*", target.names)]
+        return Rules(
+            tuple(thresholds),
+            tuple(_fitted(entry, target) for entry in entries),
+            self.baselines.check_limits,
+            self.baselines.skill_limits,
+            self.baselines.score_references(target.name),
+            releasing,
+        )
+
+    def lessons(self, target: Target) -> Lessons:
+        file = self.baselines
+        confirmed = [
+            Exclusion(r.healthcheck, r.subject, r.start, float("inf") if r.end is None else r.end)
+            for _, r in file.incidents
+            if r.review == "confirmed" and r.healthcheck == target.name
+        ]
+        excluded = [e for e in file.exclusions if names_any(e.healthcheck, target.names)]
+        # A change made in prod says nothing of staging.
+        accepted = [
+            e for e in file.accepted if names_any(e.healthcheck, (target.name, *target.aliases))
+        ]
+        return Lessons(file.learning_window_s, excluded, confirmed, accepted)
+
+
+def read_living(home: Home | None) -> Living:
+    """With no home, or no file, everything is at its default."""
+    paths = (home.baselines, home.chronic) if home else (None, None)
+    return Living(
+        _parse_baselines(*_text_and_name(paths[0])), ChronicFile(*_text_and_name(paths[1]))
+    )
+
+
+def edit_baselines(home: Home, writer: Writer, plan: Callable[[BaselinesFile], list[Edit]]) -> bool:
+    """Apply the edits that `plan` makes for the file as it is at that moment."""
+    from twogate.documents.baselines.records import for_editing
+
+    def edit(text: str) -> str:
+        file = for_editing(text, shown(home.baselines))
+        edits = plan(file)
+        return file.document.edited(edits) if edits else text or file.document.edited([])
+
+    return writer.update(home.baselines, edit)
+
+
+def edit_chronic(home: Home, writer: Writer, change: Callable[[ChronicFile], str]) -> bool:
+    return writer.update(home.chronic, lambda text: change(ChronicFile(text, shown(home.chronic))))
+
+
+def idle_entry_notes(rules: Rules, at: float) -> list[str]:
+    """A line for each entry that looks as if it mutes something, and does not."""
+    notes = []
+    for entry in rules.chronic:
+        why = {
+            "faulty": entry.fault,
+            "expired": f"it expired on {iso_date(entry.expires or 0)}",
+            "proposed": "it is only proposed",
+        }.get(entry.state(at))
+        if why:
+            notes.append(f'{entry.where}: "{entry.title}" mutes nothing: {why}')
+    return notes
+
+
+def _text_and_name(path: Path | None) -> tuple[str, str]:
+    return (read_text(path) if path and path.exists() else ""), shown(path) if path else ""
+
+
+def _fitted(entry: ChronicEntry, target: Target) -> ChronicEntry:
+    problem = entry.ceiling and _misfit(entry.ceiling, entry.healthcheck, entry.subject, target)
+    return replace(entry, fault=f"{problem[0]}. {problem[1]}") if problem else entry
+
+
+def _misfit(
+    condition: Condition, healthcheck: str, subject: str, target: Target
+) -> tuple[str, str] | None:
+    """The problem and its remedy, when a condition could never hold for this kind of target."""
+    measure = condition.measure
+    on_metric = measure in ("", subject.lower())
+    if not on_metric and measure not in MEASURES:
+        return f"there is no measure '{measure}'", did_you_mean(measure, MEASURES)
+    if healthcheck.lower() not in map(str.lower, target.names):
+        return None  # a glob may be meant for healthchecks of the other kind
+    if target.is_fleet and on_metric and "/" not in subject:
+        return (
+            "a condition on a skill names its measure",
+            "Write it like `consecutive_failures >= 10`.",
+        )
+    if not target.is_fleet and not on_metric:
+        return f"'{measure}' is a measure of skills", "For a metric, write it like `> 600`."
+    return None
