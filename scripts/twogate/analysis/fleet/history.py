@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from typing import Any, Protocol, TypeVar
 
-from twogate.model import Counters, EvalResult, Fleet, Run, Schedule, Score
+from twogate.model import Counters, EvalResult, Fleet, Run, Schedule, Score, TokenUse, Totals
 from twogate.times import DAY, MINUTE
 
 SCORING_LAG_S = 20 * MINUTE  # aeon scores an output shortly before it records the outcome
@@ -19,7 +19,7 @@ class _Timed(Protocol):
 
 
 _Event = TypeVar("_Event", bound=_Timed)
-_Item = TypeVar("_Item", Run, Schedule, Score, EvalResult)
+_Item = TypeVar("_Item", Run, Schedule, Score, EvalResult, TokenUse)
 _Value = TypeVar("_Value")
 _time = attrgetter("ts")
 
@@ -34,6 +34,8 @@ class History:
     schedules: Sequence[Schedule]  # only the rows that changed something
     scores: Sequence[Score]
     evals: Sequence[EvalResult]
+    token_use: Sequence[TokenUse]
+    totals: Totals | None
     counters: Counters | None
     complete: bool  # False: `outcomes` has holes
     restart: float | None
@@ -83,6 +85,7 @@ def histories(fleet: Fleet) -> dict[str, History]:
 def _split(fleet: Fleet) -> dict[str, History]:
     runs, schedules = _by_skill(fleet.runs), _by_skill(fleet.schedules)
     scores, evals = _by_skill(fleet.scores), _by_skill(fleet.evals)
+    token_use = _by_skill(fleet.token_use)
     unread = {missing.subject for missing in fleet.missing}
     return {
         skill: History(
@@ -92,6 +95,8 @@ def _split(fleet: Fleet) -> dict[str, History]:
             _changes(schedules[skill]),
             _scores(runs[skill], scores[skill]),
             evals[skill],
+            token_use[skill],
+            fleet.totals.get(skill),
             fleet.counters.get(skill),
             fleet.full_history,
             fleet.restarts.get(skill),

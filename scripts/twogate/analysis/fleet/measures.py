@@ -18,8 +18,8 @@ def measures_of(standing: Standing, quality: Quality) -> dict[str, float]:
     before = history.outcomes[standing.known - 2] if standing.known > 1 else None
     measures = {
         "consecutive_failures": standing.failures_in_a_row,
-        "success_rate": rate and rate.value,
-        "failure_rate": rate and round(1 - rate.value, 12),
+        "success_rate": rate.value if rate else None,
+        "failure_rate": round(1 - rate.value, 12) if rate else None,
         "hours_since_success": standing.without_success_s / HOUR if heard_of else None,
         "days_since_success": standing.without_success_s / DAY if heard_of else None,
         "missed_slots": len(standing.missed_slots),
@@ -27,10 +27,10 @@ def measures_of(standing: Standing, quality: Quality) -> dict[str, float]:
         "score": quality.marks[-1].value if quality.marks else None,
         "mean_score": mean(quality.recent) if quality.marks else None,
         "failed_evals": len(quality.failed_evals()),
-        "duration_s": success and success.duration_s,
-        "input_tokens": success and success.input_tokens,
-        "output_tokens": success and success.output_tokens,
-        "lateness_s": standing.last and lateness_s(history, before, standing.last),
+        "duration_s": success.duration_s if success else None,
+        "input_tokens": success.input_tokens if success else None,
+        "output_tokens": success.output_tokens if success else None,
+        "lateness_s": lateness_s(history, before, standing.last) if standing.last else None,
     }
     return {name: value for name, value in measures.items() if value is not None}
 

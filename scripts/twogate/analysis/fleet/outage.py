@@ -40,8 +40,12 @@ class Outages:
         if not status.is_finding or status.kind == "quality":
             return False
         if standing.silent_from is not None and status.name == "SILENT":
-            moments = standing.missed_slots[0] + self.limits.late_s, standing.silent_from
-            return any(map(self._was_on, moments))
+            # The first skills to fall silent do so before there are enough for an outage.
+            soon = (
+                standing.silent_from + share * self.limits.working_s for share in (0, 0.25, 0.5, 1)
+            )
+            moments = standing.missed_slots[0] + self.limits.late_s, *soon
+            return any(self._was_on(moment) for moment in moments if moment <= self.at)
         runs = standing.runs_within(self.limits.recent_s)
         streaks = [list(streak) for failed, streak in groupby(runs, _failed) if failed]
         excused = {id(run) for s in streaks if self._was_on(s[-1].ts) for run in s}
@@ -51,7 +55,7 @@ class Outages:
         others = [run for run in history.outcomes if id(run) not in excused]
         # With its failures gone the skill would seem to have missed those slots.
         schedule = replace(standing.schedule, ts=self.at)
-        spared = replace(history, outcomes=others, scores=(), counters=None)
+        spared = replace(history, outcomes=others, scores=(), counters=None, totals=None)
         without = Standing(spared, schedule, self.at, self.limits)
         return not status_of(without, Quality(without, None)).is_finding
 

@@ -10,7 +10,7 @@ from twogate.analysis.fleet.history import History, between, histories
 from twogate.analysis.fleet.limits import SkillLimits
 from twogate.analysis.fleet.quality import by_latest_scorer, marks_until
 from twogate.analysis.fleet.standing import without_retries
-from twogate.model import Fleet, Metric, Run, Series
+from twogate.model import Fleet, Metric, Run, Series, TokenUse
 
 RATE_RUNS = 10  # each sample of `failure_rate` is over this many runs
 METRICS = {
@@ -30,7 +30,7 @@ _EVER = float("-inf")
 def skill_series(fleet: Fleet, at: float) -> list[Series]:
     """The series of every skill that has been enabled, named `skill/duration_s` and so on."""
     return [
-        Series(f"{skill}/{name}", METRICS[name], *np.array(list(samples.items()), float).T.copy())
+        Series(f"{skill}/{name}", METRICS[name], *np.array(sorted(samples.items()), float).T.copy())
         for skill, history in histories(fleet).items()
         if _was_enabled(history, at)
         for name, samples in _samples(history, at)
@@ -63,8 +63,10 @@ def _samples(history: History, at: float) -> Iterator[tuple[str, dict[float, flo
     yield "score", {m.ts: m.value for m in by_latest_scorer(marks_until(history.scores, at))}
     # A failure is quick and writes nothing, which its status already says.
     finished = [run for run in runs if run.status != "failed"]
-    for name in ("duration_s", "input_tokens", "output_tokens"):
-        yield name, {run.ts: value for run in finished if (value := getattr(run, name)) is not None}
+    yield "duration_s", {r.ts: r.duration_s for r in finished if r.duration_s is not None}
+    used: list[TokenUse | Run] = [*between(history.token_use, _EVER, at), *finished]
+    for name in ("input_tokens", "output_tokens"):
+        yield name, {use.ts: count for use in used if (count := getattr(use, name)) is not None}
     pairs = zip([None, *runs], runs, strict=False)
     late = {run.ts: lateness_s(history, before, run) for before, run in pairs}
     yield "lateness_s", {ts: value for ts, value in late.items() if value is not None}

@@ -121,8 +121,7 @@ def signature(error: str) -> Signature:
     if _AGENT_RESULT.search(message):
         return NO_USABLE_ERROR
     message = mask_tokens(_without_json(message))
-    named = _URL.search(message) or _HOST.search(message)
-    host = named[1].lower().rstrip(".") if named else ""
+    host = next(iter(hosts_in(message)), "")
     text = _URL.sub(lambda url: url[1].lower(), message)
     for pattern, stand_in in _VOLATILE:
         text = pattern.sub(stand_in, text)
@@ -131,6 +130,12 @@ def signature(error: str) -> Signature:
         plain = one_line(message, _SHOWN_CHARACTERS)
         return Signature(plain) if re.search(r"(?i)\bexit", plain) else NO_USABLE_ERROR
     return Signature(one_line(text, _SHOWN_CHARACTERS), host, True, action, category)
+
+
+def hosts_in(text: str) -> list[str]:
+    """Those of URLs first, then bare names."""
+    named = _URL.findall(text) + _HOST.findall(text)
+    return list(dict.fromkeys(host.lower().rstrip(".") for host in named))
 
 
 def _without_json(message: str) -> str:

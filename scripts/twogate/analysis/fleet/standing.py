@@ -13,6 +13,7 @@ from twogate.model import Counters, Run, Schedule
 
 SLOTS_COUNTED = 1000
 _CREDIT = {"success": 1.0, "partial": 0.5, "failed": 0.0}
+_LIFETIME = "lifetime runs"
 _NEVER = float("-inf")
 
 
@@ -20,7 +21,7 @@ _NEVER = float("-inf")
 class Rate:
     successes: float
     runs: int
-    lifetime: bool = False
+    basis: str = ""  # what was counted, when it is not the recent runs
 
     @property
     def value(self) -> float:
@@ -86,14 +87,16 @@ class Standing:
 
     @cached_property
     def failures_in_a_row(self) -> int:
-        if not self.failures or self.history.complete or not self.counters:
-            return len(self.failures)
-        counted = self.counters.consecutive_failures or 0
-        repaired = self.history.restarted(self.at) > (self.counters.last_success or _NEVER)
-        if repaired or not counted:
-            return len(self.failures)
-        # The counter may also be the smaller: a success can fall into a hole in our own log.
-        return max(counted, len(self.failures)) if self._has_later_failures else counted
+        recorded, counters = self.failures, self.counters
+        if not recorded or not counters or (self.history.complete and not self.cron):
+            return len(recorded)
+        counted_at = counters.last_failed or _NEVER
+        succeeded = self.last_success.ts if self.last_success else _NEVER
+        repaired = self.history.restarted(self.at) > succeeded
+        if repaired or succeeded > counted_at:
+            return len(recorded)
+        uncounted = sum(run.ts > counted_at for run in recorded)
+        return max(len(recorded), (counters.consecutive_failures or 0) + uncounted)
 
     @cached_property
     def failing_since(self) -> float:
@@ -102,8 +105,9 @@ class Standing:
         A snapshot does not say, but shows that no slot has succeeded since the last success.
         """
         recorded, count = self.failures, self.failures_in_a_row
-        if self.history.complete or (self._count_is_known and count <= len(recorded)):
-            return recorded[-count].ts
+        counted = self.history.complete or (self.counters and self.counters.consecutive_failures)
+        if counted and count == len(recorded):
+            return recorded[0].ts
         since = max(self.last_success.ts if self.last_success else _NEVER, self.horizon)
         since = max(since, self.schedule.ts or _NEVER)
         slot = self.cron.next_slot(since) if self.cron and since > _NEVER else None
@@ -134,13 +138,8 @@ class Standing:
     def rate(self) -> Rate | None:
         """None when there are too few runs for it to mean something."""
         if self.limits.lifetime_rates:
-            return self._counted_rate or _rate_of(self.history.outcomes[: self.known], True)
-        rate = _rate_of(self.attempts)
-        if not self.history.complete and self._counted_rate:
-            failed = self.last_failure.ts if self.last_failure else _NEVER
-            fresh = self.at - failed < self.limits.counters_s
-            if self.history.restarted(self.at) == _NEVER:
-                rate = self._counted_rate if fresh else None
+            return self._counted_rate or _rate_of(self.history.outcomes[: self.known], _LIFETIME)
+        rate = _rate_of(self.attempts) if self.history.complete else self._rate_despite_holes
         return rate if rate and rate.runs >= self.limits.recent_runs else None
 
     @cached_property
@@ -205,19 +204,24 @@ class Standing:
         return max(runs, int(self.limits.flapping_s // self.cron.gap_s))
 
     @property
-    def _count_is_known(self) -> bool:
-        return bool(self.counters and self.counters.consecutive_failures)
-
-    @property
-    def _has_later_failures(self) -> bool:
-        return bool(self.counters and self.failures[-1].ts > (self.counters.last_failed or 0))
+    def _rate_despite_holes(self) -> Rate | None:
+        """A log with holes keeps failures better than successes, so totals come before it."""
+        totals, restarted = self.history.totals, self.history.restarted(self.at)
+        failed = self.last_failure.ts if self.last_failure else _NEVER
+        current = totals and restarted <= totals.since and failed <= totals.until <= self.at
+        if totals and current and self.at - totals.until < self.limits.counters_s:
+            runs = totals.successes + totals.failures
+            return Rate(totals.successes, runs, "runs in the saved totals") if runs else None
+        if self._counted_rate and restarted == _NEVER:
+            return self._counted_rate if self.at - failed < self.limits.counters_s else None
+        return _rate_of(self.attempts)
 
     @cached_property
     def _counted_rate(self) -> Rate | None:
         counters = self.counters
         if counters and counters.total_runs and counters.total_successes is not None:
             successes = min(counters.total_successes, counters.total_runs)
-            return Rate(successes, counters.total_runs, lifetime=True)
+            return Rate(successes, counters.total_runs, _LIFETIME)
         return None
 
     def _latest(self, status: str) -> Run | None:
@@ -254,5 +258,5 @@ def without_retries(runs: Sequence[Run], cron: Cron | None, retry_s: float) -> l
     return attempts
 
 
-def _rate_of(runs: Sequence[Run], lifetime: bool = False) -> Rate | None:
-    return Rate(sum(_CREDIT[run.status] for run in runs), len(runs), lifetime) if runs else None
+def _rate_of(runs: Sequence[Run], basis: str = "") -> Rate | None:
+    return Rate(sum(_CREDIT[run.status] for run in runs), len(runs), basis) if runs else None

@@ -106,8 +106,8 @@ def _low_rate(name: str, standing: Standing, limit: float) -> Status | None:
 
 def _basis(rate: Rate, standing: Standing) -> str:
     share = f"{number(rate.successes, 6)} of {rate.runs}"
-    if rate.lifetime:
-        return f"{share} lifetime runs"
+    if rate.basis:
+        return f"{share} {rate.basis}"
     limits = standing.limits
     period_s = limits.recent_s if standing.cron else min(limits.recent_s, limits.unscheduled_s)
     retried = len(standing.runs_within(period_s)) > rate.runs

@@ -104,7 +104,9 @@ def _most_shared(
         return None
     named = {name for how, name in groups if how == _SAME_HOST}
     how, name = max(shared, key=lambda k: (k[0] != _SAME_NEED or k[1] in named, len(groups[k])))
-    group = sorted(groups[how, name], key=lambda found: found.subject != name)
+    # A skill that the others need is the likeliest cause; a chain only fails through its members.
+    place = 1 if name.startswith("chain:") else -1
+    group = sorted(groups[how, name], key=lambda found: place * (found.subject == name))
     cause, category = _commonest_cause(group)
     if how == _SAME_ERROR:
         title = f"{len(group)} skills fail with the same error"

@@ -1,0 +1,169 @@
+"""Source `aeon`: a fleet's repository, as a snapshot or with its git history."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from twogate.errors import InputError, SourceError
+from twogate.model import Counters, Fleet, Healthcheck, Missing, Run, Schedule
+from twogate.settings import Settings
+from twogate.sources.aeon import merging
+from twogate.sources.aeon.config import CONFIG_FILE, Config, Entry, problems, read_config
+from twogate.sources.aeon.needs import needs_of
+from twogate.sources.aeon.past import Configs, Past, read_past, schedules_of
+from twogate.sources.aeon.state import STATE_FILE, StateLog
+from twogate.sources.aeon.tokens import TOKENS_FILE, read_token_use
+from twogate.sources.aeon.totals import TOTALS_FILE, read_totals
+from twogate.sources.run_log import declared_dependencies, read_runs
+from twogate.system.reading import shown
+from twogate.times import DAY
+
+__all__ = ["OWN_LOG", "connect", "problems"]
+
+OWN_LOG = "memory/twogate/runs.jsonl"
+_GITHUB_HISTORY_S = 14 * DAY
+_UNKNOWN_TIME = float("inf")  # later than any check, so that it dates nothing
+
+
+def connect(healthcheck: Healthcheck) -> "Aeon":
+    source = healthcheck.source
+    source.allow({"type", "path", "timezone", "github", "skill_runs", "monitor", "depends_on"})
+    root = healthcheck.root / Path(source.text("path", ".")).expanduser()
+    return Aeon(
+        root.parent if root.name == CONFIG_FILE else root,
+        _github_settings(source),
+        healthcheck.root / source.text("skill_runs") if "skill_runs" in source else None,
+        source.text("monitor", "skill-health"),
+        declared_dependencies(source),
+    )
+
+
+@dataclass(frozen=True)
+class Aeon:
+    root: Path
+    github: Settings | None
+    totals_file: Path | None
+    monitor: str  # the skill that runs this check, and so is never finished while it does
+    declared: Mapping[str, tuple[str, ...]]
+
+    def read(self, until: float) -> Fleet:
+        config = read_config(self.root / CONFIG_FILE)
+        fleet = self._recorded(config, until)
+        fleet = self._with_totals(self._with_github(fleet, until), until)
+        known = {schedule.skill for schedule in fleet.schedules}
+        leftovers = sorted({run.skill for run in fleet.runs} - known)
+        disabled = (Schedule(skill, None, enabled=False, dialect="aeon") for skill in leftovers)
+        return replace(
+            fleet,
+            runs=tuple(sorted(fleet.runs, key=lambda run: run.ts)),
+            schedules=(*disabled, *sorted(fleet.schedules, key=lambda row: row.ts or 0)),
+            dependencies=self._dependencies(config.entries),
+            notes=(*fleet.notes, *(str(found) for found in config.problems if found.enabled)),
+        )
+
+    def _recorded(self, config: Config, until: float) -> Fleet:
+        """What the repository itself holds."""
+        past, path, notes = read_past(self.root), self.root / STATE_FILE, list[str]()
+        try:
+            if path.exists():
+                past.state.add_current(path)
+        except InputError as error:
+            schedules = tuple(schedules_of([(_UNKNOWN_TIME, config.entries)], {}, until))
+            unreadable = (Missing(STATE_FILE, str(error)),)
+            return Fleet(schedules=schedules, full_history=False, missing=unreadable)
+        runs = list(past.state.runs())
+        if (self.root / OWN_LOG).exists():
+            runs = merging.with_logged(runs, read_runs(self.root / OWN_LOG, notes))
+        token_use = read_token_use(self.root / TOKENS_FILE, runs, notes)
+        runs = merging.with_details(runs, past.scores, token_use)
+        schedules = self._schedules(config, past, runs, until)
+        enabled = {skill for skill, on in {s.skill: s.enabled for s in schedules}.items() if on}
+        if not past.lacking and not past.state.accounts_for_counters(enabled):
+            past.lacking = "its git history lacks runs that the counters show"
+        counters, blind = self._counters(past.state, until)
+        return Fleet(
+            tuple(run for run in runs if run.ts <= until and run.skill not in blind),
+            schedules,
+            counters,
+            full_history=not past.lacking,
+            token_use=tuple(use for use in token_use if use.ts <= until),
+            missing=tuple(Missing(skill, why) for skill, why in blind.items() if skill in enabled),
+            notes=(*_history_notes(past, path), *notes),
+        )
+
+    def _schedules(
+        self, config: Config, past: Past, runs: list[Run], until: float
+    ) -> tuple[Schedule, ...]:
+        first_outcomes = dict.fromkeys(past.state.sightings, until)
+        for run in runs:
+            first_outcomes[run.skill] = min(run.ts, first_outcomes.get(run.skill, run.ts))
+        is_present = all(run.ts <= until for run in runs)
+        configs: Configs = [(ts, entries) for ts, entries in past.configs if ts <= until]
+        if not configs:
+            oldest = past.configs[0][1] if past.configs and not is_present else config.entries
+            configs = [(_UNKNOWN_TIME, oldest)]
+        elif is_present and len(configs) == len(past.configs):  # edits not yet committed count
+            edited = (self.root / CONFIG_FILE).stat().st_mtime
+            configs.append((max(configs[-1][0], min(edited, until)), config.entries))
+        return tuple(schedules_of(configs, first_outcomes, until))
+
+    def _counters(
+        self, state: StateLog, until: float
+    ) -> tuple[dict[str, Counters], dict[str, str]]:
+        """Each skill's counters, and for each that has none to go by, the reason."""
+        name = shown(self.root / STATE_FILE)
+        blind = {s: f"its entry in {name} cannot be read: {why}" for s, why in state.faults.items()}
+        counters = {}
+        for skill in sorted(set(state.sightings) - set(blind)):
+            if then := state.counters(skill, until):
+                counters[skill] = (
+                    replace(then, last_dispatch=None) if skill == self.monitor else then
+                )
+            elif not state.starts_with_first_run(skill):
+                blind[skill] = "the snapshot is from a later time, and has overwritten this one"
+        return counters, blind
+
+    def _with_github(self, fleet: Fleet, until: float) -> Fleet:
+        if self.github is None:
+            return fleet
+        from twogate.sources.github_actions import runs_for
+
+        try:
+            found = runs_for(self.github, max(0, until - _GITHUB_HISTORY_S), until)
+        except SourceError as error:
+            unreached = Missing("github", str(error), unreachable=True)
+            return replace(fleet, missing=(*fleet.missing, unreached))
+        return replace(fleet, runs=tuple(merging.with_workflow_runs(fleet.runs, found)))
+
+    def _with_totals(self, fleet: Fleet, until: float) -> Fleet:
+        path = self.totals_file or self.root / TOTALS_FILE
+        if not self.totals_file and not path.exists():
+            return fleet
+        try:
+            saved = read_totals(path, until)
+        except InputError as error:
+            return replace(fleet, missing=(*fleet.missing, Missing("skill-runs", str(error))))
+        runs = tuple(merging.with_latest(fleet.runs, saved.latest))
+        return replace(fleet, runs=runs, totals=saved.totals)
+
+    def _dependencies(self, entries: Mapping[str, Entry]) -> dict[str, tuple[str, ...]]:
+        needs = {
+            skill: (*self.declared.get(skill, ()), *entry.needs, *needs_of(self.root, skill))
+            for skill, entry in entries.items()
+            if entry.enabled
+        }
+        return {skill: tuple(dict.fromkeys(some)) for skill, some in needs.items() if some}
+
+
+def _github_settings(source: Settings) -> Settings | None:
+    if "github" not in source:
+        return None
+    if isinstance(repo := source.values["github"], str):
+        return Settings({"repo": repo}, source.places.get("github", source.where))
+    return source.table("github")
+
+
+def _history_notes(past: Past, state_file: Path) -> list[str]:
+    if not state_file.exists() and not past.state.sightings:
+        return [f"There is no {STATE_FILE} yet, so this is taken for a new fleet."]
+    return [f"Judged from the snapshot, as {past.lacking}."] if past.lacking else []

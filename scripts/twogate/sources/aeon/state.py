@@ -1,0 +1,175 @@
+"""`memory/cron-state.json`: what each version of it says, and the runs that they add up to."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from twogate.errors import InputError
+from twogate.model import Counters, Run
+from twogate.system.reading import read_json, shown
+from twogate.system.secrets import mask
+from twogate.text import one_line
+from twogate.times import DAY, HOUR, parse_time
+
+STATE_FILE = "memory/cron-state.json"
+_LONGEST_RUN_S = HOUR  # a job is stopped after 50 minutes
+_AUDITED_S = 14 * DAY
+_TOLERATED_GAPS = 0.1  # of the runs recorded: two jobs that push at once can lose an outcome
+_ENTRY_END = b"\n  }"
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """One skill's entry in one version. A time that it lacks is guessed only in `counters`."""
+
+    counters: Counters
+    outcomes: tuple[tuple[float, str], ...]  # time and status, oldest first
+
+    @property
+    def ts(self) -> float:
+        return max(self.counters.last_success or 0, self.counters.last_failed or 0)
+
+
+@dataclass
+class StateLog:
+    """Every different entry that the versions have held. Their order does not matter, so merges,
+    copied commits and resets do no harm."""
+
+    sightings: dict[str, list[Sighting]] = field(default_factory=dict)
+    faults: dict[str, str] = field(default_factory=dict)  # of the current file, by skill
+    _seen: set[bytes] = field(default_factory=set)
+
+    def add_current(self, path: Path) -> None:
+        """Raises InputError when the file as a whole cannot be read."""
+        state = read_json(path)
+        if not isinstance(state, dict):
+            raise InputError("this is not an object of skills", "Restore it from git.", shown(path))
+        self.faults = self._add(state)
+
+    def add_earlier(self, version: bytes) -> None:
+        """A version differs from the last in an entry or two, so only those are parsed."""
+        pieces = version.split(_ENTRY_END)
+        try:
+            for piece in pieces[:-1]:
+                if piece not in self._seen:
+                    self._add(json.loads(b"{%b}}" % piece.lstrip(b"{,")))
+                    self._seen.add(piece)
+            if pieces[-1].strip() == b"}":
+                return
+        except (ValueError, RecursionError):
+            pass  # laid out in some other way than `jq` does it
+        try:
+            state = json.loads(version)
+        except (ValueError, RecursionError):
+            return
+        for skill, entry in state.items() if isinstance(state, dict) else ():
+            if (written := repr((skill, entry)).encode()) not in self._seen:
+                self._seen.add(written)
+                self._add({skill: entry})
+
+    def runs(self) -> Iterator[Run]:
+        for skill, sightings in self.sightings.items():
+            found: dict[tuple[float, str], Run] = {}
+            for sighting in sightings:
+                for outcome in sighting.outcomes:
+                    if outcome not in found:
+                        found[outcome] = _run(skill, *outcome, sighting)
+            yield from found.values()
+
+    def counters(self, skill: str, until: float) -> Counters | None:
+        """The entry as it stood at `until`, if we have seen it so."""
+        earlier = [sighting for sighting in self.sightings[skill] if sighting.ts <= until]
+        if not earlier:
+            return None
+        sent = (sighting.counters.last_dispatch for sighting in self.sightings[skill])
+        dispatch = max((ts for ts in sent if ts is not None and ts <= until), default=None)
+        return replace(max(reversed(earlier), key=lambda s: s.ts).counters, last_dispatch=dispatch)
+
+    def starts_with_first_run(self, skill: str) -> bool:
+        first = min(self.sightings[skill], key=lambda sighting: sighting.ts)
+        return len(first.outcomes) <= 1 and (first.counters.total_runs or 0) <= 1
+
+    def accounts_for_counters(self, skills: set[str]) -> bool:
+        """False when the counters show recent runs that no version recorded, as after a squash."""
+        watched = [self.sightings[skill] for skill in skills & set(self.sightings)]
+        after = max((s.ts for sightings in watched for s in sightings), default=0) - _AUDITED_S
+        recorded = unrecorded = 0
+        for sightings in watched:
+            total, known = 0, set[tuple[float, str]]()
+            for sighting in sorted(sightings, key=lambda sighting: sighting.ts):
+                new = len(set(sighting.outcomes) - known)
+                known.update(sighting.outcomes)
+                counted, total = (
+                    (sighting.counters.total_runs or 0) - total,
+                    sighting.counters.total_runs or 0,
+                )
+                if sighting.ts > after:
+                    recorded, unrecorded = recorded + new, unrecorded + max(0, counted - new)
+        return unrecorded <= _TOLERATED_GAPS * recorded
+
+    def _add(self, state: Mapping[str, Any]) -> dict[str, str]:
+        faults = {}
+        for key, entry in state.items():
+            try:
+                sighting = _sighting(entry)
+            except ValueError as error:
+                faults[one_line(key)] = one_line(str(error))
+            else:
+                self.sightings.setdefault(one_line(key), []).append(sighting)
+        return faults
+
+
+def _sighting(entry: Any) -> Sighting:
+    if not isinstance(entry, dict):
+        raise ValueError("it is not an object")
+    success, failure, dispatch = (
+        _time(str(written)) if (written := entry.get(key)) else None
+        for key in ("last_success", "last_failed", "last_dispatch")
+    )
+    times = (success, "success"), (failure, "failed")
+    outcomes = tuple(sorted((ts, status) for ts, status in times if ts is not None))
+    in_a_row, status = _count(entry.get("consecutive_failures")), entry.get("last_status")
+    if failure is None and (in_a_row or status == "failed"):
+        if dispatch is None and success is None:
+            raise ValueError("it says that the skill failed, but not when")
+        failure = max(dispatch or 0, (success or 0) + 1)
+    elif success is None and status == "success":
+        success = dispatch
+    total, successes = _count(entry.get("total_runs")), _count(entry.get("total_successes"))
+    if successes is None and total is not None:
+        successes = _successes_among(total, entry)
+    error = str(entry.get("last_error") or "")
+    return Sighting(
+        Counters(success, failure, dispatch, total, successes, in_a_row, error), outcomes
+    )
+
+
+def _successes_among(total: int, entry: Mapping[str, Any]) -> int | None:
+    failures, rate = _count(entry.get("total_failures")), entry.get("success_rate")
+    if failures is not None:
+        return max(0, total - failures)
+    return round(total * rate) if isinstance(rate, int | float) and 0 <= rate <= 1 else None
+
+
+def _count(written: Any) -> int | None:
+    digits = str(written).removesuffix(".0")
+    return int(digits) if digits.isdecimal() and len(digits) < 16 else None
+
+
+_time = lru_cache(maxsize=4096)(parse_time)
+
+
+def _run(skill: str, ts: float, status: str, sighting: Sighting) -> Run:
+    counters, before = sighting.counters, sighting.outcomes[0][0]
+    sent = counters.last_dispatch
+    # The dispatch is this run's only if no other outcome came between them.
+    its_own = sent is not None and 0 <= ts - sent <= _LONGEST_RUN_S and not sent < before < ts
+    duration_s = ts - sent if sent is not None and its_own else None
+    error = _masked(counters.last_error) if status == "failed" else ""
+    return Run(skill, ts, status, error, duration_s=duration_s)
+
+
+_masked = lru_cache(maxsize=1024)(mask)
