@@ -4,8 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from twogate.analysis.detector.scanning import Scan
-from twogate.times import HOUR
+from twogate.analysis.detector import tuning
+from twogate.analysis.detector.ranks import Ints
+from twogate.analysis.detector.scanning import RULES, Scan
+
+_SPIKE_TIMES = 2.0  # of the median; a lesser rise is a shift
+_CLIFF_SHARE = 0.7
 
 
 @dataclass(frozen=True)
@@ -27,53 +31,65 @@ class Deviation:
     strength: float  # 1 is just enough to pass
     passed: bool
     why_not: str = ""  # brief or small
+    rule: str = ""  # what gave its strength: one of RULES, frozen, or lasting
 
 
 def deviations(scan: Scan, at: float, window_s: float) -> list[Deviation]:
     """The stretches that touch (at - window_s, at], oldest first, from samples up to `at`."""
     first, stop = scan.series.times.searchsorted((at - window_s, at), side="right").tolist()
-    stretch = scan.stretch[first:stop]
-    if first == stop or stretch.max() < 0:
-        return []
-    return [
-        _describe(scan, begin, first + np.flatnonzero(stretch == begin), first, stop)
-        for begin in sorted(set(stretch.tolist()) - {-1})
+    found = [
+        _describe(scan, begin, first + np.flatnonzero(labels == begin), range(first, stop), frozen)
+        for frozen, labels in ((False, scan.stretch[first:stop]), (True, scan.frozen[first:stop]))
+        for begin in set(labels.tolist()) - {-1}
     ]
+    return sorted(found, key=lambda deviation: deviation.start)
 
 
 def is_worse(strength: float, told_strength: float, since_told_s: float) -> bool:
     """Whether a deviation that was already announced has grown enough to be news again."""
-    return since_told_s > HOUR and strength > 1.2 * told_strength
+    return strength > tuning.WORSE * told_strength
 
 
-def _describe(scan: Scan, begin: int, members: np.ndarray, first: int, stop: int) -> Deviation:
+def _describe(scan: Scan, begin: int, members: Ints, window: range, frozen: bool) -> Deviation:
     times, values, last = scan.series.times, scan.series.values, int(members[-1])
-    peak = int(members[(scan.side[members] * (values[members] - scan.median[members])).argmax()])
+    if frozen:
+        side, peak, count = "frozen", last, last + 1 - max(begin, window.start)
+        passed, strength, rule = True, 1.0, "frozen"
+    else:
+        side, count = "high" if scan.side[last] > 0 else "low", len(members)
+        distances = values[members] / 2 - scan.median[members] / 2  # halves cannot overflow
+        peak = int(members[np.abs(distances).argmax()])
+        strongest = members[scan.severity[members].argmax()]
+        passed = bool((scan.passing[members] & (scan.frozen[members] < 0)).any())
+        strength, rule = float(scan.severity[strongest]), RULES[scan.rule[strongest]]
+        if passed and strength < 1:
+            strength, rule = 1.0, "lasting"
     value, median = float(values[peak]), float(scan.median[peak])
-    passed = bool(scan.passing[members].any())
-    strength = max(float(scan.severity[members].max()), float(passed))
-    side = "frozen" if scan.frozen[last] else "high" if scan.side[last] > 0 else "low"
-    kind = "shift"
-    if side == "frozen":
-        kind = "floor"
-    elif side == "high" and value >= 2 * median >= 0:
-        kind = "spike"
-    elif side == "low" and median > 0 and value < 0.7 * median:
-        kind = "floor" if begin < first else "cliff"
     return Deviation(
-        kind,
+        _kind(side, value, median, began_earlier=begin < window.start),
         side,
         float(times[begin]),
-        float(times[last + 1]) if last + 1 < stop else None,
+        float(times[last + 1]) if last + 1 < window.stop else None,
         float(times[last]),
         value,
         float(times[peak]),
         float(scan.low[peak]),
         median,
         float(scan.high[peak]),
-        len(members),
-        stop - first,
+        count,
+        len(window),
         strength,
         passed,
         "" if passed else "brief" if strength > 1 else "small",
+        rule,
     )
+
+
+def _kind(side: str, value: float, median: float, began_earlier: bool) -> str:
+    if side == "frozen":
+        return "floor"
+    if side == "high" and value >= _SPIKE_TIMES * median >= 0:
+        return "spike"
+    if side == "low" and median > 0 and value < _CLIFF_SHARE * median:
+        return "floor" if began_earlier else "cliff"
+    return "shift"

@@ -4,116 +4,146 @@ import math
 
 import numpy as np
 
-from twogate.analysis.baseline import HOURS, Band, Baseline, Limit
+from twogate.analysis.baseline import Band, Baseline, Limit
+from twogate.analysis.detector import tuning, views
+from twogate.analysis.detector.pattern import Pattern, pattern_of
 from twogate.analysis.detector.ranks import Groups, Ints, percentile
-from twogate.analysis.detector.timing import SLOTS, slots_of, step_of
-from twogate.analysis.detector.views import (
-    CENTRE,
-    HELD,
-    LARGEST,
-    REACH_S,
-    STEP,
-    STILL,
-    VIEWS,
-    stillness,
-    views_of,
-)
+from twogate.analysis.detector.rounding import rounded, rounded_band
+from twogate.analysis.detector.timing import slots_of, step_of, usual_at
 from twogate.model import Floats, Series
-from twogate.times import DAY, HOUR
+from twogate.times import DAY, HOUR, MINUTE
 
-MARGIN = 0.10
-PAD = 0.05
+_LEAST_SAMPLES = 3
+_SAMPLES_IN_A_DAY = 6  # a sparser metric's "day" is stretched to hold this many
+_ORDINARY_DAYS = 3  # a move seen on fewer days than this is not yet ordinary
+_LONGEST_FROZEN_S = 12 * HOUR
 
 
 def learn(series: Series, incidents_excluded: bool = False) -> Baseline | None:
-    """None when there is under a day of data. Numbers come rounded as they will be written."""
+    """None with under a day of data. The numbers come rounded as they will be written."""
     times, metric, step_s = series.times, series.metric, step_of(series)
-    if len(series) < (8 if metric.per_run else 3) or times[-1] - times[0] + step_s < DAY:
+    least = tuning.LEAST_RUNS if metric.per_run else _LEAST_SAMPLES
+    if len(series) < least or times[-1] - times[0] + step_s < DAY:
         return None
-    values = series.values.clip(-LARGEST, LARGEST)
-    ordered, slots = np.sort(values), slots_of(times)
-    centre = percentile(ordered, 50)
-    medians, noise, rows = _schedule(values, slots, centre)
-    traits = {STEP: float(f"{step_s:.6g}")}
-    limits = {}
+    history = _History(series, step_s)
     if metric.percentiles:
-        groups = Groups(slots % rows, rows)
+        return history.percentile_baseline(*metric.percentiles)
+    return history.baseline(tuning.CLEARED if incidents_excluded else 1)
+
+
+class _History:
+    """Distances come in pairs: above the usual value, then below it."""
+
+    def __init__(self, series: Series, step_s: float) -> None:
+        self.metric, self.times, self.step_s = series.metric, series.times, step_s
+        self.values = series.values.clip(-views.LARGEST, views.LARGEST)
+        self.ordered = np.sort(self.values)
+        self.centre = percentile(self.ordered, 50)
+        self.slots = slots_of(self.times)
+        self.pattern = pattern_of(self.values, self.slots, self.centre)
+        self.traits = {views.STEP: float(f"{step_s:.6g}")}
+
+    def percentile_baseline(self, *percents: float) -> Baseline:
+        rows = self.pattern.rows
+        groups = Groups(self.slots % rows, rows)
         low, high = (
-            np.nan_to_num(groups.percentiles(values, p), nan=percentile(ordered, p))
-            for p in metric.percentiles
+            groups.percentiles(self.values, each, percentile(self.ordered, each))
+            for each in percents
         )
-        medians = medians[:rows].clip(low, high)
-    else:
-        views = views_of(times, values, medians[slots], noise[slots], centre, step_s)
-        margin = MARGIN if metric.margin is None else metric.margin
-        pad = PAD * (percentile(ordered, 95) - percentile(ordered, 5))
-        sizes = np.maximum(_ordinary(times, views), margin * abs(centre)) + pad
-        sizes *= 1.33 if incidents_excluded else 1
+        medians = self.pattern.medians[:rows].clip(low, high)
+        return self._written(low, Pattern(rows, medians, np.ones(rows)), high, {})
+
+    def baseline(self, allowance: float) -> Baseline:
+        pattern, level = self.pattern, self.values - self.centre
+        noise, off, minute = pattern.noise.take(self.slots), level, 0.0
+        if pattern.rows > 1:
+            hours = self.times / HOUR
+            minute = round(float((hours - np.floor(hours)).mean()) * HOUR / MINUTE, 1)
+            off = self.values - usual_at(self.times, pattern.medians, minute)
+            self.traits[views.MINUTE_PAST] = minute
+        seen = views.views_of(self.times, level, off, noise, self.step_s)
+        margin = tuning.MARGIN if self.metric.margin is None else self.metric.margin
+        pad = tuning.PAD * (percentile(self.ordered, 95) - percentile(self.ordered, 5))
+        shown = np.maximum(self._shown(seen), margin * abs(self.centre)) + pad
+        sizes = (shown * self._factors(allowance)).tolist()
         limits = {
-            name: Limit(float(f"{rise:.4g}"), float(f"{fall:.4g}"))
-            for name, (rise, fall) in zip(VIEWS, sizes.tolist(), strict=True)
+            name: Limit(rounded(rise), rounded(fall))
+            for name, (rise, fall) in zip(views.VIEWS, sizes, strict=True)
         }
-        low, high = medians - noise * sizes[HELD, 1], medians + noise * sizes[HELD, 0]
-        if ordered[0] >= 0:
-            low = np.maximum(low, min(ordered[0], medians.min()) / 2)
-        traits[CENTRE] = _band(centre - sizes[0, 1], centre, centre + sizes[0, 0], 1).median
-        still_s = max(2 * float(stillness(times, values).max()) + 5 * step_s, HOUR)
-        if still_s <= REACH_S and not metric.per_run:
-            traits[STILL] = float(math.ceil(still_s))
-    bands = [_band(low[i], medians[i], high[i], noise[i]) for i in range(rows)]
-    if rows == 1:
-        return Baseline(bands[0], {}, limits, traits)
-    pooled = _band(min(b.low for b in bands), centre, max(b.high for b in bands), 1)
-    return Baseline(pooled, dict(enumerate(bands)), limits, traits)
+        rise, fall = sizes[views.RECORD]
+        centre = rounded_band(self.centre - fall, self.centre, self.centre + rise).median
+        self.traits[views.CENTRE] = centre
+        if frozen_s := self._frozen_after_s():
+            self.traits[views.FROZEN_AFTER] = frozen_s
+        errors = np.sort(seen[views.JUMP])
+        spread = tuning.BAND_SPREAD * np.array([percentile(errors, 95), -percentile(errors, 5)])
+        low, high = self._edges(np.maximum(shown[views.HELD], spread + pad))
+        return self._written(low, pattern, high, limits)
+
+    def _shown(self, seen: Floats) -> Floats:
+        """How far each view has gone: a row for each, from the peaks of the days."""
+        firsts = self._first_of_each_day()
+        extremes = np.maximum.reduceat(seen, firsts, 1), -np.minimum.reduceat(seen, firsts, 1)
+        shown = np.empty((len(seen), 2))
+        for side, extreme in enumerate(extremes):
+            peaks = np.sort(np.maximum(extreme, 0), axis=1).tolist()
+            jumps = peaks[views.JUMP]
+            # Isolated counts never move a median, yet two or three together are no surprise.
+            shown[:, side] = [_typical(each) or _typical(jumps) for each in peaks]
+            shown[views.JUMP, side] = math.sqrt(jumps[-1] * jumps[max(-2, -len(jumps))])
+            shown[views.RECORD, side] = peaks[views.RECORD][-1]
+        return shown
+
+    def _first_of_each_day(self) -> Ints:
+        """Days count back from the newest sample, so that only the oldest is a part of one."""
+        times, day_s = self.times, max(DAY, _SAMPLES_IN_A_DAY * self.step_s)
+        ends = times[-1] - day_s * np.arange((times[-1] - times[0]) // day_s + 1, 0, -1)
+        return np.array(sorted(set(times.searchsorted(ends, side="right").tolist())))
+
+    def _factors(self, allowance: float) -> Floats:
+        fineness = min(max(self.step_s, MINUTE) / (5 * MINUTE), 1)
+        abrupt = tuning.ABRUPT * fineness**tuning.FINE_STEP_POWER * allowance
+        factors = np.empty((len(views.VIEWS), 2))
+        factors[views.JUMP] = factors[views.SURGE] = abrupt
+        factors[views.RECORD] = tuning.RECORD
+        factors[views.HELD] = tuning.HELD_RISE, tuning.HELD_FALL
+        factors[views.DRIFT] = tuning.DRIFT
+        return factors
+
+    def _frozen_after_s(self) -> float:
+        """0 for a metric that ordinarily stands still for too long to tell."""
+        still = int(views.repeats(self.values).max())
+        after_s = max((2 * still + 3) * self.step_s, tuning.LEAST_FROZEN_S)
+        return 0 if self.metric.per_run or after_s > _LONGEST_FROZEN_S else float(round(after_s))
+
+    def _edges(self, widths: Floats) -> tuple[Floats, Floats]:
+        """Each row's band holds the whole climb or fall of the usual value through its hour."""
+        rows = self.pattern.rows
+        medians, noise = self.pattern.medians[:rows], self.pattern.noise[:rows]
+        days = medians.reshape(-1, min(rows, DAY // HOUR))
+        # In a day of one row, as for a flat metric, each neighbour is the row itself.
+        around = np.concatenate((days[:, -1:], days, days[:, :1]), axis=1)
+        reach = max(HOUR - self.step_s, 0) / HOUR / 2
+        early, late = (reach * (near - days).ravel() for near in (around[:, :-2], around[:, 2:]))
+        low = medians + np.minimum(np.minimum(early, late), 0) - noise * widths[1]
+        high = medians + np.maximum(np.maximum(early, late), 0) + noise * widths[0]
+        if self.ordered[0] >= 0:  # never negative; and where zero is abnormal, it stays outside
+            low = np.maximum(low, np.minimum(percentile(self.ordered, 1), medians) / 2)
+        return low, high
+
+    def _written(
+        self, low: Floats, pattern: Pattern, high: Floats, limits: dict[str, Limit]
+    ) -> Baseline:
+        columns = low, pattern.medians[: pattern.rows], high, pattern.noise[: pattern.rows]
+        bands = list(map(rounded_band, *(column.tolist() for column in columns)))
+        if len(bands) == 1:
+            return Baseline(bands[0], {}, limits, self.traits)
+        least, most = min(band.low for band in bands), max(band.high for band in bands)
+        middle = rounded_band(least, min(max(self.centre, least), most), most).median
+        return Baseline(Band(least, middle, most), dict(enumerate(bands)), limits, self.traits)
 
 
-def _schedule(values: Floats, slots: Ints, centre: float) -> tuple[Floats, Floats, int]:
-    hours = slots % HOURS
-    groups = Groups(hours, HOURS)
-    flat = np.full(SLOTS, centre), np.ones(SLOTS), 1
-    if np.sort(groups.sizes)[4] < 2:
-        return flat
-    medians, rows = np.tile(np.nan_to_num(groups.percentiles(values), nan=centre), 2), HOURS
-    off = np.abs(values - medians[slots])
-    split = Groups(slots, SLOTS)
-    if split.sizes[HOURS:].min() >= 2 and split.sizes[:HOURS].min() >= 4:
-        apart, cap = split.percentiles(values), percentile(np.sort(off), 90)
-        off_apart = np.abs(values - apart[slots])
-        if np.minimum(off_apart, cap).sum() < 0.8 * np.minimum(off, cap).sum():
-            medians, off, rows = apart, off_apart, SLOTS
-    if off.sum() >= 0.95 * np.abs(values - centre).sum():
-        return flat
-    spread = np.nan_to_num(groups.percentiles(off))
-    spread = spread + np.roll(spread, 1) + np.roll(spread, -1)
-    noise = 0.5 + 0.5 * spread / spread.mean() if spread.any() else np.ones(HOURS)
-    return medians, np.tile(noise.round(2), 2), rows
-
-
-def _ordinary(times: Floats, views: Floats) -> Floats:
-    days = (times / DAY).astype(np.intp)
-    firsts = np.flatnonzero(np.diff(days, prepend=-1))
-    sizes = np.zeros((len(views), 2))
-    for column, signed in enumerate((views, -views)):
-        peaks = np.sort(np.maximum.reduceat(signed, firsts, axis=1), axis=1)
-        for row, ordered in enumerate(np.sort(signed, axis=1)):
-            if len(moved := peaks[row][peaks[row] > 0]):
-                typical, often = percentile(moved, 50), percentile(ordered, 99)
-                sizes[row, column] = np.cbrt(
-                    [often if often > 0 else typical, typical, moved[-1]]
-                ).prod()
-    return sizes
-
-
-def _band(low: float, median: float, high: float, noise: float) -> Band:
-    width = high - low or abs(median) or 1
-    places = max(
-        3 - math.floor(math.log10(abs(median) or width)), 2 - math.floor(math.log10(width))
-    )
-    unit = 10.0**-places
-    down, up = round(float(low), places), round(float(high), places)
-    return Band(
-        (round(down - unit, places) if down > low else down) + 0.0,
-        round(float(median), places) + 0.0,
-        (round(up + unit, places) if up < high else up) + 0.0,
-        float(noise),
-    )
+def _typical(peaks: list[float]) -> float:
+    """The median of the sorted peaks of the days on which the view moved at all."""
+    moved = len(peaks) - peaks.count(0)
+    return percentile(peaks[-max(moved, _ORDINARY_DAYS) :], 50)

@@ -1,17 +1,17 @@
-"""Medians and percentiles by sorting and indexing: numpy's own cost ten times as much here."""
+"""Medians and percentiles by sorting and indexing: numpy's own cost several times as much."""
 
+from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from twogate.model import Floats
+from twogate.model import Bools, Floats
 
 Ints: TypeAlias = NDArray[np.intp]
 
 
-def percentile(ordered: Floats, percent: float) -> float:
+def percentile(ordered: "Floats | Sequence[float]", percent: float) -> float:
     """Of values already sorted, interpolating between neighbours."""
     place = (len(ordered) - 1) * percent / 100
     below, above = float(ordered[int(place)]), float(ordered[min(int(place) + 1, len(ordered) - 1)])
@@ -19,32 +19,46 @@ def percentile(ordered: Floats, percent: float) -> float:
 
 
 class Groups:
-    """Samples sorted once into numbered groups, for percentiles of several arrays."""
+    """Samples dealt once into at most 256 numbered groups, for percentiles of several arrays."""
 
     def __init__(self, numbers: Ints, count: int) -> None:
         self.sizes = np.bincount(numbers, minlength=count)
         self._order = numbers.astype(np.uint8).argsort(kind="stable")
         self._filled = np.arange(self.sizes.max()) < self.sizes[:, None]
 
-    def percentiles(self, values: Floats, percent: float = 50) -> Floats:
-        """One for each group; NaN for an empty one."""
+    def percentiles(self, values: Floats, percent: float, empty: float) -> Floats:
+        """One for each group; `empty` for a group with no samples."""
         table = np.full(self._filled.shape, np.inf)
-        table[self._filled] = values[self._order]
+        table[self._filled] = values.take(self._order)
         table.sort(axis=1)
-        table[self.sizes == 0] = np.nan
+        table[self.sizes == 0, 0] = empty
         last = np.maximum(self.sizes - 1, 0)
         place, rows = last * (percent / 100), np.arange(len(table))
         index = place.astype(np.intp)
         below, above = table[rows, index], table[rows, np.minimum(index + 1, last)]
-        return below + (above - below) * (place - index)
+        result: Floats = below + (above - below) * (place - index)
+        return result
 
 
-def rolling_median(values: Floats, count: int) -> Floats:
-    """The median of each `count` values in a row: `count - 1` fewer results than values."""
-    if len(values) < count:
-        return values[:0]
-    if count == 3:
-        first, second, third = values[:-2], values[1:-1], values[2:]
-        return np.maximum(np.minimum(first, second), np.minimum(np.maximum(first, second), third))
-    ordered = np.sort(sliding_window_view(values, count), axis=1)
-    return (ordered[:, (count - 1) // 2] + ordered[:, count // 2]) / 2
+def sorted_threes(values: Floats, stride: int = 1) -> tuple[Floats, Floats, Floats]:
+    """The least, middle and greatest of each three values that lie `stride` apart."""
+    first, second, third = values[: -2 * stride], values[stride:-stride], values[2 * stride :]
+    less, more = np.minimum(first, second), np.maximum(first, second)
+    middle = np.maximum(less, np.minimum(more, third))
+    return np.minimum(less, third), middle, np.maximum(more, third)
+
+
+def medians_of_six(values: Floats, stride: int) -> Floats:
+    """The median of each six values that lie `stride` apart, by merging two sorted threes."""
+    threes = sorted_threes(values, stride)
+    a1, a2, a3 = (each[: -3 * stride] for each in threes)
+    b1, b2, b3 = (each[3 * stride :] for each in threes)
+    third = np.minimum(np.minimum(a3, b3), np.minimum(np.maximum(a1, b2), np.maximum(a2, b1)))
+    fourth = np.maximum(np.maximum(a1, b1), np.maximum(np.minimum(a3, b2), np.minimum(a2, b3)))
+    result: Floats = (third + fourth) / 2
+    return result
+
+
+def latest(flags: Bools) -> Ints:
+    """For each position, the last one up to it whose flag is set; -1 if there is none."""
+    return np.maximum.accumulate(np.where(flags, np.arange(len(flags)), -1))

@@ -2,51 +2,56 @@
 
 import numpy as np
 
-from twogate.analysis.detector.ranks import rolling_median
+from twogate.analysis.detector.ranks import Ints, latest, medians_of_six, sorted_threes
 from twogate.model import Floats
 from twogate.times import HOUR, MINUTE
 
-VIEWS = ("level", "jump", "off-schedule jump", "held", "slow")
-HELD, SLOW = VIEWS.index("held"), VIEWS.index("slow")
-REACH_S = 12 * HOUR  # no view looks further back, however sparse the samples
-LARGEST = 1e150  # values are clipped to this, so that their differences and products are finite
-
-# The names of the traits, as `baselines.md` shows them.
+# The names of the limits and traits, as `baselines.md` shows them.
+VIEWS = ("jump", "surge", "record", "held", "drift")
+JUMP, SURGE, RECORD, HELD, DRIFT = range(len(VIEWS))
 STEP = "step (s)"
 CENTRE = "overall median"
-STILL = "frozen after (s)"
+MINUTE_PAST = "medians stand at minute"
+FROZEN_AFTER = "frozen after (s)"
+
+REACH_S = 8 * HOUR  # no median or mean spans more, however sparse the samples
+LARGEST = 1e150  # values are clipped to this, so that their sums and products stay finite
+_RECENT_S = 30 * MINUTE
 
 
-def views_of(
-    times: Floats, values: Floats, usual: Floats, noise: Floats, centre: float, step_s: float
-) -> Floats:
-    """One row for each of VIEWS and a column for each sample, in the metric's own unit."""
-    before = min(max(6, round(30 * MINUTE / step_s)), 30)
-    level, off = values - centre, values - usual
-    views = np.empty((len(VIEWS), len(values)))
-    views[0] = level
-    views[1] = level - _recent(times, level, before, lag=1)
-    views[2] = (off - _recent(times, off, before, lag=1)) / noise
-    views[HELD] = _recent(times, off, 3, lag=0, otherwise=off) / noise
-    views[SLOW] = _recent(times, off, min(max(6, round(HOUR / step_s)), 60), lag=0) / noise
+def views_of(times: Floats, level: Floats, off: Floats, noise: Floats, step_s: float) -> Floats:
+    """A row for each of VIEWS and a column for each sample, in the metric's own unit.
+
+    `level` is the distance from the overall median, `off` that from the usual value at the time.
+    Where earlier samples are missing or out of reach, they are taken to have been usual.
+    """
+    views = np.zeros((len(VIEWS), len(times)))
+    jump, surge, record, held, drift = views
+    held[:] = off
+    if len(times) > 2:
+        _fill(held, sorted_threes(off)[1], times)
+    # Six evenly spread samples stand for the last half hour, so any step costs the same.
+    stride = max(1, round(_RECENT_S / 6 / max(step_s, 1)))
+    if len(times) > 5 * stride:
+        _fill(drift, medians_of_six(held if stride > 2 else off, stride), times)
+    jump[:] = off
+    _fill(jump, off[1:] - drift[:-1], times)
+    surge[:] = jump
+    _fill(surge, (jump[:-2] + jump[1:-1] + jump[2:]) / 3, times)
+    views /= noise
+    record[:] = level
     return views
 
 
-def _recent(
-    times: Floats, values: Floats, count: int, lag: int, otherwise: "Floats | None" = None
-) -> Floats:
-    """The median of `count` samples ending `lag` before each; 0 where they are out of reach."""
-    result = np.zeros(len(values)) if otherwise is None else otherwise.copy()
-    back = count + lag - 1
-    if len(values) > back:
-        near = times[back:] - times[:-back] <= REACH_S
-        np.copyto(result[back:], rolling_median(values[: len(values) - lag], count), where=near)
-    return result
+def _fill(view: Floats, results: Floats, times: Floats) -> None:
+    """Put `results` at the end of `view`, each only if the samples behind it are within reach."""
+    if len(results):
+        back = len(view) - len(results)
+        np.copyto(view[back:], results, where=times[back:] - times[:-back] <= REACH_S)
 
 
-def stillness(times: Floats, values: Floats) -> Floats:
-    """For each sample, the seconds for which the value has not changed."""
+def repeats(values: Floats) -> Ints:
+    """For each sample, how many just before it have exactly its value."""
     changed = np.ones(len(values), dtype=bool)
     changed[1:] = values[1:] != values[:-1]
-    since: Floats = np.maximum.accumulate(np.where(changed, times, -np.inf))
-    return times - since
+    return np.arange(len(values)) - latest(changed)

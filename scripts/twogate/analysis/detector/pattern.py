@@ -1,0 +1,59 @@
+"""A metric's daily pattern, kept only as far as it explains the history."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from twogate.analysis.baseline import HOURS
+from twogate.analysis.detector import tuning
+from twogate.analysis.detector.ranks import Groups, Ints, percentile
+from twogate.analysis.detector.timing import SLOTS
+from twogate.model import Floats
+
+_LEAST_HOURS = 20  # that must have been seen twice, before there can be hourly rows
+_BEFORE, _AFTER = np.roll(np.arange(HOURS), 1), np.roll(np.arange(HOURS), -1)
+
+
+@dataclass(frozen=True, eq=False)
+class Pattern:
+    """`medians` and `noise` have an entry for each of the SLOTS; the first `rows` are distinct."""
+
+    rows: int  # 1, HOURS or SLOTS
+    medians: Floats
+    noise: Floats
+
+
+def pattern_of(values: Floats, slots: Ints, centre: float) -> Pattern:
+    flat = Pattern(1, np.full(SLOTS, centre), np.ones(SLOTS))
+    hours = Groups(slots - HOURS * (slots >= HOURS), HOURS)
+    if np.count_nonzero(hours.sizes >= 2) < _LEAST_HOURS:
+        return flat
+    rows, medians = HOURS, _twice(hours.percentiles(values, 50, centre))
+    errors = np.abs(values - medians.take(slots))
+    sizes = np.bincount(slots, minlength=SLOTS)
+    if sizes[HOURS:].min() >= 2 and sizes[:HOURS].min() >= 4:
+        apart = Groups(slots, SLOTS).percentiles(values, 50, centre)
+        errors_apart = np.abs(values - apart.take(slots))
+        if _improves(errors_apart, errors, 1 - tuning.WEEKEND_GAIN):
+            rows, medians, errors = SLOTS, apart, errors_apart
+    by_chance = 1 - rows / len(values)
+    if not _improves(errors, np.abs(values - centre), (1 - tuning.DAILY_GAIN) * by_chance):
+        return flat
+    return Pattern(rows, medians, _twice(_noise(hours.percentiles(errors, 50, 0))))
+
+
+def _improves(errors: Floats, before: Floats, share: float) -> bool:
+    # Errors are capped, so that a past incident cannot outweigh the ordinary days.
+    cap = percentile(np.sort(before), 90)
+    return bool(np.minimum(errors, cap).sum() < share * np.minimum(before, cap).sum())
+
+
+def _noise(errors: Floats) -> Floats:
+    """Each hour's share, smoothed with its neighbours and trusted by half."""
+    smooth = errors + errors[_BEFORE] + errors[_AFTER]
+    total = smooth.sum()
+    return (0.5 + 0.5 * HOURS * (smooth / total)).round(2) if total else np.ones(HOURS)
+
+
+def _twice(hourly: Floats) -> Floats:
+    return np.concatenate((hourly, hourly))

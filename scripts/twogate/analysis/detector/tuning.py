@@ -1,0 +1,35 @@
+"""The detector's numbers. `docs/method.md` explains them and `benchmarks/detection.py` tests them.
+
+Those that size a band or a limit act when a baseline is learned, so their effect is written in
+`baselines.md`, where a person can change it.
+"""
+
+from twogate.times import HOUR, MINUTE
+
+# Learning
+LEAST_RUNS = 8  # of a skill, before it has a baseline
+MARGIN = 0.10  # of the median: a quiet metric's band must not collapse onto its wobble
+PAD = 0.05  # of the span from p5 to p95, added to every distance
+WEEKEND_GAIN = 0.2  # the share of the error that weekend rows must remove
+DAILY_GAIN = 0.05  # the same for hourly rows, beyond what they would remove by chance
+BAND_SPREAD = 1.5  # times the p95 distance: keeps about 99% of ordinary samples in the band
+
+# Each limit is this many times what the history showed of its view.
+ABRUPT = 1.8  # jump and surge
+RECORD = 1.2
+HELD_RISE = 3.3
+HELD_FALL = 2.5
+DRIFT = 5.0
+# A day holds more samples at a finer step, so its peaks already lie further out in the noise.
+FINE_STEP_POWER = 0.2
+# A history cleared of confirmed incidents has lower peaks, so the limits stand further off.
+CLEARED = 1.25
+
+# Judging
+PERSISTENCE = 2
+HELD_SAMPLES = 3
+CLIFF_SHARE = 0.6  # of the usual value
+SPIKE_TIMES = 2.5
+LASTING_S = 18 * HOUR  # this long outside the band passes, however small
+LEAST_FROZEN_S = 30 * MINUTE
+WORSE = 1.15
