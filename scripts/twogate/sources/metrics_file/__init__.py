@@ -1,65 +1,169 @@
-"""Source `file`: a wide or long table of metrics."""
+"""Source `file`: a wide or long table of metrics, as CSV, TSV or JSON Lines, plain or gzipped.
 
-import csv
-import gzip
-import io
+`reading` drives the rest: `chunks` unpacks and decodes; `heading` and `columns` find the layout;
+`table` (with `fast`) or `json_lines` reads the rows, using `dates`, `numbers` and `units`;
+`gathering` and `store` hold the samples; `ordering` sorts each series.
+"""
+
 import math
 from collections.abc import Iterator, Sequence
-
-import numpy as np
+from dataclasses import replace
 
 from twogate.errors import InputError, did_you_mean
-from twogate.model import Healthcheck, Metric, Missing, Series
-from twogate.system.reading import decode, read_bytes, shown
-from twogate.times import iso, parse_time
+from twogate.model import METRIC_KEYS, Healthcheck, Metric, Missing, Series
+from twogate.sources.metrics_file.cells import quoted
+from twogate.sources.metrics_file.columns import folded
+from twogate.sources.metrics_file.gathering import Gathering
+from twogate.sources.metrics_file.guessing import guess_tables
+from twogate.sources.metrics_file.options import KEYS, read_options
+from twogate.sources.metrics_file.ordering import Ordered, in_order
+from twogate.sources.metrics_file.reading import gathered
+from twogate.text import counted
+from twogate.times import iso
+
+_MOST_NOTES = 5
 
 
 def connect(healthcheck: Healthcheck) -> "MetricsFile":
+    healthcheck.source.allow(KEYS | {"type", "path", "step", "delay"})
+    for metric in healthcheck.metrics:
+        metric.settings.allow(METRIC_KEYS)
     return MetricsFile(healthcheck)
 
 
 class MetricsFile:
     def __init__(self, healthcheck: Healthcheck) -> None:
-        self.path = healthcheck.root / healthcheck.source.text("path")
-        self.zone = healthcheck.source.zone()
-        self.lag_s = 0.0
+        source = healthcheck.source
+        if "\0" in (path := source.text("path")):
+            raise source.error("path", "the path holds a zero byte", "Write it again.")
+        self._path = healthcheck.root / path
+        self._options = read_options(source)
+        self._step_s = source.duration("step", 0)
+        self._delay_s = source.duration("delay", 0)
+        self.lag_s = self._delay_s + max(map(self._bucket_s, (Metric(""), *healthcheck.metrics)))
         self.notes: list[str] = []
 
     def fetch(
         self, metrics: Sequence[Metric], after: float, until: float
     ) -> Iterator[Series | Missing]:
-        columns = self._read()
-        for metric in metrics or [Metric(name) for name in columns]:
-            column = metric.query or metric.name
-            if not columns.get(column):
-                yield Missing(metric.name, f"no such column. {did_you_mean(column, columns)}")
-                continue
-            times, values = np.array(sorted(columns[column].items())).T.copy()
-            if times[-1] <= after:
-                yield Missing(metric.name, f"no samples since {iso(times[-1])}")
-            else:
-                yield Series(metric.name, metric, times, values).between(after, until)
+        with gathered(self._path, self._options, metrics) as gathering:
+            self._note(*gathering.notes)
+            alike: dict[str, list[str]] = {}
+            for name in gathering.series:
+                alike.setdefault(folded(name), []).append(name)
+            for metric in metrics or _every_metric(gathering):
+                column = metric.query or metric.name
+                found = [column] if column in gathering.series else alike.get(folded(column), [])
+                if len(found) != 1 or not gathering.series[found[0]]:
+                    yield Missing(metric.name, _why_absent(column, found, gathering))
+                    continue
+                for labels, series in gathering.series[found[0]].items():
+                    yield self._series(gathering, series, metric, labels, after, until)
 
     def discover(self, at: float) -> list[dict[str, object]]:
-        return [{"name": name, "role": "impact", "worse": "both"} for name in self._read()]
+        with gathered(self._path, self._options, ()) as gathering:
+            self._note(*gathering.notes)
+            _every_metric(gathering)
+            return guess_tables(self._examples(gathering, at))
 
     def reproduce(self, series: Series, after: float, until: float) -> str:
         return ""
 
-    def _read(self) -> dict[str, dict[float, float]]:
-        raw = read_bytes(self.path)
-        text = decode(gzip.decompress(raw) if raw[:2] == b"\x1f\x8b" else raw, shown(self.path))
-        rows = csv.reader(io.StringIO(text))
-        names = next(rows, [])[1:]
-        columns: dict[str, dict[float, float]] = {}
-        for row in filter(None, rows):
-            try:
-                time = parse_time(row[0], self.zone)
-                long = names == ["metric", "value"]
-                for name, cell in [(row[1], row[2])] if long else zip(names, row[1:], strict=True):
-                    if cell and math.isfinite(float(cell)):
-                        columns.setdefault(name, {})[time] = float(cell)
-            except (ValueError, IndexError) as error:
-                where = f"{shown(self.path)}:{rows.line_num}"
-                raise InputError(str(error), "Mend that row.", where) from None
-        return columns
+    def _examples(self, gathering: Gathering, at: float) -> Iterator[tuple[Series, str]]:
+        """One series of each metric that has numbers, and the unit that its cells show."""
+        for name, labelled in gathering.series.items():
+            for series in labelled.values():
+                ordered = self._ordered(gathering, series, name)
+                if len(ordered.times):
+                    whole = Series(name, Metric(name), ordered.times, ordered.values)
+                    scale = gathering.scales.get(series)
+                    yield whole.between(-math.inf, at), scale.suggested if scale else ""
+                    break
+
+    def _series(
+        self,
+        gathering: Gathering,
+        series: int,
+        metric: Metric,
+        labels: str,
+        after: float,
+        until: float,
+    ) -> Series | Missing:
+        subject = metric.name + labels
+        ordered = self._ordered(gathering, series, subject)
+        if scale := gathering.scales.get(series):
+            metric = replace(metric, unit=metric.unit or scale.unit)
+            if scale.by_default:
+                self._note(
+                    f"{gathering.name}: {quoted(metric.name)} is read in {scale.unit}. "
+                    "For another unit, set unit in its [[metric]]."
+                )
+        if self._step_s and not metric.step_s:
+            metric = replace(metric, step_s=self._step_s)
+        self._note_repairs(gathering.name, subject, ordered, after, until)
+        finished = until - self._delay_s - self._bucket_s(metric)
+        past = Series(subject, metric, ordered.times, ordered.values).between(-math.inf, finished)
+        # To a sparse count, no samples mean zeros, and that is for the analysis to fill in.
+        if len(recent := past.between(after, finished)) or metric.sparse:
+            return Series(subject, metric, recent.times.copy(), recent.values.copy())
+        if len(past):
+            return Missing(subject, f"no samples since {iso(past.times[-1])}")
+        if len(ordered.times):
+            return Missing(subject, f"no samples yet; the first is at {iso(ordered.times[0])}")
+        return Missing(subject, f"no values in {gathering.name}")
+
+    def _bucket_s(self, metric: Metric) -> float:
+        """How long a row goes on filling after its time: not at all, unless `[source]` says so."""
+        return (metric.step_s or self._step_s) if self._step_s or self._delay_s else 0
+
+    @staticmethod
+    def _ordered(gathering: Gathering, series: int, subject: str) -> Ordered:
+        ordered = in_order(*gathering.store.samples(series), gathering.clock.repeated)
+        if ordered.is_mixture:
+            problem = (
+                f"{quoted(subject)} has {len(ordered.clashes)} values for times that already "
+                f"have another, first at {iso(ordered.clashes[0])}"
+            )
+            remedy = "Export times in full, or set labels to the columns that tell rows apart."
+            raise InputError(problem, remedy, gathering.name)
+        return ordered
+
+    def _note_repairs(
+        self, name: str, subject: str, ordered: Ordered, after: float, until: float
+    ) -> None:
+        clashes = ordered.clashes[(ordered.clashes > after) & (ordered.clashes <= until)]
+        if len(clashes):
+            self._note(
+                f"{name}: {quoted(subject)} has differing values for one time, first at "
+                f"{iso(clashes[0])}; the last in the file is used"
+            )
+        if ordered.unplaced:
+            self._note(
+                f"{name}: {counted(ordered.unplaced, 'sample')} of {quoted(subject)} left out, in "
+                "an hour that the clocks repeated. Sort the file by time, or write offsets."
+            )
+
+    def _note(self, *notes: str) -> None:
+        for note in notes:
+            if len(self.notes) >= _MOST_NOTES:
+                note = "The file has more warnings of these kinds."
+            if note not in self.notes:
+                self.notes.append(note)
+
+
+def _every_metric(gathering: Gathering) -> list[Metric]:
+    if not gathering.series:
+        remedy = "Give it a column of numbers, or rows of timestamp,metric,value."
+        raise InputError("holds no metrics", remedy, gathering.name)
+    return [Metric(name) for name in gathering.series]
+
+
+def _why_absent(column: str, found: list[str], gathering: Gathering) -> str:
+    if len(found) > 1:
+        return f"{quoted(column)} could be {' or '.join(map(quoted, found[:3]))}; set query to one"
+    if found:
+        return f"no values in {gathering.name}"
+    if folded(column) in map(folded, gathering.texts):
+        return f"{quoted(column)} in {gathering.name} holds text, not numbers"
+    hint = did_you_mean(column, gathering.series)
+    return f"{gathering.name} has no {quoted(column)}. {hint}".strip()

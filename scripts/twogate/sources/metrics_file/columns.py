@@ -1,0 +1,165 @@
+"""Which column holds what, judged from the names and the first rows."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from twogate.errors import InputError, did_you_mean
+from twogate.sources.metrics_file.dates import is_date, is_time
+from twogate.sources.metrics_file.numbers import is_blank, is_number, unit_shown
+from twogate.sources.metrics_file.options import Options
+from twogate.sources.metrics_file.units import is_unit
+from twogate.system import limits
+from twogate.text import one_line
+
+Row = Sequence[str]
+
+_ENGLISH_TIMES = r"timestamp|time_?stamp|time|ts|t|date_?time|date|epoch|unix_?time|day"
+_OTHER_TIMES = (
+    r"zeit(?:stempel|punkt)?|datum|fecha(?:_y)?(?:_hora)?|hora|horodatage|heure|data(?:_ora)?|tijd"
+    r"|czas|время|дата|时间(?:戳)?|日期|日時|時刻|시간"
+)
+_IN_ENGLISH = re.compile(rf"(?:{_ENGLISH_TIMES})(?:_(?:utc|gmt|s|ms|us|ns))?")
+_TIME_NAME = re.compile(rf"{_IN_ENGLISH.pattern}|{_OTHER_TIMES}")
+# In order of preference: `name` may be a host's when there is a `metric` too.
+_METRIC_NAMES = ("metric", "metric_name", "metricname", "series", "field", "variable", "name")
+_VALUE_NAMES = ("value", "val", "metric_value", "wert", "valeur", "valor", "valore", "waarde")
+_TIME_OF_DAY = re.compile(r"\d\d?:\d\d.{0,20}")
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Positions in `names`. A long file has a `metric` column and one column of `values`."""
+
+    names: tuple[str, ...]
+    time: tuple[int, ...]  # two when the date and the time of day are apart
+    values: tuple[int, ...]
+    metric: int | None = None
+    labels: tuple[int, ...] = ()
+    spare: tuple[int, ...] = ()  # filled with text, so perhaps labels
+    unread: tuple[int, ...] = ()  # text that looks like numbers with an unknown unit
+
+    @property
+    def keys(self) -> tuple[int, ...]:
+        """The columns that tell one series from another."""
+        return self.labels if self.metric is None else (self.metric, *self.labels)
+
+
+def folded(name: str) -> str:
+    """`P99 (ms)` and `p99_ms` are the same column."""
+    plain = unicodedata.normalize("NFKC", name).casefold()
+    return re.sub(r"[\W_]+", "_", plain).strip("_") or plain
+
+
+def is_time_name(name: str) -> bool:
+    return bool(_TIME_NAME.fullmatch(folded(name)))
+
+
+def arrange(
+    header: Row, rows: Sequence[Row], options: Options, declared: set[str], where: str
+) -> Columns:
+    """`declared` holds the folded names of metrics that have a unit set, known or not."""
+    if len(header) > limits.SERIES:
+        raise too_many_series(where)
+    names = tuple(one_line(name) for name in header)
+    cells = [
+        [row[index].strip() for row in rows if index < len(row)] for index in range(len(names))
+    ]
+    time = _time_columns(names, cells, options, where)
+    labels = tuple(_named(label, names, where) for label in options.labels or ())
+    rest = [i for i, name in enumerate(names) if name and i not in time and i not in labels]
+    texts = [i for i in rest if len(rest) > 1 and _is_text(cells[i], folded(names[i]) in declared)]
+    numbers = sorted(set(rest) - set(texts))
+    spare = [i for i in texts if all(cells[i]) and not is_date(cells[i][0])]
+    if long := _long_pair(names, time[0], rest, numbers, spare, options, where):
+        metric, value = long
+        others = tuple(i for i in spare if i not in long)
+        return Columns(names, time, (value,), metric, labels, others)
+    unread = tuple(i for i in texts if all(map(is_number, filter(None, cells[i]))))
+    names = tuple(name.lower() if name.lower() == "value" else name for name in names)
+    return Columns(names, time, tuple(numbers), None, labels, tuple(spare), unread)
+
+
+def too_many_series(where: str) -> InputError:
+    problem = f"there are more series than the limit of {limits.SERIES:,}"
+    return InputError(problem, "Split the file, or list the metrics to watch.", where)
+
+
+def _time_columns(
+    names: Row, cells: list[list[str]], options: Options, where: str
+) -> tuple[int, ...]:
+    if options.time_column:
+        time = _named(options.time_column, names, where)
+    else:
+        time = _likeliest_time(names, cells, where)
+    if cells[time] and ":" not in cells[time][0] and is_date(cells[time][0]):
+        for beside in (time + 1, time - 1):
+            if 0 <= beside < len(names) and _TIME_OF_DAY.fullmatch("".join(cells[beside][:1])):
+                return time, beside
+    return (time,)
+
+
+def _likeliest_time(names: Row, cells: list[list[str]], where: str) -> int:
+    named = [index for index, name in enumerate(names) if is_time_name(name)]
+    everywhere = range(len(names))
+    # A large value can pass for an epoch time, so an unnamed one counts only in the first column.
+    for candidates, fits in ((named, is_time), (everywhere, is_date), (everywhere[:1], is_time)):
+        for index in candidates:
+            if any(map(fits, cells[index][:3])):
+                return index
+    if named:
+        return named[0]
+    remedy = "Name it 'timestamp', or set time_column in the healthcheck's [source]."
+    raise InputError("no column holds times", remedy, where)
+
+
+def _is_text(cells: Row, any_unit: bool) -> bool:
+    filled = False
+    for cell in cells:
+        if not is_blank(cell):
+            unit = unit_shown(cell)
+            if is_number(cell) and (any_unit or not unit or is_unit(unit)):
+                return False
+            filled = True
+    return filled
+
+
+def _long_pair(
+    names: Row,
+    time: int,
+    rest: list[int],
+    numbers: list[int],
+    spare: list[int],
+    options: Options,
+    where: str,
+) -> tuple[int, int] | None:
+    """The metric and value columns, if the file is long."""
+    by_name = {folded(names[index]): index for index in reversed(rest)}
+    metric = next((by_name[name] for name in _METRIC_NAMES if name in by_name), None)
+    value = next((by_name[name] for name in _VALUE_NAMES if name in by_name), None)
+    if options.value_column:
+        value = _named(options.value_column, names, where)
+    if options.metric_column:
+        metric = _named(options.metric_column, names, where)
+    elif value is None and metric in numbers:
+        metric = None  # a wide file with a metric that is called "metric"
+    unknown_words = len(rest) == 2 and not _IN_ENGLISH.fullmatch(folded(names[time]))
+    if value is None and (metric is not None or unknown_words):
+        others = [index for index in numbers if index != metric]
+        value = others[0] if len(others) == 1 else None
+    if metric is None and value is not None and len(rest) == 2 and spare and spare[0] < value:
+        metric = spare[0]
+    if metric is not None and value is not None:
+        return metric, value
+    if options.metric_column or options.value_column:
+        remedy = "Set both metric_column and value_column in the healthcheck's [source]."
+        raise InputError("the metric and value columns cannot be told", remedy, where)
+    return None
+
+
+def _named(name: str, names: Row, where: str) -> int:
+    for index, candidate in enumerate(names):
+        if folded(candidate) == folded(name):
+            return index
+    raise InputError(f"there is no column '{name}'", did_you_mean(name, names), where)
