@@ -80,16 +80,23 @@ class Outages:
         then, now = (standing_at(history, time, self.limits) for time in (moment, self.at))
         if not then or not now:
             return ""
-        near_s = self.limits.working_s
-        failure, success = now.last_failure, now.last_success
-        between = (
-            success and failure and min(moment, failure.ts) < success.ts < max(moment, failure.ts)
-        )
-        if failure and abs(failure.ts - moment) <= near_s and not between:
-            return "down"
+        near_s, failure, success = self.limits.working_s, now.last_failure, now.last_success
         if then.silent_from is not None:
             return "down"
+        if failure and success and moment < success.ts < failure.ts:
+            return "down" if _mostly_failed_before(now) else "working"
+        recovered = failure and success and failure.ts < success.ts <= moment
+        if failure and abs(failure.ts - moment) <= near_s and not recovered:
+            return "down"
         return "working" if success and success.ts >= moment - near_s else ""
+
+
+def _mostly_failed_before(standing: Standing) -> bool:
+    """Whether the counters hold more failures than successes from before the present failures."""
+    counters = standing.counters
+    if not counters or counters.total_runs is None or counters.total_successes is None:
+        return False
+    return counters.total_runs - standing.failures_in_a_row > 2 * counters.total_successes
 
 
 def _failed(run: Run) -> bool:

@@ -98,7 +98,7 @@ class Quality:
             span = self._all[-1].ts + SCORING_LAG_S, standing.last_success.ts
             runs = between(standing.history.outcomes, *span)
             unscored = max(unscored, sum(run.status == "success" for run in runs))
-            failed_since = any(run.status == "failed" for run in runs)
+            failed_since = standing.last_failure and standing.last_failure.ts > span[0]
             if standing.cron and not standing.history.complete and not failed_since:
                 slots = islice(standing.cron.slots(*span), round(self.limits.unscored_runs))
                 unscored = max(unscored, len(list(slots)))

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from twogate.analysis.chronic import muting_entry
+from twogate.analysis.detector import learn
+from twogate.analysis.fleet.history import SCORING_LAG_S
 from twogate.analysis.fleet.measures import breached_since, measures_of
 from twogate.analysis.fleet.quality import Quality
 from twogate.analysis.fleet.signatures import DISPATCH_SKILL, INVESTIGATE
@@ -13,8 +15,10 @@ from twogate.analysis.gates import Judgement, Signal, judge_signals
 from twogate.analysis.rules import Rules
 from twogate.analysis.verdict import Context, Finding, SkillHealth
 from twogate.text import number
+from twogate.times import WEEK
 
 NOT_RUNNING = "scheduled but not running"
+_BEFORE_S = 13 * WEEK  # enough runs of a weekly skill to learn a band from
 _QUALITY = "quality-regression"
 
 
@@ -60,6 +64,8 @@ def judge_skill(
     aside = [_unfelt(found) for found in metrics.findings] + metrics.context
     verdict.finding = _first_unmuted(verdict, troubles, rules)
     if verdict.finding:
+        if verdict.finding.kind == "quality":
+            aside += _moved_since(verdict.finding.start, verdict, signals, aside)
         verdict.finding = _with_company(verdict.finding, troubles, aside)
         verdict.context += [context for context in aside if context.why == "chronic"]
     else:
@@ -128,6 +134,19 @@ def _judge_metrics(
     judged.findings = [f for f in judged.findings if f.end is None or f.end > at - window_s]
     judged.context = [c for c in judged.context if c.end is None or c.end > at - window_s]
     return judged
+
+
+def _moved_since(
+    start: float, verdict: SkillVerdict, signals: Sequence[Signal], known: list[Context]
+) -> list[Context]:
+    """What moved along with a slow fall in quality, which a band has had time to get used to."""
+    seen, earlier = {context.subject for context in known if context.why != "brief"}, []
+    for series in (signal.series for signal in signals):
+        if series.metric.role == "context" and series.name not in seen:
+            before = series.between(start - _BEFORE_S, start - SCORING_LAG_S)
+            earlier.append(Signal(series, learn(before) if len(before) else None))
+    moved = _judge_metrics(verdict, earlier, Rules(), 0).context
+    return [context for context in moved if context.why == "no-impact"]
 
 
 def _felt(verdict: SkillVerdict, metrics: Judgement) -> Iterator[Finding]:

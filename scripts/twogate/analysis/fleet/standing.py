@@ -205,7 +205,11 @@ class Standing:
 
     @property
     def _rate_despite_holes(self) -> Rate | None:
-        """A log with holes keeps failures better than successes, so totals come before it."""
+        """A log with holes keeps failures better than successes, so totals come before it,
+        unless it holds a run for most of the recent slots."""
+        slots = self.limits.recent_s / self.cron.gap_s if self.cron else float("inf")
+        if len(self.attempts) >= max(slots / 2, self.limits.recent_runs):
+            return _rate_of(self.attempts)
         totals, restarted = self.history.totals, self.history.restarted(self.at)
         failed = self.last_failure.ts if self.last_failure else _NEVER
         current = totals and restarted <= totals.since and failed <= totals.until <= self.at

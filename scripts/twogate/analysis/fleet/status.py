@@ -73,8 +73,14 @@ def _failing(name: str, standing: Standing) -> Status:
         failed = f"failed {count} times in a row since {short_time(start, at)}"
     else:
         failed = f"failed {count} times in a row, last at {latest}"
-    success = standing.last_success
+    success, limits = standing.last_success, standing.limits
     since = f"last success {short_time(success.ts, at)}" if success else "it has never succeeded"
+    if name == "CRITICAL" and count < limits.critical_failures:
+        lasting = at - start >= limits.still_failing_s
+        why = "still failing after" if lasting else "no success for"
+        since += f"; {why} {duration(limits.still_failing_s if lasting else limits.no_success_s)}"
+    if count > len(standing.failures) and not success:
+        since += ", and the first failure is not on record"
     return Status(name, f"{failed}; {since}", "failing", start)
 
 
@@ -101,6 +107,8 @@ def _low_rate(name: str, standing: Standing, limit: float) -> Status | None:
     evidence = f"success rate {rate.value:.0%} ({_basis(rate, standing)})"
     if failure := standing.last_failure:
         evidence += f"; last failed {short_time(failure.ts, standing.at)}"
+        if standing.successes_in_a_row:
+            evidence += ", and has succeeded since"
     return Status(name, evidence, "failing", start)
 
 
