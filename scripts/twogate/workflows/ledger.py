@@ -1,14 +1,74 @@
-"""Keeping the issue ledger."""
+"""Keeping the issue ledger and the daily log.
+
+An issue's file is the truth and is written first. The index is brought into line with the files
+on every run, so a run that was killed between the two is mended by the next.
+"""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from twogate.analysis.issue import STATUSES, FieldValue, Issue
-from twogate.documents.issues import edit_issue, issue_paths, parse_issue, with_rows
+from twogate.analysis.ledger import Keeper, holders, plan_ledger
+from twogate.analysis.ledger.digest import findings_hash
+from twogate.analysis.tunables import CheckLimits
+from twogate.analysis.verdict import Report
+from twogate.documents import daily_log
+from twogate.documents.issues import (
+    edit_issue,
+    highest_listed,
+    issue_paths,
+    new_issue,
+    parse_issue,
+    read_issues,
+    with_rows,
+)
 from twogate.errors import InputError, did_you_mean
+from twogate.outputs.chat import chat_form
 from twogate.system.reading import read_text, shown
 from twogate.system.writing import Writer
 from twogate.times import iso
+from twogate.workflows.targets import Target
+
+
+@dataclass(frozen=True)
+class LedgerResult:
+    """Each tuple holds ids, such as ISS-007."""
+
+    filed: tuple[str, ...] = ()
+    resolved: tuple[str, ...] = ()
+    open: tuple[str, ...] = ()  # whoever filed them, but not another healthcheck's
+    by_subject: Mapping[str, str] = field(default_factory=dict)  # the issue of each finding
+    noted: tuple[str, ...] = ()
+    tracker_missing: bool = False  # an aeon repository with no INDEX.md, where none is filed
+
+
+def record_issues(
+    target: Target, report: Report, writer: Writer, limits: CheckLimits | None = None
+) -> LedgerResult:
+    """File, note and resolve what the report calls for, then say so in the daily log."""
+    folder = issues_folder(target.memory)
+    if is_aeon(target) and not (folder / "INDEX.md").is_file():
+        result = replace(read_ledger(target, report), tracker_missing=True)
+    else:
+        with writer.lock(folder):
+            result = _record(folder, report, keeper_of(target), limits or CheckLimits(), writer)
+    _log(target, report, result, writer)
+    return result
+
+
+def read_ledger(target: Target, report: Report) -> LedgerResult:
+    """The ledger as it stands, for a run that records nothing."""
+    return _standing(read_issues(issues_folder(target.memory)), report, keeper_of(target))
+
+
+def is_aeon(target: Target) -> bool:
+    return target.healthcheck.source_type == "aeon"
+
+
+def keeper_of(target: Target) -> Keeper:
+    """An aeon repository has a ledger to itself, and its repair skill looks for this detector."""
+    return Keeper("skill-health") if is_aeon(target) else Keeper("twogate", target.name)
 
 
 def issues_folder(memory: Path) -> Path:
@@ -46,6 +106,64 @@ def change_issue(
         if (folder / "INDEX.md").exists():
             _list(folder, [issue], writer)
     return issue
+
+
+def _record(
+    folder: Path, report: Report, keeper: Keeper, limits: CheckLimits, writer: Writer
+) -> LedgerResult:
+    paths = issue_paths(folder)
+    issues = {issue.id: issue for issue in read_issues(folder)}
+    highest = max([highest_listed(_read_index(folder)), *(i.number for i in issues.values())])
+    plan = plan_ledger(list(issues.values()), report, keeper, highest, limits.reopen_s)
+    for change in plan.changes:  # tried first, so that a damaged file stops the work untouched
+        name = change.issue.id
+        _edit(paths[name], name, Writer(dry_run=True), report.at, change.fields, change.notes)
+    for filing in plan.filings:
+        text = new_issue(filing.fields, filing.summary, filing.evidence)
+        writer.write(folder / f"{filing.id}.md", text)
+        issues[filing.id] = parse_issue(text, filing.id)
+    for change in plan.changes:
+        name = change.issue.id
+        issues[name] = _edit(paths[name], name, writer, report.at, change.fields, change.notes)
+    if ours := [issue for issue in issues.values() if keeper.owns(issue)]:
+        _list(folder, ours, writer)
+    noted = [issues[change.issue.id] for change in plan.changes if change.notes]
+    return replace(
+        _standing(list(issues.values()), report, keeper),
+        filed=tuple(filing.id for filing in plan.filings),
+        resolved=tuple(issue.id for issue in noted if not issue.is_open),
+        noted=tuple(issue.id for issue in noted if issue.is_open),
+    )
+
+
+def _standing(issues: Sequence[Issue], report: Report, keeper: Keeper) -> LedgerResult:
+    still_open = tuple(issue.id for issue in issues if issue.is_open and keeper.sees(issue))
+    return LedgerResult(open=still_open, by_subject=holders(issues, report, keeper))
+
+
+def _log(target: Target, report: Report, result: LedgerResult, writer: Writer) -> None:
+    which = {"view": f"health of {report.only_skill}" if report.only_skill else "health"}
+    if healthcheck := keeper_of(target).healthcheck:
+        which["healthcheck"] = healthcheck
+    fields = {
+        **which,
+        "at": iso(report.at),
+        "verdict": chat_form(report, {}, 0, 0, None).partition("\n")[0],
+        "findings": f"{len(report.findings)} (set {findings_hash(report)[:12]})",
+        "filed": ", ".join(result.filed) or "none",
+        "resolved": ", ".join(result.resolved) or "none",
+        "open": str(len(result.open)),
+        "systemic": "; ".join(i.title for i in report.incidents if i.systemic) or "none",
+    }
+    before = daily_log.last_block(target.memory, report.at, which)
+    same = all(before.get(key) == fields[key] for key in ("verdict", "findings"))
+    markers = {
+        "SKILL_HEALTH_OK": report.verdict == "healthy",
+        "SKILL_HEALTH_NOOP": same and not (result.filed or result.resolved or result.noted),
+        "SKILL_HEALTH_ISSUE_TRACKER_MISSING": result.tracker_missing,
+    }
+    raised = [marker for marker, applies in markers.items() if applies]
+    daily_log.append_block(target.memory, report.at, fields, raised, writer)
 
 
 def _read_index(folder: Path) -> str:

@@ -1,0 +1,113 @@
+"""The ledger's questions about one subject: is it the same cause, is it back, is it well."""
+
+from twogate.analysis.issue import Issue
+from twogate.analysis.verdict import Finding, Report, SkillHealth
+from twogate.times import DAY, parse_time
+
+SUCCESSES_TO_LEAVE = 2
+QUIET_S = DAY  # after a single success
+_BY_FAILURES = ("failing", "flapping")
+
+
+def health_of(report: Report, subject: str) -> SkillHealth | None:
+    """None for a metric."""
+    return (report.skills or {}).get(subject)
+
+
+def ever_listed(issue: Issue) -> tuple[str, ...]:
+    return tuple(dict.fromkeys((*issue.affected_skills, *issue.names("recovered"))))
+
+
+def cause_of(finding: Finding) -> str:
+    """A spike that lasts becomes a shift without its cause changing, so a metric's is its side."""
+    if finding.side:
+        return f"{finding.subject} {finding.side}"
+    if finding.kind in _BY_FAILURES:
+        return finding.cause or "failing"
+    return finding.kind
+
+
+def is_same_cause(issue: Issue, finding: Finding, report: Report) -> bool:
+    """For an issue that lists the subject. In doubt it is the same: better one issue than two."""
+    if causes := issue.names("causes"):
+        return cause_of(finding) in causes
+    told = f"{issue.title} {issue.root_cause}".lower()
+    if issue.category in ("unknown", finding.category):
+        return True
+    if finding.cause and finding.cause.lower() in told:
+        return True
+    if finding.category != "unknown":
+        return False
+    # Many issues describe runs that count as successes. One that the skill has worked through
+    # is about something else. The day allows for a date with no time.
+    health = health_of(report, finding.subject)
+    worked_at = health and finding.kind in (*_BY_FAILURES, "silent") and health.last_success
+    return not (worked_at and issue.detected_at and worked_at > issue.detected_at + DAY)
+
+
+def is_back_since(issue: Issue, finding: Finding, report: Report) -> bool:
+    """Whether anything has gone wrong since a closed issue was closed."""
+    health, latest = health_of(report, finding.subject), report.at
+    if health and finding.kind in _BY_FAILURES:
+        latest = health.last_failure or latest
+    elif health and finding.kind == "quality":
+        latest = health.last_success or latest
+    elif health:
+        latest = max(finding.start, report.at - DAY)  # a mended schedule needs time to fire
+    return latest > (issue.resolved_at or issue.detected_at or 0)
+
+
+def recovery_of(health: SkillHealth | None, at: float) -> str:
+    """What shows that a skill works again; empty while too little does."""
+    if health is None or health.last_success is None or not health.successes_in_a_row:
+        return ""
+    if health.successes_in_a_row >= SUCCESSES_TO_LEAVE:
+        return f"{health.successes_in_a_row} successes in a row"
+    return "a success, then a quiet day" if at - health.last_success >= QUIET_S else ""
+
+
+def why_it_leaves(issue: Issue, subject: str, report: Report, reopen_s: float) -> str:
+    """Empty unless the report shows the subject to be well. No data, or a mute, shows nothing."""
+    blind = {unknown.subject for unknown in report.unknown}
+    if issue.text("kind") == "quality":
+        blind |= {name.partition("/")[0] for name in blind}  # its scores cannot be read
+    blind |= {context.subject for context in report.context if context.why == "chronic"}
+    if report.error or subject in blind or report.only_skill not in ("", subject):
+        return ""
+    finding = next((found for found in report.findings if found.subject == subject), None)
+    if health := health_of(report, subject):
+        return _why_a_skill_leaves(issue, health, finding, report.at)
+    if finding and (finding.end is None or report.at - finding.end < reopen_s):
+        return ""
+    if not any(reading.subject == subject for reading in report.readings):
+        return ""
+    seen_at = last_seen(issue).get(subject, issue.detected_at or 0)
+    return "healthy, and it has not come back" if report.at - seen_at >= reopen_s else ""
+
+
+def last_seen(issue: Issue) -> dict[str, float]:
+    """When each metric was last a finding."""
+    stored = issue.fields.get("last_seen")
+    times = {name: _time(text) for name, text in stored.items()} if isinstance(stored, dict) else {}
+    return {name: time for name, time in times.items() if time is not None}
+
+
+def _why_a_skill_leaves(
+    issue: Issue, health: SkillHealth, finding: Finding | None, at: float
+) -> str:
+    # A poor success rate outlasts its cause, so it alone holds nobody. Successes are part of
+    # flapping, so they do not end an issue that is about flapping.
+    outlasting = ("failing",) if issue.text("kind") == "flapping" else _BY_FAILURES
+    if finding and finding.kind not in outlasting:
+        return ""
+    began_at = _time(issue.text("began_at")) or issue.detected_at or 0
+    if health.status in ("SILENT", "NO DATA") or (health.last_success or 0) <= began_at:
+        return ""
+    return recovery_of(health, at)
+
+
+def _time(text: str) -> float | None:
+    try:
+        return parse_time(text)
+    except ValueError:
+        return None

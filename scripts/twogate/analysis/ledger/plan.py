@@ -1,0 +1,269 @@
+"""One issue an incident: which findings need a new one, and which belong to one that is open."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from twogate.analysis.issue import FieldValue, Issue, issue_id
+from twogate.analysis.ledger import judging
+from twogate.analysis.ledger.judging import cause_of, ever_listed, health_of
+from twogate.analysis.verdict import SEVERITIES, Finding, Incident, Report
+from twogate.times import HOUR, iso
+
+# A metric's `last_seen` may lag by this much, so that frequent checks do not each make a commit.
+_LAST_SEEN_LAG_S = HOUR
+
+
+@dataclass(frozen=True)
+class Keeper:
+    """Who is recording. Several healthchecks, and other detectors, can share one ledger."""
+
+    detector: str
+    healthcheck: str = ""  # empty in an aeon repository's own ledger
+
+    def owns(self, issue: Issue) -> bool:
+        return (issue.detected_by, issue.healthcheck) == (self.detector, self.healthcheck)
+
+    def sees(self, issue: Issue) -> bool:
+        return issue.healthcheck in ("", self.healthcheck)
+
+
+@dataclass(frozen=True)
+class Filing:
+    id: str
+    fields: dict[str, FieldValue]
+    summary: str
+    evidence: list[str]
+
+
+@dataclass
+class Change:
+    """Edits to one open issue. `issue` shows it with those made so far."""
+
+    issue: Issue
+    fields: dict[str, FieldValue] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def set(self, **fields: FieldValue) -> None:
+        self.fields |= fields
+        issue = replace(self.issue, fields={**self.issue.fields, **fields})
+        self.issue = replace(issue, affected_skills=issue.names("affected_skills"))
+
+    def extend(self, key: str, names: Sequence[str]) -> None:
+        self.set(**{key: list(dict.fromkeys((*self.issue.names(key), *names)))})
+
+
+@dataclass(frozen=True)
+class Plan:
+    filings: list[Filing]
+    changes: list[Change]
+
+
+def plan_ledger(
+    issues: Sequence[Issue], report: Report, keeper: Keeper, highest: int, reopen_s: float
+) -> Plan:
+    """`highest` is the highest number ever used. A metric leaves `reopen_s` after its last finding.
+
+    Each filing and each change stands alone, so a plan that is cut short is made again safely.
+    """
+    known = [issue for issue in issues if keeper.sees(issue)]
+    ours = [Change(issue) for issue in known if issue.is_open and keeper.owns(issue)]
+    others = [issue for issue in known if not (issue.is_open and keeper.owns(issue))]
+    findings = {f.subject: f for f in report.findings if report.only_skill in ("", f.subject)}
+    filings: list[Filing] = []
+    for incident in report.incidents:
+        members = [findings[subject] for subject in incident.subjects if subject in findings]
+        active = [finding for finding in members if _is_active(finding, ours, report)]
+        for change in ours:
+            _note_new_causes(change, active, report)
+        listed = {subject for change in ours for subject in change.issue.affected_skills}
+        loose = [f for f in active if f.subject not in listed and not _covered(f, others, report)]
+        if host := _host(incident, active, ours, findings):
+            _join(host, loose)
+            _escalate(host, incident, active)
+        elif loose:
+            name = issue_id(highest + len(filings) + 1)
+            filings.append(_filing(name, incident, loose, known, report, keeper))
+    for change in ours:
+        _track_metrics(change, list(findings.values()), report)
+        _release(change, report, reopen_s)
+    return Plan(filings, [change for change in ours if change.fields or change.notes])
+
+
+def holders(issues: Sequence[Issue], report: Report, keeper: Keeper) -> dict[str, str]:
+    """The issue that speaks for each finding: ours if there is one, else the latest other."""
+    speaking = {}
+    for issue in sorted(issues, key=lambda i: (i.is_open, keeper.owns(i), i.number)):
+        if keeper.sees(issue) and _stands(issue):
+            for finding in report.findings:
+                if finding.subject in issue.affected_skills and (
+                    (issue.is_open and keeper.owns(issue))
+                    or judging.is_same_cause(issue, finding, report)
+                ):
+                    speaking[finding.subject] = issue.id
+    return speaking
+
+
+def _is_active(finding: Finding, ours: Sequence[Change], report: Report) -> bool:
+    if finding.end is not None:
+        return False
+    if not judging.recovery_of(health_of(report, finding.subject), report.at):
+        return True
+    has_left = any(finding.subject in change.issue.names("recovered") for change in ours)
+    return not (finding.kind == "failing" or (finding.kind == "flapping" and has_left))
+
+
+def _covered(finding: Finding, others: Sequence[Issue], report: Report) -> bool:
+    """By someone else's open issue, by a `wontfix`, or by one closed since the last failure."""
+    return any(
+        (_stands(issue) or not judging.is_back_since(issue, finding, report))
+        and judging.is_same_cause(issue, finding, report)
+        for issue in others
+        if finding.subject in issue.affected_skills
+    )
+
+
+def _stands(issue: Issue) -> bool:
+    return issue.is_open or issue.status == "wontfix"
+
+
+def _host(
+    incident: Incident, active: list[Finding], ours: list[Change], findings: dict[str, Finding]
+) -> Change | None:
+    """Our open issue that already stands for this incident."""
+    subjects = {finding.subject for finding in active}
+
+    def claim(change: Change) -> tuple[int, int]:
+        issue = change.issue
+        # While the rest of an issue is still in trouble, one who left it and fails again rejoins.
+        alive = any(subject in findings for subject in issue.affected_skills)
+        same_outage = incident.kind == issue.text("kind") == "outage"
+        returning = len(subjects.intersection(issue.names("recovered"))) + same_outage
+        return len(subjects.intersection(issue.affected_skills)), returning * alive
+
+    best = max(ours, key=claim, default=None)
+    return best if active and best and any(claim(best)) else None
+
+
+def _note_new_causes(change: Change, active: list[Finding], report: Report) -> None:
+    for finding in active:
+        listed = finding.subject in change.issue.affected_skills
+        if listed and not judging.is_same_cause(change.issue, finding, report):
+            change.notes.append(f"New cause. {_evidence(finding)}")
+            change.extend("causes", [cause_of(finding)])
+            if change.issue.text("category") in ("", "unknown") and finding.category != "unknown":
+                change.set(category=finding.category)
+
+
+def _join(change: Change, joining: list[Finding]) -> None:
+    if not joining:
+        return
+    subjects = [finding.subject for finding in joining]
+    change.extend("affected_skills", subjects)
+    if change.issue.names("causes"):
+        change.extend("causes", [cause_of(finding) for finding in joining])
+    if recovered := change.issue.names("recovered"):
+        change.set(recovered=[subject for subject in recovered if subject not in subjects])
+    change.notes += [f"Joined. {_evidence(finding)}" for finding in joining]
+
+
+def _escalate(change: Change, incident: Incident, active: list[Finding]) -> None:
+    """Each step is taken once, so what a person sets afterwards stays."""
+    issue = change.issue
+    worst = issue.text("worst_severity") or issue.text("severity")
+    if worst in SEVERITIES and SEVERITIES.index(incident.severity) > SEVERITIES.index(worst):
+        change.set(severity=incident.severity, worst_severity=incident.severity)
+        change.notes.append(f"Severity rose from {worst} to {incident.severity}.")
+    grew = "affected_skills" in change.fields and len(active) > 1
+    if incident.systemic and grew and issue.text("systemic") == "no":
+        change.set(title=incident.title, former_title=issue.title)
+        change.set(kind=incident.kind, systemic="yes")
+        change.notes.append(f"Now part of a wider incident: {incident.title}.")
+
+
+def _track_metrics(change: Change, findings: list[Finding], report: Report) -> None:
+    stored = judging.last_seen(change.issue)
+    moved = {
+        finding.subject: finding.end or report.at
+        for finding in findings
+        if finding.subject in change.issue.affected_skills
+        and not health_of(report, finding.subject)
+        and (finding.end or report.at) - stored.get(finding.subject, 0) >= _LAST_SEEN_LAG_S
+    }
+    if moved:
+        change.set(last_seen={subject: iso(time) for subject, time in (stored | moved).items()})
+
+
+def _release(change: Change, report: Report, reopen_s: float) -> None:
+    issue = change.issue
+    reasons = {s: judging.why_it_leaves(issue, s, report, reopen_s) for s in issue.affected_skills}
+    leaving = [subject for subject, reason in reasons.items() if reason]
+    if not leaving:
+        return
+    change.notes += [f"Recovered. {subject}: {reasons[subject]}." for subject in leaving]
+    change.extend("recovered", leaving)
+    if staying := [subject for subject, reason in reasons.items() if not reason]:
+        change.set(affected_skills=staying)
+    else:
+        # As a record, a resolved issue names all whom it ever affected.
+        change.set(affected_skills=ever_listed(change.issue))
+        change.set(status="resolved", resolved_at=iso(report.at))
+        change.notes.append("Resolved: nothing is affected any more.")
+
+
+def _filing(
+    name: str,
+    incident: Incident,
+    findings: list[Finding],
+    known: Sequence[Issue],
+    report: Report,
+    keeper: Keeper,
+) -> Filing:
+    subjects = [finding.subject for finding in findings]
+    lead = findings[0]
+    fields: dict[str, FieldValue] = {
+        "id": name,
+        "title": incident.title,
+        "status": "open",
+        "severity": incident.severity,
+        "category": incident.category if incident.category != "unknown" else lead.category,
+        "detected_by": keeper.detector,
+        "detected_at": iso(report.at),
+        "affected_skills": subjects,
+        "root_cause": incident.cause or lead.cause or f"Not known. {lead.subject} {lead.evidence}",
+        "fix_pr": None,
+    }
+    ours: dict[str, FieldValue] = {
+        "related": _related(subjects, known),
+        "healthcheck": keeper.healthcheck,
+        "kind": incident.kind,
+        "systemic": "yes" if incident.systemic else "no",
+        "began_at": iso(incident.start),
+        "worst_severity": incident.severity,
+        "causes": list(dict.fromkeys(map(cause_of, findings))),
+        "last_seen": {s: iso(report.at) for s in subjects if not health_of(report, s)},
+    }
+    fields |= {key: value for key, value in ours.items() if value}
+    summary = f"{incident.title}. It began at {iso(incident.start)}."
+    if incident.cause:
+        summary += f" Shared cause: {incident.cause.rstrip('.')}."
+    evidence = [_evidence(finding, shown_cause=incident.cause) for finding in findings]
+    return Filing(name, fields, summary, evidence)
+
+
+def _related(subjects: Sequence[str], known: Sequence[Issue]) -> list[str]:
+    """For each subject, the latest issue that it was in."""
+    latest = {subject: issue for issue in known for subject in ever_listed(issue)}
+    return sorted({latest[subject].id for subject in subjects if subject in latest})
+
+
+def _evidence(finding: Finding, shown_cause: str = "") -> str:
+    parts = [f"{finding.subject}: {finding.evidence}"]
+    if finding.cause and finding.cause not in finding.evidence + shown_cause:
+        parts.append(f"Error: {finding.cause}")
+    if finding.moved_with and not finding.side:  # a metric's companions are findings themselves
+        parts.append(f"With it: {'; '.join(finding.moved_with)}")
+    if finding.action:
+        parts.append(f"Action: {finding.action}")
+    if finding.query:
+        parts.append(f"To reproduce: {finding.query}")
+    return " ".join(part.rstrip(".") + "." for part in parts)
