@@ -1,0 +1,90 @@
+"""A program that takes the message as its last argument, such as aeon's `./notify`."""
+
+import re
+import shutil
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from twogate.errors import SourceError
+from twogate.outputs.channels.address import channel_key
+from twogate.outputs.channels.message import Message, limit_in
+from twogate.settings import Settings
+from twogate.system.secrets import mask
+from twogate.text import one_line
+
+_LIMIT = 3900  # aeon's script splits a longer message for Telegram
+_TIMEOUT_S = 60
+# aeon's script takes a shorter message with one of these in it, as in FLAPPING or "latest",
+# for a probe: it drops the message and exits 0.
+_PROBE_LENGTH = 120
+_PROBE_WORDS = re.compile("test|trace|ping|debug", re.IGNORECASE)
+_FOOTER = "Sent by twogate. For the numbers behind this, run it again by hand."
+
+
+@dataclass(frozen=True)
+class Command:
+    arguments: tuple[str, ...]
+    folder: Path
+    stdin: bool = False
+    limit: int = _LIMIT
+    timeout_s: float = _TIMEOUT_S
+
+    @classmethod
+    def read(cls, table: Settings, root: Path) -> "Command":
+        table.allow(("type", "command", "folder", "stdin", "limit", "timeout"))
+        arguments = table.texts("command")
+        as_text = isinstance(table.values.get("command"), str)
+        if not arguments or "\0" in "".join(arguments) or (as_text and " " in arguments[0]):
+            remedy = 'No shell is used: write command = ["./notify", "--flag"].'
+            raise table.error("command", "'command' must list a program and its arguments", remedy)
+        folder = root / table.text("folder", ".")
+        timeout_s = table.duration("timeout", _TIMEOUT_S)
+        return cls(arguments, folder, table.flag("stdin"), limit_in(table, _LIMIT), timeout_s)
+
+    @property
+    def name(self) -> str:
+        return self.arguments[0]
+
+    @property
+    def key(self) -> str:
+        return channel_key("command", *self.arguments)
+
+    def check(self) -> None:
+        if not shutil.which(self._program()):
+            remedy = "Check its path, and that it is executable."
+            raise SourceError(f"{self.name} is not a program that can be run", remedy)
+
+    def text(self, message: Message) -> str:
+        text = message.fitted(self.limit)
+        if len(text) < _PROBE_LENGTH and _PROBE_WORDS.search(text):
+            text = f"{text}\n{_FOOTER}".ljust(_PROBE_LENGTH, ".")[: self.limit]
+        return text
+
+    def send(self, message: Message) -> None:
+        self.check()
+        text = self.text(message).encode()
+        # A file, not a pipe: a pipe would be held open by whatever the program leaves running.
+        with tempfile.TemporaryFile() as output:
+            try:
+                code = subprocess.run(
+                    [self._program(), *self.arguments[1:], *([] if self.stdin else [text])],
+                    input=text + b"\n" if self.stdin else b"",
+                    stdout=output,
+                    stderr=output,
+                    cwd=self.folder,
+                    timeout=self.timeout_s,
+                ).returncode
+            except OSError as error:
+                problem = f"{self.name} could not be started ({error.strerror})"
+                raise SourceError(problem, "A script needs a #! line.") from None
+            except subprocess.TimeoutExpired:
+                raise SourceError(f"{self.name} took over {self.timeout_s:g} s") from None
+            if code:
+                output.seek(0)
+                said = one_line(mask(output.read(4096).decode(errors="replace")), 200)
+                raise SourceError(f"{self.name} exited with {code}" + (f": {said}" if said else ""))
+
+    def _program(self) -> str:
+        return str(self.folder.absolute() / self.name) if "/" in self.name else self.name
