@@ -1,0 +1,53 @@
+"""`twogate analytics`."""
+
+from pathlib import Path
+
+import click
+
+from twogate.cli import options
+from twogate.errors import SourceError
+from twogate.system.writing import Writer
+
+
+@click.command("analytics")
+@click.argument("target", shell_complete=options.complete_target)
+@click.option("--hours", type=click.IntRange(1), help="Look this far back (168, at most 720).")
+@click.option("--record", is_flag=True, help="Write the article and the dashboard spec.")
+@click.option("--notify", is_flag=True, help="Send the flags, if there are any.")
+@options.home_option
+@options.at_option
+@options.format_option()
+@options.dry_run_option
+def command(
+    target: str,
+    hours: int | None,
+    record: bool,
+    notify: bool,
+    home: Path | None,
+    at: float,
+    form: str,
+    dry_run: bool,
+) -> None:
+    """Show what a fleet ran, what failed, what stayed silent and what it spent.
+
+    \b
+    Example: twogate analytics ./my-fleet --hours 72
+    """
+    from twogate.analysis.analytics import DEFAULT_HOURS, MOST_HOURS
+    from twogate.outputs.analytics import article, as_json
+    from twogate.workflows.analytics import analytics, follow_up
+    from twogate.workflows.targets import resolve
+
+    if hours and hours > MOST_HOURS:
+        options.warn(f"the window is cut to {MOST_HOURS} hours")
+    fleet, writer = resolve(target, home), Writer(dry_run)
+    view = analytics(fleet, at, min(hours or DEFAULT_HOURS, MOST_HOURS))
+    if form == "json":
+        options.print_json(as_json(view))
+    else:
+        click.echo(article(view), nl=False)
+    follow_up(fleet, view, writer, record, notify, options.inform)
+    if record:
+        options.print_dry_run(writer, err=form == "json")
+    if view.blind and view.missing:
+        click.get_current_context().exit(SourceError.exit_code)

@@ -1,0 +1,62 @@
+"""Standing in for aeon's own health skill, on the fleet in the working directory."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from twogate.analysis.selector import parse_selector
+from twogate.errors import InputError, SourceError
+from twogate.outputs import analytics as analytics_output
+from twogate.outputs.chat import chat_form
+from twogate.system.writing import Writer
+from twogate.workflows import analytics, heartbeat
+from twogate.workflows.check import check
+from twogate.workflows.ledger import read_ledger
+from twogate.workflows.notify import with_fleet_script
+from twogate.workflows.targets import Target, named, resolve
+
+
+@dataclass(frozen=True)
+class Outcome:
+    text: str
+    error: str = ""
+    exit_code: int = 0  # findings are this skill's product, not its failure
+
+
+def skill_health(
+    selector: str, home: Path | None, at: float, writer: Writer, say: Callable[[str], None]
+) -> Outcome:
+    selection, target = parse_selector(selector), with_fleet_script(_fleet_here(home))
+    if selection.hours:
+        view = analytics.analytics(target, at, selection.hours)
+        analytics.follow_up(target, view, writer, True, True, say)
+        unreadable = view.blind and bool(view.missing)
+        return Outcome(analytics_output.chat(view), "", SourceError.exit_code if unreadable else 0)
+    checked = check(target, at, skill=selection.skill or None)
+    was_open = read_ledger(target, checked.report).open
+    report = heartbeat.follow_up(checked, writer, True, True, say).report
+    ledger = read_ledger(target, report)
+    resolved = set(was_open) - set(ledger.open)
+    outcome = Outcome(chat_form(report, ledger.by_subject, len(ledger.open), len(resolved), None))
+    if report.error:
+        return replace(outcome, error=report.error, exit_code=InputError.exit_code)
+    unreadable = report.verdict == "unknown" and bool(checked.fleet and checked.fleet.missing)
+    return replace(outcome, exit_code=SourceError.exit_code if unreadable else 0)
+
+
+def _fleet_here(home: Path | None) -> Target:
+    """By its healthcheck where it has one, since that holds its channels and further sources."""
+    here = Path.cwd()
+    if not any((here / name).exists() for name in ("aeon.yml", "runs.jsonl", "memory/runs.jsonl")):
+        remedy = "Run it at the top of an aeon repository, or use `twogate check PATH`."
+        raise InputError("there is no fleet here: no aeon.yml or runs.jsonl", remedy, str(here))
+    target = resolve(str(here), home)
+    if target.home is None:
+        return target
+    for name in target.home.names():
+        with suppress(InputError):  # another healthcheck's fault is for `check` to report
+            described = named(target.home, name)
+            if described.fleet_root and described.fleet_root.resolve() == here.resolve():
+                return described
+    return target
