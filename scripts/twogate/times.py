@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime, tzinfo
+from typing import Any
 
 MINUTE, HOUR, DAY, WEEK = 60, 3600, 86400, 604800
 _LAST = 253402214400  # the last day that `datetime` can print
@@ -37,6 +38,15 @@ def parse_duration(text: str) -> float:
     if rest or not text.strip() or seconds > 100 * 366 * DAY:
         raise ValueError(f"'{text[:60]}' is not a duration such as 90s, 15m, 2h or 7d")
     return seconds
+
+
+def weekday(time: Any) -> Any:
+    """0 for Monday, in UTC. Takes one time or an array of them."""
+    return (time // DAY + 3) % 7  # the epoch fell on a Thursday
+
+
+def is_weekend(time: float) -> bool:
+    return weekday(time) >= 5
 
 
 def iso(time: float) -> str:

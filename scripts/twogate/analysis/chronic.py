@@ -1,78 +1,72 @@
-"""Whether a chronic entry explains something that passed both gates."""
+"""Whether a chronic entry explains something that passed both gates, and if not, why not."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
 
 import numpy as np
 
-from twogate.analysis.conditions import Condition, breaches
+from twogate.analysis.conditions import breaches
 from twogate.analysis.rules import ChronicEntry, Rules
-from twogate.model import Series, Span
+from twogate.analysis.signals import Observation
+from twogate.model import Span
 from twogate.times import HOUR
 
-
-@dataclass(frozen=True)
-class Ruling:
-    """What the entries that name a subject have to say. At most one field is set."""
-
-    muted_by: ChronicEntry | None = None
-    past_ceiling_of: ChronicEntry | None = None
+PAST_CEILING = "its ceiling is passed"
+_OUT_OF_HOURS = "this lies outside its hours"
 
 
-def rule_on_metric(
-    rules: Rules, series: Series, step_s: float, side: str, span: Span, window: Span
-) -> Ruling:
-    """`span` runs from the first to the last abnormal sample, on the `side` given.
+def metric_objection(entry: ChronicEntry, rules: Rules, seen: Observation, window: Span) -> str:
+    """Why the entry does not mute what was seen; empty if it does."""
+    series, ceiling = seen.signal.series, entry.ceiling
+    if (idle := why_idle(entry, rules, window[1])) or ceiling is None:
+        return idle
+    if entry.error or not ceiling.is_about(series):
+        return "it is written for a skill"
+    if (ceiling.side == "high") != (seen.side == "high"):
+        # "Slow at night" must not hide a drop to zero.
+        return f"its ceiling ({ceiling}) explains only a {'rise' if ceiling.side == 'high' else 'fall'}"
+    just_before = seen.start - 1e-3
+    if entry.when:
+        times = series.between(just_before, seen.last).times
+        covered = entry.when.cover(times)
+        # One short sample over the edge is a stray, as it would be anywhere else.
+        strays_allowed = 1 if seen.signal.step_s < HOUR else 0
+        if not covered.any() or (~covered[times > window[0]]).sum() > strays_allowed:
+            return _OUT_OF_HOURS
+    span = max(window[0], just_before), seen.last
+    return PAST_CEILING if breaches(ceiling, series, seen.signal.step_s, *span) else ""
 
-    A ceiling above explains only a rise: "slow at night" must not hide a drop to zero.
-    """
-    after, until = max(window[0], span[0] - 1e-3), span[1]
-    ruling = Ruling()
-    for entry, ceiling in _usable(rules, series.name, window[1]):
-        same_side = (ceiling.side == "high") == (side == "high")
-        if not same_side or entry.error or not ceiling.is_about(series):
-            continue
-        if not _within_hours(entry, series.between(span[0] - 1e-3, until), after, step_s):
-            continue
-        if not breaches(ceiling, series, step_s, after, until):
-            return Ruling(muted_by=entry)
-        ruling = Ruling(past_ceiling_of=entry)
-    return ruling
+
+def skill_objection(
+    entry: ChronicEntry, rules: Rules, span: Span, measures: Mapping[str, float], error: str
+) -> str:
+    """As `metric_objection`, for a skill's trouble that has lasted over `span`."""
+    (start, at), ceiling = span, entry.ceiling
+    if (idle := why_idle(entry, rules, at)) or ceiling is None:
+        return idle
+    if ceiling.measure not in measures:
+        return (
+            f"its ceiling ({ceiling}) is on nothing that this skill has, so could never be passed"
+        )
+    if entry.error.lower() not in error.lower():
+        return f"the error does not contain '{entry.error}'"
+    if entry.when and not entry.when.cover(np.array([start])).all():
+        return _OUT_OF_HOURS
+    passed = ceiling.holds(measures[ceiling.measure]) and at - start >= ceiling.for_s
+    return PAST_CEILING if passed else ""
 
 
 def muting_entry(
-    rules: Rules,
-    subject: str,
-    start: float,
-    at: float,
-    measures: Mapping[str, float],
-    error: str,
+    rules: Rules, subject: str, start: float, at: float, measures: Mapping[str, float], error: str
 ) -> ChronicEntry | None:
-    """The entry that explains a skill's trouble, which began at `start`.
-
-    A ceiling on a measure that the skill lacks could never be passed, so it mutes nothing.
-    """
-    for entry, ceiling in _usable(rules, subject, at):
-        if ceiling.measure not in measures or entry.error.lower() not in error.lower():
-            continue
-        if entry.when and not entry.when.cover(np.array([start])).all():
-            continue
-        if not (ceiling.holds(measures[ceiling.measure]) and at - start >= ceiling.for_s):
+    """The entry that explains a skill's trouble, which began at `start`."""
+    for entry in rules.entries_for(subject):
+        if not skill_objection(entry, rules, (start, at), measures, error):
             return entry
     return None
 
 
-def _usable(rules: Rules, subject: str, at: float) -> Iterator[tuple[ChronicEntry, Condition]]:
-    for entry in rules.entries_for(subject):
-        in_force = entry.state(at) == "active" and (rules.releasing or not entry.release_only)
-        if in_force and entry.ceiling:
-            yield entry, entry.ceiling
-
-
-def _within_hours(entry: ChronicEntry, abnormal: Series, after: float, step_s: float) -> bool:
-    if entry.when is None:
-        return True
-    covered = entry.when.cover(abnormal.times)
-    # One short sample over the edge is a stray, as it would be anywhere else.
-    strays_allowed = 1 if step_s < HOUR else 0
-    return bool(covered.any() and (~covered[abnormal.times > after]).sum() <= strays_allowed)
+def why_idle(entry: ChronicEntry, rules: Rules, at: float) -> str:
+    """Why the entry mutes nothing at all just now; empty if it is in force."""
+    if (state := entry.state(at)) != "active":
+        return entry.fault or f"it is {state}"
+    return "it holds only during releases" if entry.release_only and not rules.releasing else ""

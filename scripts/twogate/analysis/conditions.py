@@ -64,7 +64,7 @@ class Breach:
     last: float
     end: float | None  # the first sample at which it no longer held
     value: float  # the furthest past the limit, within the window
-    breaching: int  # samples, since `start`
+    breaching: int  # of the window's `samples`
     samples: int
 
 
@@ -106,5 +106,5 @@ def breaches(
         value = seen.max() if condition.side == "high" else seen.min()
         end = float(times[last + 1]) if last + 1 < stop else None
         span = float(times[begin]), float(times[last]), end
-        found.append(Breach(condition, *span, float(value), len(stretch), int(stop - begin)))
+        found.append(Breach(condition, *span, float(value), len(seen), int(stop - first)))
     return found

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from twogate.analysis import signals as one
-from twogate.analysis.chronic import rule_on_metric
+from twogate.analysis.chronic import PAST_CEILING, metric_objection
 from twogate.analysis.rules import Rules
 from twogate.analysis.signals import Observation, Signal
 from twogate.analysis.verdict import SEVERITIES, Context, Finding, Reading, Unknown
@@ -65,19 +65,18 @@ def _account_for(signal: Signal, rules: Rules, window: Span, judgement: Judgemen
 
 def _unmuted(signal: Signal, rules: Rules, window: Span, judgement: Judgement) -> list[Observation]:
     """What passed the baseline gate and no entry explains. The rest is added to the context."""
-    at = window[1]
     deviations = one.deviations_in(signal, window)
-    seen = [one.from_deviation(signal, found, at) for found in deviations if found.passed]
-    seen += [one.from_breach(signal, found, at) for found in one.breaches_in(signal, rules, window)]
+    seen = one.observations(signal, rules, window, deviations)
     if not seen and (brief := [found for found in deviations if found.why_not == "brief"]):
-        judgement.context.append(_context(one.from_deviation(signal, brief[-1], at), "brief"))
+        stray = one.from_deviation(signal, brief[-1], window[1])
+        judgement.context.append(_context(stray, "brief"))
+    entries = rules.entries_for(signal.series.name) if seen else []
     unmuted, muted = [], {}
     for each in seen:
-        span = each.start, each.last
-        ruling = rule_on_metric(rules, signal.series, signal.step_s, each.side, span, window)
-        if ruling.muted_by:
-            muted[ruling.muted_by.title] = _context(each, "chronic", ruling.muted_by.title)
-        elif (entry := ruling.past_ceiling_of) and entry.ceiling:
+        objections = {metric_objection(entry, rules, each, window): entry for entry in entries}
+        if entry := objections.get(""):
+            muted[entry.title] = _context(each, "chronic", entry.title)
+        elif (entry := objections.get(PAST_CEILING)) and entry.ceiling:
             evidence = f'{each.evidence}; past the ceiling of "{entry.title}" ({entry.ceiling})'
             numbers = {**each.numbers, "ceiling": entry.ceiling.limit}
             unmuted.append(replace(each, evidence=evidence, numbers=numbers))

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from twogate.model import Bools, Floats
-from twogate.times import DAY, HOUR, MINUTE
+from twogate.times import DAY, HOUR, MINUTE, weekday
 
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _GROUPS = {"weekday": range(5), "weekend": range(5, 7), "daily": range(7), "alway": range(7)}
 _CLOCK = r"(\d{1,2})(?::(\d\d))?z?"
 _RANGE = re.compile(rf"{_CLOCK}-{_CLOCK}")
 _FILLERS = ("utc", "and", "on", "every", "day", "from")
-_EPOCH_WEEKDAY = 3  # 1970-01-01 was a Thursday
 
 
 @dataclass(frozen=True)
@@ -27,8 +26,8 @@ class Hours:
         """Both ends of a span are inside it."""
         covered = np.zeros(len(times), dtype=bool)
         for start, length in self.spans:
-            days, into = np.divmod(times - start, DAY)
-            covered |= (into <= length) & np.isin((days + _EPOCH_WEEKDAY) % 7, list(self.weekdays))
+            on_its_day = np.isin(weekday(times - start), list(self.weekdays))
+            covered |= on_its_day & ((times - start) % DAY <= length)
         return covered
 
 

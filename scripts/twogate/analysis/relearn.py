@@ -10,7 +10,7 @@ from twogate.analysis.baseline import HOURS, Band, Baseline, Limit
 from twogate.analysis.history import Exclusion
 from twogate.analysis.rules import names_subject
 from twogate.model import Series
-from twogate.times import DAY, HOUR
+from twogate.times import DAY, HOUR, is_weekend
 
 _BARELY = 0.05  # of a band's width, or of a limit: a smaller move is not worth a diff
 _STILL_DOWN = 0.8  # of the median: a metric under this has not come back from a drop
@@ -162,11 +162,8 @@ def _fall_onset(history: Series, baseline: Baseline) -> float | None:
     if (tail == tail[-1]).all():
         moved = np.flatnonzero(history.values != tail[-1])
         return float(history.times[moved[-1] + 1]) if len(moved) else None
-    weekend = (last // DAY + 3) % 7 >= 5
-    if (
-        np.sort(tail)[_TAIL_SAMPLES // 2]
-        >= _STILL_DOWN * baseline.band(int(last % DAY // HOUR), weekend).median
-    ):
+    expected = baseline.band(int(last % DAY // HOUR), is_weekend(last)).median
+    if np.sort(tail)[_TAIL_SAMPLES // 2] >= _STILL_DOWN * expected:
         return None
     down = history.values < _STILL_DOWN * detector.scan(history, baseline).median
     votes = np.cumsum(np.where(down, 1, -1)[::-1])

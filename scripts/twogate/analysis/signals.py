@@ -84,6 +84,14 @@ def breaches_in(signal: Signal, rules: Rules, window: Span) -> list[Breach]:
     ]
 
 
+def observations(
+    signal: Signal, rules: Rules, window: Span, deviations: list[detector.Deviation]
+) -> list[Observation]:
+    """The deviations that pass the baseline gate, then the breaches of hard thresholds."""
+    seen = [from_deviation(signal, found, window[1]) for found in deviations if found.passed]
+    return seen + [from_breach(signal, b, window[1]) for b in breaches_in(signal, rules, window)]
+
+
 def abnormal_times(signal: Signal, rules: Rules) -> Floats:
     """The samples that could be part of a finding. Outside their windows there is none."""
     series = signal.series
@@ -164,6 +172,13 @@ def reading(signal: Signal, at: float) -> Reading:
     return Reading(series.name, series.metric.role, recent[-1], series.metric.unit, *band, recent)
 
 
+def reading_text(reading: Reading) -> str:
+    text = f"{number(reading.value)} {reading.unit}".rstrip()
+    if reading.low is None or reading.high is None:
+        return text
+    return f"{text} (usually {band_text(reading.low, reading.high)})"
+
+
 def band_text(low: float, high: float) -> str:
     """Both edges, with as many figures as it takes to tell them apart."""
     digits = next((n for n in range(4, 12) if number(low, n - 1) != number(high, n - 1)), 4)
@@ -183,4 +198,4 @@ def _extent(
 ) -> str:
     samples = counted(total, "run" if signal.series.metric.per_run else "sample")
     ended = "" if end is None else f", ended {short_time(end, at)}"
-    return f"in {count} of {samples} since {short_time(start, at)}{ended}"
+    return f"in {count} of {samples}, since {short_time(start, at)}{ended}"

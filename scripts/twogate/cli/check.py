@@ -17,9 +17,7 @@ if TYPE_CHECKING:
 
 @click.command("check")
 @click.argument("targets", nargs=-1, metavar="[TARGET]...", shell_complete=options.complete_target)
-@click.option(
-    "--window", type=options.DURATION, metavar="DURATION", help="Look this far back (2h)."
-)
+@options.window_option
 @click.option("--skill", help="Report on one skill of a fleet.")
 @click.option("--record", is_flag=True, help="Write incidents and issues down.")
 @click.option("--notify", is_flag=True, help="Send what is news.")

@@ -41,6 +41,9 @@ home_option = click.option(
 at_option = click.option(
     "--at", type=TIME, default=now, metavar="TIME", help="Act as if it were TIME (UTC)."
 )
+window_option = click.option(
+    "--window", type=DURATION, metavar="DURATION", help="Look this far back.  [default: 2h]"
+)
 env_option = click.option("--env", default="prod", show_default=True, help="The environment.")
 dry_run_option = click.option("--dry-run", is_flag=True, help="Print the diff; change nothing.")
 

@@ -42,7 +42,7 @@ def _tally(timeline: Timeline) -> str:
 
 def _table(episodes: Sequence[Episode]) -> list[str]:
     head = ["", "| Reported | For | Kind | Subjects | First evidence |", "|---|---|---|---|---|"]
-    return head + [*map(_row, episodes)] if episodes else []
+    return [*head, *map(_row, episodes)] if episodes else []
 
 
 def _row(episode: Episode) -> str:

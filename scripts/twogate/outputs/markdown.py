@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from twogate.analysis.signals import band_text
+from twogate.analysis.signals import reading_text
 from twogate.analysis.verdict import Context, Finding, Incident, Reading, Report
 from twogate.outputs.commands import code_span, suggested
-from twogate.text import counted, number, one_line
+from twogate.text import counted, one_line
 from twogate.text import escape_markdown as plain
 from twogate.times import age, duration, iso, short_time
 
@@ -19,18 +19,23 @@ def render(report: Report, target: str = "", sparklines: bool = False) -> str:
     """`target` is how to name it in a suggested command, when that is not its name."""
     blocks = [_stale(report), [_headline(report)]]
     if report.findings:
-        blocks += [[_summary(report)], _section("Impact", _impact(report, sparklines))]
+        blocks += [[_summary(report)], section("Impact", _impact(report, sparklines))]
         blocks += [["## Findings"], *(_incident(i, report) for i in report.incidents[:_ROWS_SHOWN])]
         blocks.append(_more(len(report.incidents) - _ROWS_SHOWN))
     else:
         blocks.append(_bullets(_impact(report, sparklines)))
     unknown = [f"{plain(u.subject)}: {plain(u.why)}" for u in report.unknown]
     unknown += [plain(report.error)] if report.error else []
-    blocks += [_section("Unknown", unknown), _section("Context", [*map(_context, report.context)])]
+    blocks += [section("Unknown", unknown), section("Context", [*map(_context, report.context)])]
     if report.findings:
-        blocks += [_section("Cause", [_cause(i, report) for i in report.incidents])]
+        blocks += [section("Cause", [_cause(i, report) for i in report.incidents])]
         blocks += [["## Next step"], [_next_step(report, target or report.healthcheck)]]
     blocks.append([f"Note: {plain(note)}" for note in report.notes])
+    return join_blocks(blocks)
+
+
+def join_blocks(blocks: Sequence[Sequence[str]]) -> str:
+    """Blocks of lines, with a blank line between them. Empty ones are left out."""
     return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"
 
 
@@ -89,9 +94,7 @@ def _impact(report: Report, sparklines: bool) -> list[str]:
 
 
 def _reading(reading: Reading, sparklines: bool) -> str:
-    line = f"{plain(reading.subject)}: {number(reading.value)} {plain(reading.unit)}".rstrip()
-    if reading.low is not None and reading.high is not None:
-        line += f" (usually {band_text(reading.low, reading.high)})"
+    line = f"{plain(reading.subject)}: {plain(reading_text(reading))}"
     return f"{line} {sparkline(reading.recent)}" if sparklines and reading.recent else line
 
 
@@ -146,7 +149,7 @@ def _next_step(report: Report, target: str) -> str:
     return f"Gather the evidence: {code_span(one_line(command))}"
 
 
-def _section(title: str, rows: list[str]) -> list[str]:
+def section(title: str, rows: list[str]) -> list[str]:
     return [f"## {title}", "", *_bullets(rows)] if rows else []
 
 

@@ -34,8 +34,8 @@ class Writer:
         """
         path = path.resolve()  # replacing a symlink would cut it
         if self.dry_run:
-            on_disk = decode(_current(path), shown(path))
-            before, latest = self._pending.get(path, (on_disk, on_disk))
+            latest = self.read(path)
+            before = self._pending[path][0] if path in self._pending else latest
             self._pending[path] = before, edit(latest)
             return self._pending[path][1] != latest
         with locked(path.parent):
@@ -48,6 +48,11 @@ class Writer:
                 if _replace(path, edited, expected=raw):
                     return True
         raise InputError("keeps changing", "Finish editing it, then run again.", shown(path))
+
+    def read(self, path: Path) -> str:
+        """The file's text ("" if absent), with what a dry run would have done to it."""
+        pending = self._pending.get(path.resolve())
+        return pending[1] if pending else decode(_current(path), shown(path))
 
     def write(self, path: Path, text: str) -> bool:
         return self.update(path, lambda _: text)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from twogate import sources
 from twogate.analysis.baseline import Baseline
-from twogate.analysis.relearn import Lessons, relearn
+from twogate.analysis.relearn import Lessons, relearn, with_pins
 from twogate.analysis.rules import Rules, metric_of, names_subject
 from twogate.analysis.service import judge_service
 from twogate.analysis.signals import Signal
@@ -31,24 +31,29 @@ class Checked:
     signals: Sequence[Signal] = ()
     fleet: Fleet | None = None
     rules: Rules = field(default_factory=Rules)
+    missing: tuple[Missing, ...] = ()
 
 
 @dataclass(frozen=True)
 class _Yardstick:
-    """Where a check's baselines come from: the file, or for a path, learning on the spot."""
+    """Where a check's baselines come from: the file, or learning on the spot."""
 
-    written: Mapping[str, Baseline] | None
-    lessons: Lessons
+    written: Mapping[str, Baseline]
+    lessons: Lessons | None  # given when learning; of `written`, only the pins then count
     learn_until: float
     at: float
     why_none: str
 
     def signal(self, series: Series, lag_s: float = 0) -> Signal:
-        if self.written is not None:
-            return Signal(series, self.written.get(series.name), lag_s, self.why_none)
+        written = self.written.get(series.name)
+        if self.lessons is None:
+            return Signal(series, written, lag_s, self.why_none)
         learned = relearn(series, None, self.lessons, self.learn_until, self.at)
+        baseline = learned.baseline
         why = f"no baseline yet: it takes a day of history, so try at {iso(learned.ready_at or 0)}"
-        return Signal(series, learned.baseline, lag_s, why)
+        return Signal(
+            series, with_pins(written, baseline) if written and baseline else baseline, lag_s, why
+        )
 
 
 def check(
@@ -67,10 +72,16 @@ def check(
     age_s = _baseline_age(living, target, at)
     expired = age_s > rules.check.expired_factor * living.baselines.fresh_for_s
     why_none = f"its baseline is {age(age_s)} old" if expired else "no baseline yet"
-    written = None if target.is_path else living.baselines.baselines(target.name)
+    # Baselines refreshed since a release have learned from the very hours that are on trial.
+    tainted = (
+        releasing
+        and target.name in living.baselines.refreshed
+        and age_s + rules.check.window_s < window_s
+    )
+    lessons = living.lessons(target)
     yardstick = _Yardstick(
-        {} if expired else written,
-        living.lessons(target),
+        {} if expired or target.is_path else living.baselines.baselines(target.name),
+        lessons if target.is_path or tainted else None,
         at - max(window_s, rules.check.window_s),
         at,
         f"{why_none}; run: {suggested('refresh', target.name)}",
@@ -121,8 +132,8 @@ def _check_service(
 ) -> Checked:
     healthcheck, at, written = target.healthcheck, yardstick.at, yardstick.written
     source = sources.metric_source(healthcheck)
-    after = at - window_s - max(history_s, lookback_s(healthcheck, rules, (written or {}).values()))
-    if written is None:
+    after = at - window_s - max(history_s, lookback_s(healthcheck, rules, written.values()))
+    if yardstick.lessons:
         after = min(after, yardstick.learn_until - yardstick.lessons.window_s)
     signals, missing = [], []
     for item in fetch(source, healthcheck, after, at):
@@ -130,7 +141,7 @@ def _check_service(
             missing.append(item)
         else:
             signals.append(yardstick.signal(item, source.lag_s))
-    missing += _vanished(target, written or (), signals, missing)
+    missing += _vanished(target, written, signals, missing)
     report = judge_service(target.name, signals, missing, rules, at, window_s)
     by_name = {signal.series.name: signal.series for signal in signals}
     findings = tuple(
@@ -138,7 +149,7 @@ def _check_service(
         for found in report.findings
     )
     report = replace(report, findings=findings, notes=tuple(source.notes))
-    return Checked(target, report, signals, None, rules)
+    return Checked(target, report, signals, None, rules, tuple(missing))
 
 
 def _vanished(
@@ -165,9 +176,8 @@ def _check_fleet(target: Target, rules: Rules, yardstick: _Yardstick, window_s: 
     except SourceError as error:
         fleet = Fleet(missing=(Missing(target.name, mask(str(error)), unreachable=True),))
     signals = [yardstick.signal(series) for series in skill_series(fleet, at)]
-    return Checked(
-        target, judge_fleet(target.name, fleet, signals, rules, at, window_s), signals, fleet, rules
-    )
+    report = judge_fleet(target.name, fleet, signals, rules, at, window_s)
+    return Checked(target, report, signals, fleet, rules, fleet.missing)
 
 
 def _unused_thresholds(checked: Checked) -> list[str]:

@@ -95,7 +95,7 @@ def _record_incidents(checked: Checked, home: Home, writer: Writer) -> None:
 def _propose(checked: Checked, home: Home, writer: Writer) -> None:
     target = checked.target
     with writer.lock(home.chronic.parent):
-        living = read_living(home)
+        living = read_living(home, writer)
         own = [r for _, r in living.baselines.incidents if r.healthcheck == target.name]
         for proposal in proposals(own, living.rules(target), checked.report.at):
             _write_proposal(target.name, proposal, home, writer)

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from pathlib import Path
 
 from twogate.analysis.conditions import Condition
 from twogate.analysis.fleet.limits import MEASURES
@@ -14,7 +13,7 @@ from twogate.documents.baselines import BaselinesFile
 from twogate.documents.chronic import ChronicFile
 from twogate.documents.markdown import Edit
 from twogate.errors import InputError, did_you_mean
-from twogate.system.reading import read_text, shown
+from twogate.system.reading import shown
 from twogate.system.writing import Writer
 from twogate.times import iso_date
 from twogate.workflows.home import Home
@@ -63,11 +62,14 @@ class Living:
         return Lessons(file.learning_window_s, excluded, confirmed, accepted)
 
 
-def read_living(home: Home | None) -> Living:
-    """With no home, or no file, everything is at its default."""
-    paths = (home.baselines, home.chronic) if home else (None, None)
+def read_living(home: Home | None, writer: Writer | None = None) -> Living:
+    """With no home, or no file, all is at its default. A dry run's `writer` shows its edits."""
+    if home is None:
+        return Living(BaselinesFile("", ""), ChronicFile("", ""))
+    read = (writer or Writer()).read
     return Living(
-        _parse_baselines(*_text_and_name(paths[0])), ChronicFile(*_text_and_name(paths[1]))
+        _parse_baselines(read(home.baselines), shown(home.baselines)),
+        ChronicFile(read(home.chronic), shown(home.chronic)),
     )
 
 
@@ -99,10 +101,6 @@ def idle_entry_notes(rules: Rules, at: float) -> list[str]:
         if why:
             notes.append(f'{entry.where}: "{entry.title}" mutes nothing: {why}')
     return notes
-
-
-def _text_and_name(path: Path | None) -> tuple[str, str]:
-    return (read_text(path) if path and path.exists() else ""), shown(path) if path else ""
 
 
 def _fitted(entry: ChronicEntry, target: Target) -> ChronicEntry:

@@ -33,7 +33,7 @@ def refresh(
             "A path is learned anew at each check; `twogate add NAME PATH` keeps its baselines."
         )
         raise InputError(f"'{target.name}' is a path, not a healthcheck", remedy)
-    living = read_living(target.home)
+    living = read_living(target.home, writer)
     living.baselines.validate()
     old, lessons = living.baselines.baselines(target.name), living.lessons(target)
     until = at - living.baselines.check_limits.window_s

@@ -49,20 +49,16 @@ def drop_baselines(file: BaselinesFile, healthcheck: str, subjects: Iterable[str
     return edits
 
 
-def release_pins(
-    file: BaselinesFile, healthcheck: str, subject: str, hour: int | None = None
-) -> list[Edit]:
-    """Mark pinned rows as learned again, so that a refresh may replace them."""
-    edits = []
-    key, numbers, pinned = read_summary(row := file.summary[healthcheck][subject])
-    if pinned and hour is None:
-        edits += row.change(Mark=rows.marked(key, numbers)[-1])
+def drop_pins(file: BaselinesFile, healthcheck: str, subject: str, hour: int | None) -> list[Edit]:
+    """Remove the pinned rows, or that of one hour, so that a refresh writes them anew."""
+    row = file.summary[healthcheck][subject]
+    lines = [row.line] if hour is None and read_summary(row)[2] else []
     for kind, sheet in file.detail_sheets(healthcheck, subject):
         for line, cells in sheet.cells():
-            key, numbers, pinned = rows.read_row(cells)
+            key, _, pinned = rows.read_row(cells)
             if pinned and (hour is None or (kind is rows.BY_HOUR and rows.hour_of(key) == hour)):
-                edits.append(sheet.change(line, {"Mark": rows.marked(key, numbers)[-1]}))
-    return edits
+                lines.append(line)
+    return [Edit(line, line + 1) for line in lines]
 
 
 def _store_details(

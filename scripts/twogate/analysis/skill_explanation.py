@@ -1,0 +1,63 @@
+"""The steps of `explain` for a skill."""
+
+from collections.abc import Sequence
+
+from twogate.analysis.chronic import skill_objection, why_idle
+from twogate.analysis.explanation import Other, Step, chronic_step
+from twogate.analysis.fleet.signatures import signature
+from twogate.analysis.rules import Rules
+from twogate.analysis.verdict import SkillHealth
+from twogate.model import Run
+from twogate.text import number
+from twogate.times import iso
+
+_RUNS_SHOWN = 8
+
+
+def skill_steps(
+    standing: Other, health: SkillHealth, runs: Sequence[Run], rules: Rules, at: float
+) -> list[Step]:
+    limits, measures = rules.skills, health.measures
+    yardsticks = {
+        "consecutive_failures": f"CRITICAL from {limits.critical_failures:g}",
+        "missed_slots": f"SILENT from {limits.silent_slots:g}, or {limits.silent_slots_weekly:g} if weekly",
+        "success_rate": f"DEGRADED under {limits.degraded_rate:g}, WARNING under {limits.warning_rate:g}",
+        "changes": f"FLAPPING from {limits.flapping_changes:g}",
+        "mean_score": f"DEGRADED under {limits.degraded_score:g}, WARNING under {limits.warning_score:g}",
+        "score": f"a finding at {limits.poor_score:g} or less",
+    }
+    compared = [
+        f"{m} {number(measures[m])} ({text})" for m, text in yardsticks.items() if m in measures
+    ]
+    troubled = health.status not in ("HEALTHY", "WARNING", "NO DATA")
+    steps = [Step("status", troubled, "; ".join([health.status, *compared]), measures)]
+    for rule in rules.thresholds_for(standing.subject):
+        value = measures.get(rule.condition.measure)
+        held = value is not None and rule.condition.holds(value)
+        now = "it has no such measure" if value is None else f"it is {number(value)}"
+        steps.append(Step("threshold", held, f"{rule.condition} ({rule.where}); {now}"))
+    error = next(
+        (signature(run.error).text for run in reversed(runs) if run.status == "failed"), ""
+    )
+    for entry in rules.entries_for(standing.subject):
+        objection = why_idle(entry, rules, at) or "there is nothing to mute"
+        if standing.start is not None and standing.state != "normal":
+            objection = skill_objection(entry, rules, (standing.start, at), measures, error)
+        steps.append(chronic_step(entry, objection))
+    return steps
+
+
+def latest_runs(runs: Sequence[Run]) -> list[str]:
+    return [_run_text(run) for run in reversed(runs[-_RUNS_SHOWN:])]
+
+
+def _run_text(run: Run) -> str:
+    facts = {
+        "score {}": run.score,
+        "{} s": run.duration_s,
+        "{} tokens out": run.output_tokens,
+    }
+    parts = [form.format(number(value)) for form, value in facts.items() if value is not None]
+    parts += [run.model] if run.model else []
+    parts += [signature(run.error).text] if run.status == "failed" else []
+    return ", ".join([f"{iso(run.ts)} {run.status}", *parts])

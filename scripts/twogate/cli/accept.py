@@ -1,0 +1,50 @@
+"""`twogate accept`."""
+
+from pathlib import Path
+
+import click
+
+from twogate.cli import options
+from twogate.cli.refresh import finish
+from twogate.system.writing import Writer
+from twogate.times import iso
+
+
+@click.command("accept")
+@click.argument("name", shell_complete=options.complete_target)
+@click.argument("subject")
+@click.option("--since", type=options.TIME, metavar="TIME", help="[default: when it left its band]")
+@click.option("--reason", default="", help="Why the level changed.")
+@options.env_option
+@options.home_option
+@options.at_option
+@options.format_option()
+@options.dry_run_option
+def command(
+    name: str,
+    subject: str,
+    since: float | None,
+    reason: str,
+    env: str,
+    home: Path | None,
+    at: float,
+    form: str,
+    dry_run: bool,
+) -> None:
+    """Accept an intended step change, and relearn from that moment.
+
+    The metric is unknown until it has a day of data at its new level.
+
+    \b
+    Example: twogate accept web-api cpu --reason "Doubled the pool."
+    """
+    from twogate.workflows.home import require_home
+    from twogate.workflows.targets import named
+    from twogate.workflows.teaching import accept_change
+
+    found, writer = require_home(home), Writer(dry_run)
+    moment, result = accept_change(
+        found, named(found, name, env), subject, since, reason, at, writer
+    )
+    options.inform(f"{subject} is learned from {iso(moment)} on.")
+    finish([result], writer, form)

@@ -1,0 +1,69 @@
+"""`twogate incident`."""
+
+from pathlib import Path
+
+import click
+
+from twogate.cli import options
+from twogate.system.writing import Writer
+from twogate.text import escape_markdown as plain
+from twogate.times import iso
+from twogate.workflows.home import require_home
+
+
+@click.group("incident")
+def command() -> None:
+    """List, confirm or dismiss what `check --record` wrote down.
+
+    \b
+    Example: twogate incident confirm INC-007 --note "Bad deploy."
+    """
+
+
+@command.command("list")
+@options.home_option
+@options.format_option()
+def list_incidents(home: Path | None, form: str) -> None:
+    """Show the recorded incidents.
+
+    \b
+    Example: twogate incident list
+    """
+    from dataclasses import asdict
+
+    from twogate.outputs.json_report import time_json
+    from twogate.workflows.living import read_living
+
+    records = [record for _, record in read_living(require_home(home)).baselines.incidents]
+    if form == "json":
+        rows = [asdict(r) | {"start": iso(r.start), "end": time_json(r.end)} for r in records]
+        options.print_json({"incidents": rows})
+        return
+    for r in records:
+        span = f"{iso(r.start)} to {time_json(r.end) or 'now'}"
+        click.echo(
+            f"- {plain(f'{r.id} ({r.review}): {r.healthcheck} / {r.subject} {r.kind}, {span}. {r.note}')}"
+        )
+    if not records:
+        click.echo("No incident is recorded.")
+
+
+def _add_review(verb: str, review: str, effect: str) -> None:
+    @command.command(
+        verb,
+        help=f"Mark an incident {review}: {effect}\n\n\b\nExample: twogate incident {verb} INC-007",
+    )
+    @click.argument("name", metavar="ID")
+    @click.option("--note", default="", help="What it turned out to be.")
+    @options.home_option
+    @options.dry_run_option
+    def mark(name: str, note: str, home: Path | None, dry_run: bool) -> None:
+        from twogate.workflows.teaching import review_incident
+
+        writer = Writer(dry_run)
+        review_incident(require_home(home), name, review, note, writer)
+        options.print_done(writer, f"{name} is {review}: {effect}")
+
+
+_add_review("confirm", "confirmed", "refreshes leave it out of the baseline.")
+_add_review("dismiss", "dismissed", "refreshes learn from it as ordinary.")

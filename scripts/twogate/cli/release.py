@@ -1,0 +1,65 @@
+"""`twogate release`."""
+
+from pathlib import Path
+
+import click
+
+from twogate.cli import options, terminal
+
+
+@click.command("release")
+@click.argument("target", shell_complete=options.complete_target)
+@click.option(
+    "--since", type=options.TIME, required=True, metavar="TIME", help="When it was released."
+)
+@click.option(
+    "--window", type=options.DURATION, metavar="DURATION", help="How long to watch.  [default: 24h]"
+)
+@click.option("--follow", is_flag=True, help="Keep looking until a finding, or the window's end.")
+@click.option(
+    "--every",
+    type=options.DURATION,
+    default="5m",
+    metavar="DURATION",
+    help="Between looks.  [default: 5m]",
+)
+@options.env_option
+@options.home_option
+@options.at_option
+@options.format_option()
+def command(
+    target: str,
+    since: float,
+    window: float | None,
+    follow: bool,
+    every: float,
+    env: str,
+    home: Path | None,
+    at: float,
+    form: str,
+) -> None:
+    """Judge a release: after against before, and against the band.
+
+    Exits as `check` does, so a deploy pipeline can gate on it.
+
+    \b
+    Example: twogate release web-api --since 2026-03-16T11:00Z --window 1h --follow
+    """
+    from twogate.analysis.verdict import exit_code
+    from twogate.outputs import releases
+    from twogate.workflows.release import follow_release
+    from twogate.workflows.targets import resolve
+
+    found = resolve(target, home, env)
+    for release in follow_release(found, since, at, window, every):
+        if not follow:
+            break
+        options.inform(f"{found.name}: {release.report.verdict}. {releases.progress_line(release)}")
+    if release.report.error:
+        options.inform(release.report.error)
+    if form == "json":
+        options.print_json(releases.as_json(release))
+    else:
+        text = releases.as_markdown(release, target if found.is_path else "")
+        terminal.print_markdown(text, release.report.verdict)
+    click.get_current_context().exit(exit_code([release.report]))
