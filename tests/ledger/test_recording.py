@@ -92,7 +92,7 @@ def test_a_new_cause_adds_one_dated_note(fleet):
         fleet.record(fleet_report(T0 + hours * HOUR, finding))
     [issue] = fleet.issues
     assert issue.body.count("New cause") == 1
-    assert f"{iso(T0 + HOUR)}: New cause. digest: 3 failures in a row. Error: 429" in issue.body
+    assert f"{iso(T0 + HOUR)}: New cause. digest: 3 failures in a row. Cause: 429" in issue.body
     assert issue.category == "rate-limit"
 
 
@@ -103,6 +103,25 @@ def test_skills_that_join_an_outage_join_its_issue(fleet):
     assert (result.filed, issue.affected_skills) == ((), ("a", "b", "c"))
     assert "| ISS-001 | Outage | critical |" in (fleet.folder / "INDEX.md").read_text()
     assert issue.text("former_title") == "a failing"
+
+
+def test_a_title_that_a_person_reworded_survives_the_outage(fleet):
+    fleet.record(fleet_report(T0, failing("a")))
+    change_issue(fleet.target.memory, "ISS-001", Writer(), T0, fields={"title": "My words"})
+    fleet.record(fleet_report(T0 + HOUR, *map(failing, "abc"), outage=True))
+    assert (fleet.issues[0].title, fleet.issues[0].text("kind")) == ("My words", "outage")
+
+
+def test_successes_from_before_a_silence_do_not_count_towards_leaving(fleet):
+    def report(hours, successes, *findings):
+        at = T0 + hours * HOUR
+        health = SkillHealth("HEALTHY", last_success=at, successes_in_a_row=successes)
+        return fleet_report(at, *findings, skills={"digest": health})
+
+    fleet.record(report(0, 40, failing(kind="silent")))
+    assert fleet.record(report(1, 41)).resolved == ()
+    assert fleet.record(report(2, 42)).resolved == ("ISS-001",)
+    assert "digest: 2 successes in a row" in fleet.issues[0].body
 
 
 def test_a_severity_that_a_person_lowered_stays_lowered(fleet):
@@ -222,6 +241,17 @@ def test_someone_elses_issue_covers_a_skill_unless_the_causes_differ(fleet, thei
     assert fleet.record(fleet_report(T0, failing(category=ours))).filed == filed
     fleet.record(recovered(T0 + DAY))
     assert (fleet.folder / "ISS-001.md").read_bytes() == before
+
+
+def test_someone_elses_issue_may_name_a_chain_without_its_prefix(fleet):
+    fleet.put()
+    result = fleet.record(fleet_report(T0, failing("chain:digest")))
+    assert (result.filed, result.by_subject) == ((), {"chain:digest": "ISS-001"})
+
+
+def test_an_error_that_says_nothing_is_not_a_new_cause(fleet):
+    fleet.record(fleet_report(T0, failing(cause="401")))
+    assert fleet.record(fleet_report(T0 + HOUR, failing(cause="no usable error"))).noted == ()
 
 
 def test_an_old_issue_that_the_skill_worked_through_does_not_hide_a_new_failure(fleet):

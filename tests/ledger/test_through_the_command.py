@@ -38,7 +38,8 @@ def test_recording_changes_none_of_a_real_ledgers_issues(tmp_path):
 class Repository:
     """An aeon repository whose one daily skill commits its state as aeon's runner does."""
 
-    def __init__(self, root):
+    def __init__(self, root, with_git=True):
+        self.with_git = with_git
         self.root, self.time, self.state = root, T0 - 6 * HOUR, {"consecutive_failures": 0}
         (root / "memory" / "issues").mkdir(parents=True)
         (root / "memory" / "issues" / "INDEX.md").write_text(INDEX)
@@ -48,7 +49,8 @@ class Repository:
 
     def git(self, *arguments):
         dates = [f"--date={iso(self.time)}"] if arguments[0] == "commit" else []
-        subprocess.run([program("git"), "-C", self.root, *arguments, *dates], check=True)
+        if self.with_git:
+            subprocess.run([program("git"), "-C", self.root, *arguments, *dates], check=True)
 
     def runs(self, count, error=""):
         for _ in range(count):
@@ -95,3 +97,13 @@ def test_one_fault_goes_through_open_new_cause_recovery_resolved_and_return(tmp_
         ["New: feed", "Worse: feed"],
         ["All clear: feed", "New: feed"],
     )
+
+
+def test_a_fleet_with_no_history_still_counts_its_two_successes(tmp_path):
+    fleet = Repository(tmp_path / "fleet", with_git=False)
+    fleet.runs(1)
+    assert [fleet.runs(*step)[0].status for step in [(3, "401"), (1,), (1,)]] == [
+        "open",
+        "open",
+        "resolved",
+    ]

@@ -50,6 +50,10 @@ class Issue:
             value = [name.strip(" '\"`") for name in value.strip("[]").split(",")]
         return tuple(dict.fromkeys(name for name in value if name))
 
+    def pairs(self, key: str) -> Mapping[str, str]:
+        value = self.fields.get(key)
+        return value if isinstance(value, Mapping) else {}
+
 
 def issue_id(number: int) -> str:
     return f"ISS-{number:03d}"

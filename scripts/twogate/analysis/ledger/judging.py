@@ -1,5 +1,7 @@
 """The ledger's questions about one subject: is it the same cause, is it back, is it well."""
 
+from dataclasses import replace
+
 from twogate.analysis.issue import Issue
 from twogate.analysis.verdict import Finding, Report, SkillHealth
 from twogate.times import DAY, parse_time
@@ -12,6 +14,11 @@ _BY_FAILURES = ("failing", "flapping")
 def health_of(report: Report, subject: str) -> SkillHealth | None:
     """None for a metric."""
     return (report.skills or {}).get(subject)
+
+
+def lists(issue: Issue, subject: str) -> bool:
+    """People name a chain without its `chain:`."""
+    return not {subject, subject.removeprefix("chain:")}.isdisjoint(issue.affected_skills)
 
 
 def ever_listed(issue: Issue) -> tuple[str, ...]:
@@ -76,7 +83,7 @@ def why_it_leaves(issue: Issue, subject: str, report: Report, reopen_s: float) -
         return ""
     finding = next((found for found in report.findings if found.subject == subject), None)
     if health := health_of(report, subject):
-        return _why_a_skill_leaves(issue, health, finding, report.at)
+        return _why_a_skill_leaves(issue, subject, health, finding, report.at)
     if finding and (finding.end is None or report.at - finding.end < reopen_s):
         return ""
     if not any(reading.subject == subject for reading in report.readings):
@@ -87,13 +94,12 @@ def why_it_leaves(issue: Issue, subject: str, report: Report, reopen_s: float) -
 
 def last_seen(issue: Issue) -> dict[str, float]:
     """When each metric was last a finding."""
-    stored = issue.fields.get("last_seen")
-    times = {name: _time(text) for name, text in stored.items()} if isinstance(stored, dict) else {}
+    times = {name: _time(text) for name, text in issue.pairs("last_seen").items()}
     return {name: time for name, time in times.items() if time is not None}
 
 
 def _why_a_skill_leaves(
-    issue: Issue, health: SkillHealth, finding: Finding | None, at: float
+    issue: Issue, skill: str, health: SkillHealth, finding: Finding | None, at: float
 ) -> str:
     # A poor success rate outlasts its cause, so it alone holds nobody. Successes are part of
     # flapping, so they do not end an issue that is about flapping.
@@ -103,6 +109,11 @@ def _why_a_skill_leaves(
     began_at = _time(issue.text("began_at")) or issue.detected_at or 0
     if health.status in ("SILENT", "NO DATA") or (health.last_success or 0) <= began_at:
         return ""
+    earlier = issue.pairs("earlier_successes").get(skill, "")
+    if earlier.isdecimal() and (health.last_failure or 0) < began_at:
+        # A history with holes may show no longer a run than before; it then counts whole.
+        since = health.successes_in_a_row - int(earlier[:9])
+        health = replace(health, successes_in_a_row=since) if since > 0 else health
     return recovery_of(health, at)
 
 

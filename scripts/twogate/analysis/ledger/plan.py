@@ -1,8 +1,10 @@
 """One issue an incident: which findings need a new one, and which belong to one that is open."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from twogate.analysis.fleet.signatures import NO_USABLE_ERROR
 from twogate.analysis.issue import FieldValue, Issue, issue_id
 from twogate.analysis.ledger import judging
 from twogate.analysis.ledger.judging import cause_of, ever_listed, health_of
@@ -78,7 +80,7 @@ def plan_ledger(
         listed = {subject for change in ours for subject in change.issue.affected_skills}
         loose = [f for f in active if f.subject not in listed and not _covered(f, others, report)]
         if host := _host(incident, active, ours, findings):
-            _join(host, loose)
+            _join(host, loose, report)
             _escalate(host, incident, active)
         elif loose:
             name = issue_id(highest + len(filings) + 1)
@@ -95,7 +97,7 @@ def holders(issues: Sequence[Issue], report: Report, keeper: Keeper) -> dict[str
     for issue in sorted(issues, key=lambda i: (i.is_open, keeper.owns(i), i.number)):
         if keeper.sees(issue) and _stands(issue):
             for finding in report.findings:
-                if finding.subject in issue.affected_skills and (
+                if judging.lists(issue, finding.subject) and (
                     (issue.is_open and keeper.owns(issue))
                     or judging.is_same_cause(issue, finding, report)
                 ):
@@ -118,7 +120,7 @@ def _covered(finding: Finding, others: Sequence[Issue], report: Report) -> bool:
         (_stands(issue) or not judging.is_back_since(issue, finding, report))
         and judging.is_same_cause(issue, finding, report)
         for issue in others
-        if finding.subject in issue.affected_skills
+        if judging.lists(issue, finding.subject)
     )
 
 
@@ -147,14 +149,15 @@ def _host(
 def _note_new_causes(change: Change, active: list[Finding], report: Report) -> None:
     for finding in active:
         listed = finding.subject in change.issue.affected_skills
-        if listed and not judging.is_same_cause(change.issue, finding, report):
+        telling = cause_of(finding) != NO_USABLE_ERROR.text
+        if listed and telling and not judging.is_same_cause(change.issue, finding, report):
             change.notes.append(f"New cause. {_evidence(finding)}")
             change.extend("causes", [cause_of(finding)])
             if change.issue.text("category") in ("", "unknown") and finding.category != "unknown":
                 change.set(category=finding.category)
 
 
-def _join(change: Change, joining: list[Finding]) -> None:
+def _join(change: Change, joining: list[Finding], report: Report) -> None:
     if not joining:
         return
     subjects = [finding.subject for finding in joining]
@@ -163,6 +166,8 @@ def _join(change: Change, joining: list[Finding]) -> None:
         change.extend("causes", [cause_of(finding) for finding in joining])
     if recovered := change.issue.names("recovered"):
         change.set(recovered=[subject for subject in recovered if subject not in subjects])
+    if streaks := _streaks(joining, report):
+        change.set(earlier_successes={**change.issue.pairs("earlier_successes"), **streaks})
     change.notes += [f"Joined. {_evidence(finding)}" for finding in joining]
 
 
@@ -174,10 +179,17 @@ def _escalate(change: Change, incident: Incident, active: list[Finding]) -> None
         change.set(severity=incident.severity, worst_severity=incident.severity)
         change.notes.append(f"Severity rose from {worst} to {incident.severity}.")
     grew = "affected_skills" in change.fields and len(active) > 1
-    if incident.systemic and grew and issue.text("systemic") == "no":
-        change.set(title=incident.title, former_title=issue.title)
-        change.set(kind=incident.kind, systemic="yes")
-        change.notes.append(f"Now part of a wider incident: {incident.title}.")
+    if not (incident.systemic and grew):
+        return
+    if issue.text("kind") != "outage":
+        change.set(kind=incident.kind)
+    if issue.text("title_mark") == _mark(issue.title) != _mark(incident.title):
+        change.set(title=incident.title, former_title=issue.title, title_mark=_mark(incident.title))
+
+
+def _mark(title: str) -> str:
+    """Tells a title that is still ours from one that a person has reworded."""
+    return hashlib.sha256(title.encode(errors="replace")).hexdigest()[:6]
 
 
 def _track_metrics(change: Change, findings: list[Finding], report: Report) -> None:
@@ -236,18 +248,26 @@ def _filing(
         "related": _related(subjects, known),
         "healthcheck": keeper.healthcheck,
         "kind": incident.kind,
-        "systemic": "yes" if incident.systemic else "no",
         "began_at": iso(incident.start),
         "worst_severity": incident.severity,
+        "title_mark": _mark(incident.title),
+        "earlier_successes": _streaks(findings, report),
         "causes": list(dict.fromkeys(map(cause_of, findings))),
         "last_seen": {s: iso(report.at) for s in subjects if not health_of(report, s)},
     }
     fields |= {key: value for key, value in ours.items() if value}
     summary = f"{incident.title}. It began at {iso(incident.start)}."
-    if incident.cause:
-        summary += f" Shared cause: {incident.cause.rstrip('.')}."
-    evidence = [_evidence(finding, shown_cause=incident.cause) for finding in findings]
+    shared = incident.cause if incident.systemic else ""
+    if shared:
+        summary += f" Shared cause: {shared.rstrip('.')}."
+    evidence = [_evidence(finding, shown_cause=shared) for finding in findings]
     return Filing(name, fields, summary, evidence)
+
+
+def _streaks(findings: list[Finding], report: Report) -> dict[str, str]:
+    """Silence and poor output break no run of successes, so recovery must count from here."""
+    healths = {f.subject: health_of(report, f.subject) for f in findings if f.kind != "failing"}
+    return {s: str(h.successes_in_a_row) for s, h in healths.items() if h and h.successes_in_a_row}
 
 
 def _related(subjects: Sequence[str], known: Sequence[Issue]) -> list[str]:
@@ -259,7 +279,7 @@ def _related(subjects: Sequence[str], known: Sequence[Issue]) -> list[str]:
 def _evidence(finding: Finding, shown_cause: str = "") -> str:
     parts = [f"{finding.subject}: {finding.evidence}"]
     if finding.cause and finding.cause not in finding.evidence + shown_cause:
-        parts.append(f"Error: {finding.cause}")
+        parts.append(f"Cause: {finding.cause}")
     if finding.moved_with and not finding.side:  # a metric's companions are findings themselves
         parts.append(f"With it: {'; '.join(finding.moved_with)}")
     if finding.action:
