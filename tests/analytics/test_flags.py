@@ -6,7 +6,7 @@ from twogate.analysis.exits import count_exits, exit_kind
 from twogate.analysis.fleet.limits import SkillLimits
 from twogate.analysis.selector import Selection, parse_selector
 from twogate.documents.daily_log import read_sections
-from twogate.model import Counters, Fleet, Missing, Run, Schedule
+from twogate.model import Counters, Fleet, Missing, Run, Schedule, TokenUse, Totals
 from twogate.outputs.analytics import article, as_json, chat, verdict_line
 from twogate.times import DAY, HOUR
 
@@ -82,6 +82,25 @@ def test_counters_make_up_no_runs_but_show_that_a_skill_ran():
     view = view_of(Fleet(schedules=(DAILY,), counters=counters, full_history=False))
     assert [(u.skill, u.flag) for u in view.flagged] == [("feed", "CONSECUTIVE_FAILURES")]
     assert (as_json(view)["totals"]["runs"], as_json(view)["complete"]) == (0, False)
+
+
+def test_a_history_with_holes_gives_no_rate():
+    view = view_of(Fleet(runs("FSFS"), full_history=False))
+    assert (view.flagged, view.success_rate, "%" in article(view)) == ([], None, False)
+
+
+@pytest.mark.parametrize(("hours", "count", "flagged"), [(24, 10, 1), (48, 1, 0)])
+def test_saved_totals_count_only_for_their_own_window(hours, count, flagged):
+    totals = {"digest": Totals(T0 - DAY - 60, T0 - 60, 6, 4, 0)}
+    view = view_of(Fleet(runs("S"), full_history=False, totals=totals), hours)
+    assert (view.statuses.total(), len(view.flagged)) == (count, flagged)
+
+
+def test_tokens_are_counted_once_and_without_their_runs():
+    run = Run("digest", T0, "success", input_tokens=1, output_tokens=10)
+    uses = tuple(TokenUse("digest", T0 - days * DAY, 1, 10) for days in (9, 2, 0))
+    assert as_json(view_of(Fleet((run,), token_use=uses)))["totals"]["output_tokens"] == 20
+    assert as_json(view_of(Fleet((run,))))["totals"]["output_tokens"] == 10
 
 
 def test_a_fleet_that_cannot_be_read_is_neither_silent_nor_ok():

@@ -1,14 +1,15 @@
 """What a fleet did in a window: totals, and at most one flag for each skill."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
+from typing import TypeVar
 
 from twogate.analysis.exits import SKIPS, LogSection, count_exits
 from twogate.analysis.fleet.cron import cron_of
 from twogate.analysis.fleet.limits import SkillLimits
-from twogate.model import Counters, Fleet, Missing, Run, Schedule
+from twogate.model import Counters, Fleet, Missing, Run, Schedule, TokenUse
 from twogate.text import counted
 from twogate.times import HOUR, short_time
 
@@ -17,6 +18,8 @@ DEFAULT_HOURS, MOST_HOURS = 168, 720
 FLAGS = ("SILENT", "ALL_FAIL", "CONSECUTIVE_FAILURES", "LOW_SUCCESS", "ALL_SKIP", "DUPLICATE_RUNS")
 _ENOUGH_RUNS = 3
 _DUPLICATE_FACTOR = 2
+_SAME_WINDOW_S = HOUR
+_Row = TypeVar("_Row", Run, Schedule, TokenUse)
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class Usage:
 
     skill: str
     statuses: Counter[str]
+    complete: bool  # False: a sample of the runs, from which no rate can be told
     slots: int  # due in the window
     last_outcome: float | None  # at any time, and from the counters too
     consecutive_failures: int
@@ -40,7 +44,7 @@ class Usage:
 
     @property
     def success_rate(self) -> float | None:
-        return _rate(self.statuses)
+        return _rate(self.statuses) if self.complete else None
 
 
 @dataclass(frozen=True)
@@ -68,7 +72,7 @@ class Analytics:
 
     @property
     def success_rate(self) -> float | None:
-        return _rate(self.statuses)
+        return _rate(self.statuses) if self.complete else None
 
     @property
     def active(self) -> list[Usage]:
@@ -85,33 +89,56 @@ def analyse(
     name: str, fleet: Fleet, log: Sequence[LogSection], at: float, hours: int, limits: SkillLimits
 ) -> Analytics:
     start = at - hours * HOUR
-    runs: dict[str, list[Run]] = {}
-    for run in takewhile(lambda run: run.ts <= at, fleet.runs):
-        runs.setdefault(run.skill, []).append(run)
-    schedules: dict[str, list[Schedule]] = {}
-    for schedule in fleet.schedules:
-        if (schedule.ts or 0) <= at:
-            schedules.setdefault(schedule.skill, []).append(schedule)
-    exits = count_exits(log, {*runs, *schedules, *fleet.counters})
-    blind = not runs and not fleet.counters and (bool(fleet.missing) or not schedules)
+    runs = _by_skill(run for run in fleet.runs if run.ts <= at)
+    schedules = _by_skill(row for row in fleet.schedules if (row.ts or 0) <= at)
+    spent = _by_skill(use for use in fleet.token_use if start < use.ts <= at)
+    totals = _totals_for(fleet, start, at)
+    complete = fleet.full_history or bool(totals)
+    names = sorted({*runs, *schedules, *fleet.counters, *totals, *spent})
+    exits = count_exits(log, names)
+    blind = not (runs or fleet.counters or totals) and (bool(fleet.missing) or not schedules)
     unread = {gap.subject for gap in fleet.missing}
     skills = []
-    for skill in sorted({*runs, *schedules, *fleet.counters}):
-        planned = schedules.get(skill, [])
+    for skill in names:
+        planned, history = schedules.get(skill, []), runs.get(skill, [])
         counters = Counters() if fleet.full_history else fleet.counters.get(skill, Counters())
-        slots = _slots(planned, start, at)
-        usage = _usage(skill, runs.get(skill, []), counters, len(slots), start, at)
-        usage = replace(usage, exits=exits.get(skill, Counter()))
+        inside, slots = [run for run in history if run.ts > start], _slots(planned, start, at)
+        uses: Sequence[Run | TokenUse] = spent.get(skill) or inside
+        usage = Usage(
+            skill,
+            totals.get(skill) or Counter(run.status for run in inside),
+            complete,
+            len(slots),
+            *_latest(history, counters, at),
+            _total([use.input_tokens for use in uses]),
+            _total([use.output_tokens for use in uses]),
+            exits.get(skill, Counter()),
+        )
         can_be_silent = planned and planned[-1].enabled and not blind and skill not in unread
         overdue = sum(slot <= at - limits.late_s for slot in slots) if can_be_silent else 0
         flag, evidence = _flag(usage, overdue, counters, start, at, limits)
-        if usage.runs or usage.slots or flag:
+        if usage.runs or usage.slots or uses or flag:
             skills.append(replace(usage, flag=flag, evidence=evidence))
     skills.sort(key=lambda usage: -usage.runs)
-    sources = _sources(fleet, skills, log, schedules)
-    return Analytics(
-        name, at, hours, tuple(skills), sources, fleet.missing, fleet.full_history, blind
-    )
+    sources = _sources(fleet, skills, log, schedules, bool(totals))
+    return Analytics(name, at, hours, tuple(skills), sources, fleet.missing, complete, blind)
+
+
+def _by_skill(rows: Iterable[_Row]) -> dict[str, list[_Row]]:
+    grouped: dict[str, list[_Row]] = {}
+    for row in rows:
+        grouped.setdefault(row.skill, []).append(row)
+    return grouped
+
+
+def _totals_for(fleet: Fleet, start: float, at: float) -> dict[str, Counter[str]]:
+    """Counts that stand in for a history with holes, if they are of this very window."""
+    return {
+        skill: Counter(success=some.successes, failed=some.failures, cancelled=some.cancelled)
+        for skill, some in fleet.totals.items()
+        if not fleet.full_history
+        and max(abs(some.since - start), abs(some.until - at)) <= _SAME_WINDOW_S
+    }
 
 
 def _rate(statuses: Counter[str]) -> float | None:
@@ -133,25 +160,14 @@ def _slots(schedules: Sequence[Schedule], start: float, at: float) -> list[float
     return slots
 
 
-def _usage(
-    skill: str, runs: Sequence[Run], counters: Counters, slots: int, start: float, at: float
-) -> Usage:
-    inside = [run for run in runs if run.ts > start]
+def _latest(runs: Sequence[Run], counters: Counters, at: float) -> tuple[float | None, int]:
+    """The time of the last outcome, and the failures in a row."""
     outcomes = [run.ts for run in runs[-1:]] + [counters.last_success, counters.last_failed]
     finished = (run for run in reversed(runs) if run.status != "cancelled")
     streak = sum(1 for _ in takewhile(lambda run: run.status == "failed", finished))
     if counters.consecutive_failures is not None and (counters.last_failed or 0) <= at:
         streak = counters.consecutive_failures
-    return Usage(
-        skill,
-        Counter(run.status for run in inside),
-        slots,
-        max((time for time in outcomes if time is not None and time <= at), default=None),
-        streak,
-        _total([run.input_tokens for run in inside]),
-        _total([run.output_tokens for run in inside]),
-        Counter(),
-    )
+    return max((time for time in outcomes if time and time <= at), default=None), streak
 
 
 def _total(tokens: Sequence[int | None]) -> int | None:
@@ -164,7 +180,7 @@ def _flag(
 ) -> tuple[str, str]:
     runs, failed, rate = usage.runs, usage.statuses["failed"], usage.success_rate
     last = usage.last_outcome
-    ran = last is not None and last > start
+    ran = bool(runs) or (last is not None and last > start)
     if overdue and not ran:
         since = "it has never run" if last is None else f"it last ran {short_time(last, at)}"
         return "SILENT", f"{counted(overdue, 'slot')} due and no run; {since}"
@@ -187,13 +203,17 @@ def _sources(
     skills: Sequence[Usage],
     log: Sequence[LogSection],
     schedules: Mapping[str, Sequence[Schedule]],
+    by_totals: bool,
 ) -> dict[str, str]:
     enabled = sum(history[-1].enabled for history in schedules.values())
     days = sum(section.level == 0 for section in log)
     with_tokens = sum(usage.output_tokens is not None for usage in skills)
-    partial = "partial: only runs that left a record are counted, none from lifetime counters"
+    history = "complete" if fleet.runs else "none"
+    if not fleet.full_history:
+        partial = "partial, so no rates: fetch the git history, or save skill-runs for this window"
+        history = "counted by skill-runs" if by_totals else partial
     return {
-        "runs": ("complete" if fleet.runs else "none") if fleet.full_history else partial,
+        "runs": history,
         "schedules": f"{enabled} enabled" if schedules else "none, so silence cannot be seen",
         "tokens": f"for {counted(with_tokens, 'skill')}" if with_tokens else "none",
         "daily logs": counted(days, "day") if days else "none",

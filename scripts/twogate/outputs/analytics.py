@@ -29,11 +29,14 @@ def verdict_line(view: Analytics) -> str:
 def article(view: Analytics) -> str:
     flags = [(u.skill, u.flag, u.evidence) for u in view.flagged if u.flag != "SILENT"]
     silent = [(u.skill, u.evidence) for u in view.flagged if u.flag == "SILENT"]
-    failing = sorted((u for u in view.active if u.statuses["failed"]), key=_failure_rate)[::-1]
+    failing = sorted(
+        (u for u in view.active if u.statuses["failed"] and u.complete),
+        key=lambda u: -_failure_rate(u),
+    )
     failures = [
         (u.skill, u.statuses["failed"], u.runs, _percent(_failure_rate(u))) for u in failing
     ]
-    spenders = sorted((u for u in view.active if _tokens([u])), key=lambda u: -_tokens([u]))
+    spenders = sorted((u for u in view.skills if _tokens([u])), key=lambda u: -_tokens([u]))
     tokens = [(u.skill, u.input_tokens, u.output_tokens) for u in spenders[:_BUSIEST]]
     if len(spenders) > 1:
         tokens.append(("All skills", *_token_totals(view)))
@@ -167,7 +170,7 @@ def _busiest(view: Analytics) -> list[tuple[object, ...]]:
     return [
         (
             usage.skill,
-            usage.runs,
+            usage.runs if usage.complete else f"{usage.runs}+",
             usage.slots or None,
             usage.statuses["success"],
             usage.statuses["failed"],
