@@ -1,8 +1,8 @@
-"""Where evals live, `memory/evals/SKILL/NAME.md`, and their results, in `results.json` beside them."""
+"""Where evals live, `memory/evals/SKILL/NAME.md`, with `results.json` beside them."""
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from twogate.documents.stored_json import damaged, dump_rows, parse_rows, stored_text
 from twogate.model import EvalResult
@@ -10,7 +10,10 @@ from twogate.system.reading import safe_name
 from twogate.system.writing import Writer
 from twogate.times import iso, parse_time
 
+Verdict: TypeAlias = tuple[bool, str]  # whether it holds, and why
+
 _KEPT = 30  # for each eval
+_KEPT_VERDICTS = 300
 
 
 def evals_folder(memory: Path) -> Path:
@@ -55,6 +58,28 @@ def append_results(memory: Path, skill: str, results: Sequence[EvalResult], writ
 
     if results:
         writer.update(path, edit)
+
+
+def read_verdicts(memory: Path, skill: str) -> dict[str, Verdict]:
+    """What a model said of each judged check and output, so that it is asked only once."""
+    return _verdicts(stored_text(path := _folder(memory, skill) / "verdicts.json"), path)
+
+
+def save_verdicts(memory: Path, skill: str, verdicts: dict[str, Verdict], writer: Writer) -> None:
+    path = _folder(memory, skill) / "verdicts.json"
+
+    def edit(text: str) -> str:
+        every = list((_verdicts(text, path) | verdicts).items())[-_KEPT_VERDICTS:]
+        rows = [{"id": key, "holds": holds, "reason": reason} for key, (holds, reason) in every]
+        return dump_rows("verdicts", rows)
+
+    if verdicts:
+        writer.update(path, edit)
+
+
+def _verdicts(text: str, path: Path) -> dict[str, Verdict]:
+    rows = parse_rows(text, path, "verdicts")
+    return {str(r.get("id")): (r.get("holds") is True, str(r.get("reason", ""))) for r in rows}
 
 
 def _folder(memory: Path, skill: str) -> Path:

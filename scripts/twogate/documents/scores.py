@@ -35,7 +35,7 @@ def score_files(memory: Path) -> dict[str, Path]:
 
 
 def read_scores(path: Path) -> list[Score]:
-    """Oldest first, failed scorings included. An entry with no readable date or score is left out."""
+    """Oldest first, failed scorings included. An entry with no date or score is left out."""
     if not path.exists():
         return []
     document = _parse(read_text(path, limits.STATE_FILE_BYTES), path)

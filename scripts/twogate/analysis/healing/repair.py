@@ -3,6 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from twogate.analysis.issue import Issue
+from twogate.times import DAY
+
 OUTCOMES = (
     "open",  # a pull request awaits review
     "branch",  # a branch awaits review, with no pull request
@@ -13,6 +16,17 @@ OUTCOMES = (
     "wontfix",
     "dossier",  # the cause is unknown
 )
+
+
+@dataclass(frozen=True)
+class RepairLimits:
+    failures: int = 3  # in a row, of one category, before a failing skill is patched
+    cooldown_s: float = DAY
+    daily_cap: int = 3
+    attempts: int = 3  # at one issue
+    max_lines: int = 60  # added and removed
+    max_files: int = 5
+    watch_s: float = 14 * DAY  # after a merge, for a relapse
 
 
 @dataclass(frozen=True)
@@ -27,6 +41,7 @@ class Repair:
     base: str = ""  # the branch that the patch is to be merged into
     branch: str = ""
     commit: str = ""
+    digest: str = ""  # of the patch, so that one turned down is not offered again
     url: str = ""
     number: int = 0  # of the pull request
     ended_at: float | None = None  # when it was merged or closed
@@ -35,6 +50,14 @@ class Repair:
     @property
     def awaits_review(self) -> bool:
         return self.outcome in ("open", "branch")
+
+    @property
+    def was_offered(self) -> bool:
+        return bool(self.branch)
+
+    @property
+    def place(self) -> str:
+        return self.url or self.branch
 
     @property
     def merged_at(self) -> float | None:
@@ -50,3 +73,16 @@ def restarts(repairs: Iterable[Repair], at: float) -> dict[str, float]:
         for skill in repair.skills
     )
     return {skill: merged_at for merged_at, skill in merges}
+
+
+def relapse_of(repair: Repair, issues: Iterable[Issue], watch_s: float) -> Issue | None:
+    """The first issue about one of its skills since the merge, unless its cause is another."""
+    if (merged_at := repair.merged_at) is None:
+        return None
+    for issue in issues:
+        in_time = merged_at < (issue.detected_at or 0) <= merged_at + watch_s
+        skills = {*issue.affected_skills, *issue.names("recovered")}
+        alike = issue.category in (repair.category, "unknown") and issue.text("kind") != "silent"
+        if in_time and alike and issue.id != repair.issue and skills.intersection(repair.skills):
+            return issue
+    return None

@@ -1,0 +1,134 @@
+"""The checks in an eval: one line each, exact or left to a model."""
+
+import json
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from twogate.analysis.healing.outputs import has_section
+from twogate.errors import did_you_mean
+from twogate.text import one_line
+
+CHECK_FORMS = """contains: TEXT (in any case)
+never contains: TEXT
+matches: REGULAR EXPRESSION
+never matches: REGULAR EXPRESSION
+every item matches: REGULAR EXPRESSION (an item is a bullet or numbered entry)
+section: TITLE
+words: at most 300 (also characters, lines, items, links; at least N, exactly N, N to M)
+format: json
+judge: A STATEMENT THAT SHOULD BE TRUE OF THE OUTPUT"""
+
+LINK = r"https?://\S+"
+_ITEM = re.compile(r"(?m)^(?:[-*+•]|\d+[.)])[ \t]+\S.*(?:\n[ \t]+\S.*)*")
+_COUNTS: dict[str, Callable[[str], int]] = {
+    "words": lambda text: sum(any(map(str.isalnum, word)) for word in text.split()),
+    "characters": lambda text: len(text.strip()),
+    "lines": lambda text: sum(bool(line.strip()) for line in text.splitlines()),
+    "items": lambda text: len(_ITEM.findall(text)),
+    "links": lambda text: len(re.findall(LINK, text)),
+}
+_PATTERNS = ("matches", "never matches", "every item matches")
+_KINDS = ("contains", "never contains", *_PATTERNS, "section", *_COUNTS, "format", "judge")
+_BOUND = re.compile(
+    r"(at least|at most|exactly|under|over|≥|≤|>=|<=|<|>)? ?(\d{1,9})"
+    r"|(\d{1,9}) ?(?:to|-|–) ?(\d{1,9})"
+)
+
+
+@dataclass(frozen=True)
+class Check:
+    kind: str
+    value: str
+
+    def __str__(self) -> str:
+        return f"{self.kind}: {self.value}"
+
+    @property
+    def judged(self) -> bool:
+        return self.kind == "judge"
+
+    @property
+    def literal(self) -> bool:
+        """Every character of the value counts, so Markdown must leave it alone."""
+        return self.kind in _PATTERNS or self.kind.endswith("contains")
+
+
+@dataclass(frozen=True)
+class Eval:
+    name: str
+    sentence: str
+    checks: tuple[Check, ...]
+    outputs: int = 5  # how many of the latest it runs on
+    share: float = 0.8  # of them that must pass every check
+
+    def passes(self, passed: int, total: int) -> bool:
+        return passed >= self.share * total - 1e-9
+
+
+def parse_check(line: str) -> Check:
+    """Raises ValueError, saying what is wrong."""
+    kind, _, value = line.partition(":")
+    kind, value = " ".join(kind.strip("*_ ").lower().split()), value.removeprefix("**").strip()
+    if kind not in _KINDS:
+        raise ValueError(f"'{one_line(kind, 40)}' is not a check. {did_you_mean(kind, _KINDS)}")
+    if code := re.fullmatch(r"(`+)(?!`) ?(.+?) ?(?<!`)\1", value):
+        value = code[2]
+    elif len(value) > 2 and value[0] in '"“' and value[-1] in '"”' and kind not in _PATTERNS:
+        value = value[1:-1]
+    if not value or "\n" in value:
+        raise ValueError(f"'{kind}' needs one line after its colon")
+    if kind in _COUNTS:
+        _bounds(value)
+    elif kind == "format" and value.lower() != "json":
+        raise ValueError("the only format is json")
+    elif kind in _PATTERNS:
+        try:
+            re.compile(value)
+        except (re.error, OverflowError, RecursionError) as error:
+            raise ValueError(f"this is not a regular expression ({error})") from None
+    return Check(kind, value)
+
+
+def exact_failure(check: Check, output: str) -> str:
+    """What was found instead, or "" when the output passes."""
+    kind, value = check.kind, check.value
+    if kind in _COUNTS:
+        count, (least, most) = _COUNTS[kind](output), _bounds(value)
+        return "" if least <= count <= most else f"found {count}"
+    if kind == "section":
+        return "" if has_section(output, value) else "not found"
+    if kind == "format":
+        return _not_json(output)
+    pattern = re.compile(value, re.M) if kind in _PATTERNS else re.compile(re.escape(value), re.I)
+    if kind == "every item matches":
+        items = _ITEM.findall(output)
+        misses = [item for item in items if not pattern.search(item)]
+        if misses:
+            return f"{len(misses)} of {len(items)} do not, as '{one_line(misses[0], 60)}'"
+        return "" if items else "found no items"
+    found = pattern.search(output)
+    if kind.startswith("never"):
+        return f"found '{one_line(found[0], 60)}'" if found else ""
+    return "" if found else "not found"
+
+
+def _bounds(text: str) -> tuple[float, float]:
+    found = _BOUND.fullmatch(text.lower().replace(",", ""))
+    if not found or (found[3] and int(found[3]) > int(found[4])):
+        raise ValueError(f"'{one_line(text, 40)}' is not a count such as 'at most 300' or '3 to 5'")
+    if found[3]:
+        return int(found[3]), int(found[4])
+    word, count = found[1] or "exactly", int(found[2])
+    if word in ("at least", "≥", ">=", "over", ">"):
+        return count + (word in ("over", ">")), math.inf
+    return (count, count) if word == "exactly" else (0, count - (word in ("under", "<")))
+
+
+def _not_json(output: str) -> str:
+    try:
+        json.loads(output)
+    except (ValueError, RecursionError):
+        return "it is not JSON"
+    return ""

@@ -1,0 +1,113 @@
+"""Options and printing that the commands of the healing loop share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
+
+import click
+
+from twogate.cli import options
+from twogate.system.writing import Writer
+
+if TYPE_CHECKING:
+    from twogate.analysis.healing.results import Evaluation, Scoring, Step
+    from twogate.workflows.healing.workshop import ModelChoice, Workshop
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+_FLEET_OPTIONS = (
+    click.argument("target", shell_complete=options.complete_target),
+    click.option(
+        "--skills",
+        type=click.Path(path_type=Path),
+        metavar="DIR",
+        help="The folder with a folder for each skill.",
+    ),
+    options.home_option,
+    options.env_option,
+    options.at_option,
+    options.format_option(),
+    options.dry_run_option,
+)
+_MODEL_OPTIONS = (
+    click.option("--model", "model_name", metavar="NAME", help="The model's name."),
+    click.option("--model-url", metavar="URL", help="An OpenAI-compatible server, up to /v1."),
+    click.option("--model-command", metavar="COMMAND", help="A command such as 'claude -p'."),
+    click.option("--model-type", metavar="TYPE", help="anthropic, openai, command or none."),
+    click.option("--ask", is_flag=True, help="Call no model: print the requests, for an agent."),
+    click.option("--answers", type=click.File("rb"), help="The agent's answers; - is stdin."),
+)
+
+
+def fleet_options(command: _Command) -> _Command:
+    for option in reversed(_FLEET_OPTIONS):
+        command = option(command)
+    return command
+
+
+def model_options(command: _Command) -> _Command:
+    for option in reversed(_MODEL_OPTIONS):
+        command = option(command)
+    return command
+
+
+def workshop_from(given: dict[str, Any], *, repairing: bool = False) -> Workshop:
+    """`given` holds the values of `fleet_options` and, if the command has them, `model_options`."""
+    from twogate.workflows.healing.workshop import open_workshop
+    from twogate.workflows.targets import resolve
+
+    target = resolve(given["target"], given["home"], given["env"])
+    choice = _choice(given) if "ask" in given else None
+    writer = Writer(given["dry_run"])
+    return open_workshop(target, given["at"], writer, given["skills"], choice, repairing=repairing)
+
+
+def read_stream(stream: BinaryIO) -> bytes:
+    from twogate.errors import InputError
+    from twogate.system import limits
+
+    raw = stream.read(limits.STATE_FILE_BYTES + 1)
+    if len(raw) > limits.STATE_FILE_BYTES:
+        problem = f"is over the limit of {limits.STATE_FILE_BYTES // limits.MIB} MiB"
+        raise InputError(problem, "Trim it.", str(getattr(stream, "name", "stdin")))
+    return raw
+
+
+def finish(
+    workshop: Workshop,
+    form: str,
+    results: Sequence[Scoring | Evaluation | Step],
+    lines: Sequence[str],
+    document: dict[str, Any],
+) -> None:
+    """Print, and exit 2 after bad input or 3 after something that could not be reached."""
+    from twogate.outputs.healing.results import requests_text
+
+    requests = [
+        {"id": r.id, "instructions": r.instructions, "material": r.material, "schema": r.schema}
+        for r in workshop.requests
+    ]
+    if form == "json":
+        options.print_json({"healthcheck": workshop.target.name, **document, "requests": requests})
+    else:
+        click.echo("\n".join([*lines, *(["", requests_text(requests)] if requests else [])]))
+    for name in workshop.unused_answers:
+        options.warn(f"the answer {name} was not used: nothing, or something else, is asked now")
+    options.print_dry_run(workshop.writer, err=form == "json")
+    if any(result.outcome == "error" for result in results):
+        raise click.exceptions.Exit(2)
+    if any(result.unreachable for result in results):
+        raise click.exceptions.Exit(3)
+
+
+def _choice(given: dict[str, Any]) -> ModelChoice:
+    from twogate.system.reading import decode
+    from twogate.workflows.healing.workshop import ModelChoice, parse_answers
+
+    flags = {key: given[f"model_{key}"] or "" for key in ("name", "url", "command", "type")}
+    if stream := given["answers"]:
+        name = str(getattr(stream, "name", "stdin"))
+        return ModelChoice(flags, parse_answers(decode(read_stream(stream), name), name))
+    return ModelChoice(flags, {} if given["ask"] else None)

@@ -1,0 +1,26 @@
+"""`twogate repair`"""
+
+from typing import Any
+
+import click
+
+from twogate.cli import healing
+
+
+@click.command()
+@healing.fleet_options
+@click.option("--issue", default="", metavar="ID", help="Only this issue, such as ISS-007.")
+@click.option("--force", is_flag=True, help="Lift the cool-down, daily cap and limit on attempts.")
+@healing.model_options
+def command(issue: str, force: bool, **given: Any) -> None:
+    """Offer a checked patch for the worst open issue, and follow up earlier ones.
+
+    Example: twogate repair . --dry-run
+    """
+    from twogate.outputs.healing.results import step_json, step_lines
+    from twogate.workflows.healing.repairing import repair_fleet
+
+    workshop = healing.workshop_from(given, repairing=True)
+    steps = repair_fleet(workshop, issue.upper(), force=force)
+    lines = list(map(step_lines, steps)) or ["No issue is open. `check --record` files them."]
+    healing.finish(workshop, given["form"], steps, lines, {"repairs": list(map(step_json, steps))})

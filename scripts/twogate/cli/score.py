@@ -1,0 +1,36 @@
+"""`twogate score`"""
+
+from typing import Any, BinaryIO
+
+import click
+
+from twogate.cli import healing
+
+
+@click.command()
+@healing.fleet_options
+@click.argument("skill", required=False)
+@click.option("--output", type=click.File("rb"), help="The output to score; - is stdin.")
+@click.option("--again", is_flag=True, help="Score an output that has a score already.")
+@healing.model_options
+def command(skill: str | None, output: BinaryIO | None, again: bool, **given: Any) -> None:
+    """Score each skill's latest output from 1 to 5, against its rubric.
+
+    Example: twogate score . digest --output digest.md
+    """
+    from twogate.outputs.healing.results import scoring_json, scoring_line
+    from twogate.workflows.healing.scoring import output_text, score_fleet, score_skill
+
+    if output and not skill:
+        raise click.UsageError("--output needs the SKILL that wrote it.")
+    workshop = healing.workshop_from(given)
+    if skill:
+        text = output_text(healing.read_stream(output)) if output else None
+        scorings = [score_skill(workshop, skill, text, again=again)]
+    else:
+        scorings = score_fleet(workshop, again=again)
+    places = " or ".join(workshop.settings.output_patterns("SKILL"))
+    nothing = f"No output was found at {places}. Pass SKILL --output FILE, or set [score] outputs."
+    lines = list(map(scoring_line, scorings)) or [nothing]
+    document = {"scores": list(map(scoring_json, scorings))}
+    healing.finish(workshop, given["form"], scorings, lines, document)

@@ -1,0 +1,26 @@
+"""`twogate self-review`"""
+
+from typing import Any
+
+import click
+
+from twogate.cli import healing, options
+
+
+@click.command()
+@healing.fleet_options
+def command(**given: Any) -> None:
+    """Write the week's article: issues, repairs, quality, and how the monitor did.
+
+    Example: twogate self-review . --dry-run
+    """
+    from twogate.outputs.healing.article import article_json
+    from twogate.system.reading import shown
+    from twogate.workflows.healing.reviewing import self_review
+
+    week, article, path = self_review(healing.workshop_from(given))
+    if given["form"] == "json":
+        options.print_json({**article_json(week), "file": shown(path)})
+    else:
+        click.echo(article, nl=False)
+    click.echo(f"{'Would write' if given['dry_run'] else 'Wrote'} {shown(path)}", err=True)

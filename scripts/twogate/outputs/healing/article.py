@@ -1,0 +1,218 @@
+"""The weekly self-review, as an article and as JSON."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from twogate.analysis.healing.falls import Fall
+from twogate.analysis.healing.review import RECURRING_S, Period, RepairResult, SelfReview
+from twogate.analysis.issue import Issue
+from twogate.outputs.healing.prose import safe, sentence
+from twogate.text import counted, one_line
+from twogate.times import WEEK, age, iso, iso_date
+
+_MOST_NAMES = 6
+
+
+def render_article(week: SelfReview) -> str:
+    """A section with nothing to say is left out."""
+    sections = {
+        "Open issues": _open_issues(week),
+        "Repairs": _repairs(week),
+        "Skills that fell together": [block for fall in week.falls for block in _fall(fall)],
+        "Quality": _quality(week),
+        "Causes that recur": _recurring(week),
+        "The monitor itself": _monitor(week),
+    }
+    span = f"{iso_date(week.at - WEEK)} to {iso_date(week.at)}"
+    blocks = [f"# Self-review of {safe(week.fleet)}, {span}", _summary(week)]
+    for title, section in sections.items():
+        blocks += [f"## {title}", *section] if section else []
+    return "\n\n".join(blocks) + "\n"
+
+
+def article_json(week: SelfReview) -> dict[str, Any]:
+    return {
+        "healthcheck": week.fleet,
+        "at": iso(week.at),
+        "runs": week.runs,
+        "failures": week.failures,
+        "open_issues": [{"id": i.id, "skills": i.affected_skills} for i in week.open_issues],
+        "awaiting_review": [
+            {"issue": r.issue, "url": r.url, "branch": r.branch} for r in week.awaiting
+        ],
+        "repairs": [_result_json(result) for result in week.results],
+        "falls": [_fall_json(fall) for fall in week.falls],
+        "slipping": [{"skill": f.subject, "evidence": f.evidence} for f in week.slipping],
+        "plateaus": [asdict(plateau) for plateau in week.plateaus],
+        "recurring": [
+            {"cause": cause, "issues": [issue.id for issue in issues]}
+            for cause, issues in week.recurring.items()
+        ],
+        "monitor": {
+            **asdict(week.monitor),
+            "unfiled": week.unfiled,
+            "blind_spots": week.blind_spots,
+        },
+    }
+
+
+def _summary(week: SelfReview) -> str:
+    count = len(week.open_issues)
+    runs = (
+        f"{week.failures} of {counted(week.runs, 'run')} failed." if week.runs else "Nothing ran."
+    )
+    parts = [
+        runs,
+        f"{counted(count, 'issue is', 'issues are')} open." if count else "No issue is open.",
+    ]
+    if week.unfiled:
+        parts.append(f"In trouble, with no issue: {_names(week.unfiled)}.")
+    for verdict, words in (("improved", "Improved after a repair"), ("did not hold", "Relapsed")):
+        if skills := list(dict.fromkeys(r.skill for r in week.results if r.verdict == verdict)):
+            parts.append(f"{words}: {_names(skills)}.")
+    if week.awaiting:
+        parts.append(f"{counted(len(week.awaiting), 'patch awaits', 'patches await')} your review.")
+    if fell := sum(len(fall.drops) for fall in week.falls):
+        parts.append(f"The scores of {fell} skills fell together.")
+    return " ".join(parts)
+
+
+def _open_issues(week: SelfReview) -> list[str]:
+    def row(issue: Issue) -> list[str]:
+        open_for = age(week.at - issue.detected_at) if issue.detected_at else "not known"
+        facts = (issue.severity, issue.category, open_for, one_line(issue.title, 100))
+        return [issue.id, _names(issue.affected_skills), *map(safe, facts)]
+
+    head = ("Issue", "Skills", "Severity", "Category", "Open for", "Title")
+    return _table(head, map(row, week.open_issues))
+
+
+def _repairs(week: SelfReview) -> list[str]:
+    def row(result: RepairResult) -> list[str]:
+        repair = result.repair
+        verdict = f"{result.verdict}: {result.relapse}" if result.relapse else result.verdict
+        what = f"{safe(repair.issue)}, {iso_date(repair.merged_at or 0)}: {safe(repair.summary)}"
+        return [safe(result.skill), what, _period(result.before), _period(result.after), verdict]
+
+    blocks = _table(("Skill", "Merged", "Before", "After", "Result"), map(row, week.results))
+    return blocks + _list(
+        f"{safe(r.issue)} has awaited review for {age(week.at - r.at)}: {safe(r.place)}"
+        for r in week.awaiting
+    )
+
+
+def _period(period: Period) -> str:
+    runs = (
+        f"{period.successes} of {counted(period.runs, 'run')} succeeded"
+        if period.runs
+        else "no runs"
+    )
+    if period.score is None:
+        return runs
+    return f"{runs}; score {period.score:.1f} ({counted(period.scores, 'score')})"
+
+
+def _fall(fall: Fall) -> list[str]:
+    which = f"in the category {safe(fall.category)}" if fall.category else "in the fleet"
+    share = f"{len(fall.drops)} of the {fall.scored} scored skills {which}"
+    lead = f"{share} have scored lower since {iso_date(fall.start)}."
+    rows = ([safe(d.skill), f"{d.before:.1f}", f"{d.after:.1f}", str(d.scores)] for d in fall.drops)
+    changes = [
+        f"{iso_date(m.ts)}: the model went from {safe(m.old)} to {safe(m.new)} "
+        f"for {_names(m.skills)}."
+        for m in fall.models
+    ]
+    changes += [
+        f"{iso_date(c.ts)}: {_names(c.files)} changed in {c.id}, {sentence(c.subject)}"
+        for c in fall.commits
+    ]
+    then = "What changed then:" if changes else "No change of model or shared file was found then."
+    return [
+        lead,
+        *_table(("Skill", "Before", "After", "Scores since"), rows),
+        then,
+        *_list(changes),
+    ]
+
+
+def _quality(week: SelfReview) -> list[str]:
+    told = {drop.skill for fall in week.falls for drop in fall.drops}
+    lines = [
+        f"**{safe(finding.subject)}:** {sentence(finding.evidence)}"
+        for finding in week.slipping
+        if finding.subject not in told
+    ]
+    for plateau in week.plateaus:
+        reason = f" The scorer last said: {sentence(plateau.reason)}" if plateau.reason else ""
+        level = f"has plateaued at {plateau.score:.1f} over {plateau.scores} scores."
+        lines.append(f"**{safe(plateau.skill)}:** {level}{reason}")
+    return _list(lines)
+
+
+def _recurring(week: SelfReview) -> list[str]:
+    return _list(
+        f"{len(issues)} issues in {age(RECURRING_S)} ({_names([issue.id for issue in issues])}): "
+        + sentence(one_line(cause, 160))
+        for cause, issues in week.recurring.items()
+    )
+
+
+def _monitor(week: SelfReview) -> list[str]:
+    record = week.monitor
+    issues = f"Issues: {record.filed} filed"
+    if record.detect_s is not None:
+        issues += f", a median of {age(record.detect_s)} after the first sign"
+    issues += f"; {record.resolved} resolved"
+    if record.resolve_s is not None:
+        issues += f", after a median of {age(record.resolve_s)}"
+    if record.passed_unaided:
+        issues += f"; {record.passed_unaided} passed within a day, with no repair"
+    failed = f"; {counted(record.unscored, 'output')} went unscored" if record.unscored else ""
+    lines = [
+        f"The heartbeat recorded a check on {record.days_recorded} of 7 days.",
+        f"{issues}.",
+        f"Scoring: {counted(record.scored, 'score')} for "
+        f"{counted(record.successes, 'successful run')}{failed}.",
+        f"Patches: {record.offered} offered, {record.merged} merged, {record.turned_down} turned "
+        f"down; {record.refused} failed the checks or never came.",
+    ]
+    return _list([*lines, *(f"Blind spot: {sentence(spot)}" for spot in week.blind_spots)])
+
+
+def _names(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+    return safe(", ".join(names[:_MOST_NAMES])) + more
+
+
+def _list(lines: Iterable[str]) -> list[str]:
+    return list(filter(None, ["\n".join(f"- {line}" for line in lines)]))
+
+
+def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
+    lines = [f"| {' | '.join(cells)} |" for cells in (head, *rows)]
+    return ["\n".join([lines[0], "|" + "---|" * len(head), *lines[1:]])] if lines[1:] else []
+
+
+def _result_json(result: RepairResult) -> dict[str, Any]:
+    repair = result.repair
+    return {
+        "issue": repair.issue,
+        "skill": result.skill,
+        "url": repair.url,
+        "merged_at": iso(repair.merged_at or 0),
+        "before": asdict(result.before),
+        "after": asdict(result.after),
+        "verdict": result.verdict,
+        "relapse": result.relapse,
+    }
+
+
+def _fall_json(fall: Fall) -> dict[str, Any]:
+    return {
+        "category": fall.category,
+        "start": iso(fall.start),
+        "skills": [{"skill": d.skill, "before": d.before, "after": d.after} for d in fall.drops],
+        "models": [{"from": m.old, "to": m.new, "at": iso(m.ts)} for m in fall.models],
+        "commits": [{"id": c.id, "subject": c.subject, "files": c.files} for c in fall.commits],
+    }

@@ -1,0 +1,151 @@
+"""`score`: keep each new output, check it without a model, and have a model grade what passes."""
+
+import glob
+from dataclasses import replace
+from pathlib import Path
+
+from twogate.analysis.fleet.history import SCORING_LAG_S, histories
+from twogate.analysis.healing.outputs import faults, start_and_end, steers
+from twogate.analysis.healing.results import Scoring
+from twogate.analysis.healing.skill import Skill
+from twogate.documents.kept_outputs import KeptOutput, keep_output, kept_outputs
+from twogate.documents.scores import append_score, read_scores, score_file
+from twogate.errors import InputError
+from twogate.llm import NoAnswer, ask
+from twogate.llm.agent import Agent, Waiting
+from twogate.llm.choosing import NO_MODEL
+from twogate.llm.requests import score_request
+from twogate.model import Score
+from twogate.system import limits
+from twogate.system.reading import encoding_of, read_bytes
+from twogate.system.secrets import mask
+from twogate.text import one_line
+from twogate.times import MINUTE, iso
+from twogate.workflows.healing.workshop import Workshop
+
+_KEPT_CHARACTERS = 200_000
+
+
+def score_fleet(workshop: Workshop, *, again: bool = False) -> list[Scoring]:
+    """Every skill whose output can be found. One damaged file stops only its own skill."""
+    scorings = []
+    for name in workshop.names():
+        try:
+            if path := _latest_output(workshop, name):
+                scorings.append(_score(workshop, name, read_output(path), again, found=True))
+        except InputError as error:
+            scorings.append(Scoring(name, "error", why=str(error)))
+    return scorings
+
+
+def score_skill(
+    workshop: Workshop, name: str, output: str | None, *, again: bool = False
+) -> Scoring:
+    """With no `output`, the skill's latest is looked for."""
+    workshop.require(name)
+    if output is not None:
+        return _score(workshop, name, output, again, found=False)
+    if path := _latest_output(workshop, name):
+        return _score(workshop, name, read_output(path), again, found=True)
+    places = " or ".join(workshop.settings.output_patterns(name))
+    remedy = "Pass --output FILE, or set 'outputs' under [score]."
+    raise InputError(f"there is no output of {name} at {places}", remedy)
+
+
+def read_output(path: Path) -> str:
+    return output_text(read_bytes(path, limits.STATE_FILE_BYTES))
+
+
+def output_text(raw: bytes) -> str:
+    """An output cut in the middle of a character is still worth grading."""
+    mark, codec = encoding_of(raw)
+    return raw[len(mark) :].decode(codec, "replace").replace("\r\n", "\n")
+
+
+def _latest_output(workshop: Workshop, name: str) -> Path | None:
+    root = workshop.target.healthcheck.root if workshop.settings.outputs else workshop.root
+    for pattern in workshop.settings.output_patterns(name):
+        matches = (root / match for match in glob.glob(pattern, root_dir=root))  # noqa: PTH207
+        # A link could hand any file on the machine to the model.
+        if files := [path for path in matches if path.is_file() and not path.is_symlink()]:
+            # A fresh checkout gives every file one time, so names, which hold dates, decide too.
+            return max(files, key=lambda path: (path.stat().st_mtime // MINUTE, str(path)))
+    return None
+
+
+def _score(workshop: Workshop, name: str, output: str, again: bool, *, found: bool) -> Scoring:
+    skill = workshop.skill(name)
+    if not skill.scorable:
+        return Scoring(name, "skipped", why="it has scorable: false")
+    text = start_and_end(mask(output), _KEPT_CHARACTERS)
+    history = read_scores(score_file(workshop.memory, name))
+    earlier, ts = kept_outputs(workshop.memory, name, workshop.at), workshop.at
+    if earlier and (earlier[-1].ts == ts or _is_kept(workshop, name, text, earlier[-1], found)):
+        last = earlier.pop()
+        ts, again = last.ts, again or last.text().strip() != text.strip()
+    keep_output(workshop.memory, name, ts, text, workshop.settings.keep, workshop.writer)
+    if not again and (given := _score_given(workshop, name, history, ts, found)):
+        return Scoring(name, "skipped", why=f"this output was scored at {iso(given.ts)}")
+    scoring = _grade(workshop, skill, text, earlier[-1].text() if earlier else "", ts)
+    kept_score = any(old.ts == ts and old.score is not None for old in history)
+    if scoring.score and not (kept_score and scoring.score.score is None):
+        append_score(workshop.memory, scoring.score, workshop.writer)
+    return replace(scoring, note=_change_of_scorer(history, scoring.score))
+
+
+def _is_kept(workshop: Workshop, name: str, text: str, last: KeptOutput, found: bool) -> bool:
+    """Whether this is the output last kept, and not a new run that said the same."""
+    if last.text().strip() != text.strip():
+        return False
+    ran_at = _last_success(workshop, name)
+    if ran_at is None and found:
+        return True
+    return (ran_at or workshop.at) <= last.ts + SCORING_LAG_S
+
+
+def _score_given(
+    workshop: Workshop, name: str, history: list[Score], ts: float, found: bool
+) -> Score | None:
+    """Ours for this very output or, for one that we came across, the fleet's own for its run."""
+    ran_at = _last_success(workshop, name) if found else None
+    ours = {kept.ts for kept in kept_outputs(workshop.memory, name, workshop.at)}
+    for score in reversed(history):
+        theirs = ran_at and score.ts not in ours and abs(score.ts - ran_at) <= SCORING_LAG_S
+        if score.score is not None and (score.ts == ts or theirs):
+            return score
+    return None
+
+
+def _last_success(workshop: Workshop, name: str) -> float | None:
+    history = histories(workshop.fleet).get(name)
+    runs = history.outcomes if history else ()
+    return max((run.ts for run in runs if run.status == "success"), default=None)
+
+
+def _grade(workshop: Workshop, skill: Skill, text: str, previous: str, ts: float) -> Scoring:
+    name, model = skill.name, workshop.model
+    if found := faults(text, skill, previous):
+        flags, reason = tuple(f.flag for f in found), " ".join(f.reason for f in found)
+        return Scoring(name, "scored", Score(name, ts, found[0].score, flags, reason))
+    if model is None:
+        why = f"it passed the checks that need no model, but {NO_MODEL}"
+        return Scoring(name, "unscored", Score(name, ts, None, (), "no model is set"), why)
+    try:
+        answer = ask(model, score_request(skill, text))
+    except Waiting:
+        return Scoring(name, "waiting", why="it awaits your answer")
+    except NoAnswer as failure:
+        if isinstance(model, Agent):
+            raise InputError(failure.reason, "Mend the answer and run again.") from None
+        unscored = Score(name, ts, None, (), failure.reason, model.name)
+        return Scoring(name, "unscored", unscored, failure.reason, unreachable=failure.unreachable)
+    flags = (*dict.fromkeys(answer["flags"]), *["steers_scorer"] * steers(text))
+    reason = one_line(mask(answer["reason"]), 300)
+    return Scoring(name, "scored", Score(name, ts, answer["score"], flags, reason, model.name))
+
+
+def _change_of_scorer(history: list[Score], new: Score | None) -> str:
+    before = [old.scorer for old in history if old.scorer and old.score is not None]
+    if new and new.score is not None and new.scorer and before and before[-1] != new.scorer:
+        return f"The scorer changed from {before[-1]} to {new.scorer}."
+    return ""
