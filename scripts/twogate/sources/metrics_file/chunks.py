@@ -62,7 +62,8 @@ def _blocks(path: Path) -> Iterator[bytes]:
             stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
             while block := stream.read(CHUNK_BYTES):
                 size += len(block)
-                _check_size(size, stored, name)
+                _check_size(max(size, stored), name)
+                _check_ratio(size, file.tell(), name)
                 yield block
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise InputError("is a damaged gzip file", "Pack or copy it again.", name) from None
@@ -71,11 +72,14 @@ def _blocks(path: Path) -> Iterator[bytes]:
         raise InputError(problem, "Check the path and its permissions.", name) from None
 
 
-def _check_size(unpacked: int, stored: int, name: str) -> None:
-    if max(unpacked, stored) > limits.DATA_FILE_BYTES:
+def _check_size(size: int, name: str) -> None:
+    if size > limits.DATA_FILE_BYTES:
         problem = f"is over the limit of {limits.DATA_FILE_BYTES // limits.MIB} MiB"
         raise InputError(problem, "Trim or split it.", name)
-    if unpacked > max(_RATIO_APPLIES_FROM, stored * limits.UNPACK_RATIO):
+
+
+def _check_ratio(unpacked: int, packed: int, name: str) -> None:
+    if unpacked > max(_RATIO_APPLIES_FROM, packed * limits.UNPACK_RATIO):
         problem = f"unpacks to over the limit of {limits.UNPACK_RATIO} times its size"
         raise InputError(problem, "If it is what you expect, unpack it first.", name)
 
