@@ -72,7 +72,7 @@ class SkillReview:
 
     @property
     def level(self) -> str | None:
-        if self.runs > 1 and self.successes == 0 and not self.partial:
+        if self.basis == "counters" and self.runs > 1 and self.successes == 0:
             return "broken"
         return self.stability.level if self.stability else None
 
@@ -210,7 +210,10 @@ def _pressing_first(review: SkillReview) -> tuple[int, int, int, str]:
 def _concerns(review: SkillReview) -> Iterator[Concern]:
     mend = "Mend the cause of its latest error, or disable it."
     if review.level == "broken":
-        yield Concern("broken", "now", f"none of its {review.runs} runs succeeded", mend)
+        evidence = f"none of its {review.runs} runs succeeded"
+        if review.successes != 0:
+            evidence = f"its last {review.streak} runs failed, as did nearly all before"
+        yield Concern("broken", "now", evidence, mend)
         return
     rate, recovered = review.success_rate, review.stability and review.stability.recovered
     if review.streak >= _FAILING_STREAK:

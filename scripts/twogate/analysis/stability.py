@@ -53,8 +53,8 @@ def stability(accuracies: Sequence[float], graded: bool) -> Stability:
     size = 1 if graded else min(STRETCH, count)
     worst = min(sum(accuracies[at : at + size]) for at in range(count - size + 1)) / size
     gap, spread = max(0.0, round(mean - worst, _DIGITS)), pstdev(accuracies)
-    if count > 1 and mean == 0:
-        level = "broken"
+    if count > 1 and mean <= UNSTABLE_GAP and not any(accuracies[-STRETCH:]):
+        level = "broken"  # it fails so nearly always that there is no room for a gap
     elif not graded and count < STRETCH and mean < 1:
         level = "too-few-runs"  # the only stretch is all of them, so the gap says nothing
     else:

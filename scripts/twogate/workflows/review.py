@@ -92,7 +92,7 @@ def _load(argument: str | None, home_option: Path | None, env: str, at: float) -
     try:
         target = resolve(argument, home_option, env)
     except InputError:
-        if not ClaudeFolder(Path(argument)).has_records():
+        if not ClaudeFolder(Path(argument)).has_records():  # such as the folder of skill logs
             raise
         return _CLAUDE, _claude({"path": argument}, at)
     if not target.is_fleet:
