@@ -1,4 +1,3 @@
-import json
 import tracemalloc
 
 import numpy as np
@@ -8,7 +7,7 @@ from hypothesis import strategies as st
 from twogate.model import Metric
 from twogate.sources.backends.drafts import MOST_DRAFTS, draft, shortlist
 from twogate.sources.backends.grid import finished
-from twogate.sources.backends.samples import Samples, quoted, series_name
+from twogate.sources.backends.samples import Samples, labels_of, series_name
 from twogate.text import one_line
 
 
@@ -22,7 +21,8 @@ def test_pieces_hold_each_finished_step_exactly_once(after, until, step, size):
 
 @given(st.text())
 def test_a_label_value_survives_being_folded_to_one_line(value):
-    assert json.loads(one_line(quoted(value))) == value
+    labels = {"a": value, "b": "1"}
+    assert labels_of(one_line(series_name("m", labels))) == labels
 
 
 def test_names_are_sorted_and_hold_no_password():

@@ -9,6 +9,7 @@ import pytest
 from support import program, tree
 from support.backends import START, connected, fetch, fetch_one
 from support.loopback import refusing_url
+from support.servers import new_database, run_as_owner
 from twogate.errors import InputError, SourceError
 from twogate.model import Missing
 from twogate.times import iso
@@ -36,18 +37,9 @@ class Database:
     state: object  # returns all that a write could change
 
 
-def run_as_owner(url, sql):
-    import psycopg
-
-    with psycopg.connect(url, autocommit=True) as connection:
-        cursor = connection.execute(sql)
-        return cursor.fetchall() if cursor.description else None
-
-
 @pytest.fixture(scope="module")
 def postgres_source(postgres):
-    run_as_owner(postgres.url, "CREATE DATABASE sources")
-    url = postgres.url.removesuffix("postgres") + "sources"
+    url = new_database(postgres, "sources")
     run_as_owner(url, f"{TABLE}; CREATE SEQUENCE tickets")
     purge = "DELETE FROM data; SELECT 1"
     run_as_owner(url, f"CREATE FUNCTION purge() RETURNS int LANGUAGE sql AS '{purge}'")

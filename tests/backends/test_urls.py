@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 
@@ -34,8 +35,12 @@ PROMETHEUS = {"type": "prometheus"}
     ],
 )
 def test_an_address_becomes_a_valid_source_table(text, table):
-    assert source_table(text) == {"type": "sql"} | table
+    assert source_table(text, Path.cwd()) == {"type": "sql"} | table
     connected(source_table(text))
+
+
+def test_a_database_outside_the_home_is_named_in_full(tmp_path):
+    assert source_table("a.db", tmp_path / "home")["path"] == str(tmp_path / "a.db")
 
 
 def test_an_ordinary_path_is_left_to_the_file_sources():

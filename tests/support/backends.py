@@ -15,6 +15,10 @@ def healthcheck_text(source, metrics):
     return f"# web\n\n```toml\n{tomli_w.dumps({'source': source, 'metric': list(metrics)})}```\n"
 
 
+def write_healthcheck(home, source, *metrics):
+    (home / "healthchecks" / "web.md").write_text(healthcheck_text(source, metrics))
+
+
 def connected(source, *metrics):
     """The source and its metrics, as a healthcheck file with these tables gives them."""
     healthcheck = parse_healthcheck(healthcheck_text(source, metrics), "web", "web.md", Path.cwd())

@@ -82,6 +82,19 @@ def postgres():
             yield running
 
 
+def run_as_owner(url, sql):
+    import psycopg
+
+    with psycopg.connect(url, autocommit=True) as connection:
+        cursor = connection.execute(sql)
+        return cursor.fetchall() if cursor.description else None
+
+
+def new_database(server, name):
+    run_as_owner(server.url, f"CREATE DATABASE {name}")
+    return server.url.removesuffix("postgres") + name
+
+
 @contextmanager
 def moto():
     """Yields the URL of a CloudWatch. Servers in one process share their data."""

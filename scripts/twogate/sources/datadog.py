@@ -47,7 +47,8 @@ class Datadog(Backend):
         super().__init__(healthcheck, delay_s=2 * MINUTE)
         settings = self.settings
         site = settings.choice("site", SITES, os.environ.get("DD_SITE") or SITES[0])
-        self.url = settings.text("url", f"https://api.{site}").rstrip("/")
+        usual = os.environ.get("DD_HOST") or f"https://api.{site}"
+        self.url = settings.text("url", usual).rstrip("/")
         if not is_http_url(self.url) or "@" in self.url or "?" in self.url:
             raise settings.error("url", "'url' is not a plain HTTP address", "Mend or delete it.")
         self.scope = settings.text("scope", "*")

@@ -1,6 +1,7 @@
 """From an address that a person types to the `[source]` table that reaches it."""
 
 import os
+from pathlib import Path
 from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlencode, urlsplit
 
 from twogate.errors import InputError
@@ -15,17 +16,16 @@ _SCHEMES = "http(s), postgresql, sqlite, duckdb, cloudwatch and datadog"
 _PAGES = ("/graph", "/query", "/api/v1")  # what a URL copied from a browser ends in
 
 
-def source_table(text: str) -> dict[str, object] | None:
-    """None for a path that is not a database. A database file is given as `path`.
+def source_table(text: str, root: Path | None = None) -> dict[str, object] | None:
+    """None for a path that is not a database. A database file is given as `path`: relative to
+    `root` if it lies under that, and otherwise absolute.
 
     A password is never put in the table. It names an environment variable instead, which is set
     for this process alone, so that the source can be tried at once.
     """
     scheme, is_url, rest = text.partition("://")
     if not is_url:
-        return (
-            {"type": "sql", "path": text} if text.lower().endswith(tuple(DATABASE_FILES)) else None
-        )
+        return _database_file(text, root) if text.lower().endswith(tuple(DATABASE_FILES)) else None
     scheme = scheme.lower().partition("+")[0]
     try:
         parts = urlsplit(f"{scheme}://{rest}")
@@ -39,7 +39,7 @@ def source_table(text: str) -> dict[str, object] | None:
     if scheme in ("postgres", "postgresql"):
         return _postgresql(parts)
     if scheme in ("sqlite", "duckdb"):
-        return {"type": "sql", "path": database_path(text)}
+        return _database_file(database_path(text), root)
     if scheme == "cloudwatch":
         return _cloudwatch(parts)
     if scheme == "datadog":
@@ -62,6 +62,13 @@ def without_password(url: str) -> tuple[str, str]:
     user = f"{parts.username}@" if parts.username else ""
     query = "?" + urlencode(options, safe="/", quote_via=quote) if options else ""
     return f"postgresql://{user}{parts.netloc.rpartition('@')[2]}{parts.path}{query}", password
+
+
+def _database_file(written: str, root: Path | None) -> dict[str, object]:
+    path = Path(written).expanduser().resolve()
+    if root and path.is_relative_to(root.resolve()):
+        path = path.relative_to(root.resolve())
+    return {"type": "sql", "path": path.as_posix()}
 
 
 def _prometheus(parts: SplitResult) -> dict[str, object]:

@@ -21,6 +21,7 @@ from twogate.times import iso
 Labels = Mapping[str, str]
 
 _IN_MEMORY_BYTES = 4 * limits.MIB
+_PAIR = re.compile(r'(\w+)=("(?:\\["\\bfnrt]|\\u[0-9a-f]{4}|[^"\\])*")')
 _FOLDED = re.compile(r"(?<= ) |[^ -~]")  # what a Markdown cell might not give back unchanged
 
 
@@ -28,6 +29,11 @@ def series_name(metric: str, labels: Labels) -> str:
     """`name{a="1",b="2"}`, or the bare name. It never depends on which other series exist."""
     pairs = ",".join(f"{key}={quoted(mask(value))}" for key, value in sorted(labels.items()))
     return f"{metric}{{{pairs}}}" if pairs else metric
+
+
+def labels_of(name: str) -> dict[str, str]:
+    """The labels in what `series_name` gave."""
+    return {key: json.loads(value) for key, value in _PAIR.findall(name.partition("{")[2])}
 
 
 def quoted(value: str) -> str:
@@ -61,9 +67,7 @@ class Samples:
     def __len__(self) -> int:
         return len(self._pieces)
 
-    def add(
-        self, labels: Labels, times: Sized, values: Sized
-    ) -> str:
+    def add(self, labels: Labels, times: Sized, values: Sized) -> str:
         """Returns the series' name. `times` are ends of steps; a value may be text, None or NaN."""
         if not len(times):
             return ""
