@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 _PASSING = frozenset({408, 429, 500, 502, 503, 504, 529})  # may go away if asked again
 _REDIRECTS = frozenset({301, 302, 303, 307, 308})
 _MOST_REDIRECTS = 5
+_THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 _FIRST_WAIT_S = 0.25
 _CONNECT_S = 10
 _SHORTEST_SECRET = 12  # shorter parts of a URL are ordinary words, such as "query_range"
@@ -169,31 +170,43 @@ class Client:
     def _send(
         self, method: str, url: str, headers: Mapping[str, str], content: dict[str, Any]
     ) -> Reply:
-        import requests
         import urllib3
 
         peer = f"{self.service} at {origin(url)}"
-        if not hasattr(self._local, "session"):
-            self._local.session = requests.Session()
-            self._local.session.headers["User-Agent"] = f"twogate/{__version__}"
         deadline = time.monotonic() + self.timeout_s
-        has_auth = any(name.lower() == "authorization" for name in headers)
+        has_auth = "@" in urlsplit(url).netloc or "authorization" in map(str.lower, headers)
         try:
-            with self._local.session.request(
+            with self._session(origin(url), has_auth).request(
                 method,
                 url,
                 headers=headers,
-                auth=(lambda same: same) if has_auth else None,  # or ~/.netrc would replace it
                 timeout=(min(_CONNECT_S, self.timeout_s), self.timeout_s),
                 allow_redirects=False,
                 stream=True,
-                verify=self.ca_file or True,
                 **content,
             ) as response:
                 names = {name.lower(): value for name, value in response.headers.items()}
                 return Reply(response.status_code, names, self._read(response, deadline), peer)
         except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
             raise _no_answer(error, peer, self.timeout_s) from None
+
+    def _session(self, site: str, has_auth: bool) -> requests.Session:
+        """One for each thread and site. Proxies, certificates and ~/.netrc are looked up once:
+        left to itself, requests spends a third of each call on them."""
+        import requests
+
+        sessions: dict[object, requests.Session] = vars(self._local).setdefault("sessions", {})
+        if (site, has_auth) not in sessions:
+            session = requests.Session()
+            found = session.merge_environment_settings(site, {}, None, self.ca_file or None, None)
+            session.proxies, session.verify = dict(found["proxies"]), found["verify"]
+            session.auth = None if has_auth else requests.utils.get_netrc_auth(site)
+            session.trust_env = False
+            session.headers["User-Agent"] = f"twogate/{__version__}"
+            if urlsplit(site).hostname in _THIS_MACHINE:
+                session.headers["Accept-Encoding"] = "identity"  # packing would only cost time
+            sessions[site, has_auth] = session
+        return sessions[site, has_auth]
 
     def _read(self, response: requests.Response, deadline: float) -> bytes:
         body = bytearray()
