@@ -317,7 +317,7 @@ def test_a_merge_conflict_stops_the_recording_with_nothing_changed(fleet, name):
 def test_a_dry_run_shows_the_issue_and_writes_nothing(service, tmp_path):
     writer = Writer(dry_run=True)
     assert record_issues(service.target, service_report(T0, spike()), writer).filed == ("ISS-001",)
-    assert "+| ISS-001 | p99 spike |" in writer.diff()
+    assert "+| ISS-001 | api: p99 spike |" in writer.diff()
     assert list(tmp_path.iterdir()) == []
 
 

@@ -73,6 +73,8 @@ def plan_ledger(
     findings = {f.subject: f for f in report.findings if report.only_skill in ("", f.subject)}
     filings: list[Filing] = []
     for incident in report.incidents:
+        if report.skills is None:  # in a shared index, "p99 spike" could be any service's
+            incident = replace(incident, title=f"{report.healthcheck}: {incident.title}")
         members = [findings[subject] for subject in incident.subjects if subject in findings]
         active = [finding for finding in members if _is_active(finding, ours, report)]
         for change in ours:
