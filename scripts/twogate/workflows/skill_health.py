@@ -6,12 +6,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from twogate.analysis.selector import parse_selector
+from twogate.analysis.verdict import Report
 from twogate.errors import InputError, SourceError
 from twogate.outputs import analytics as analytics_output
 from twogate.outputs.chat import chat_form
+from twogate.system.secrets import mask
 from twogate.system.writing import Writer
 from twogate.workflows import analytics, heartbeat
-from twogate.workflows.check import check
+from twogate.workflows.check import Checked, check
 from twogate.workflows.ledger import read_ledger
 from twogate.workflows.notify import with_fleet_script
 from twogate.workflows.targets import Target, named, resolve
@@ -33,7 +35,7 @@ def skill_health(
         analytics.follow_up(target, view, writer, True, True, say)
         unreadable = view.blind and bool(view.missing)
         return Outcome(analytics_output.chat(view), "", SourceError.exit_code if unreadable else 0)
-    checked = check(target, at, skill=selection.skill or None)
+    checked = check(target, at, skill=selection.skill) if selection.skill else _whole(target, at)
     was_open = read_ledger(target, checked.report).open
     report = heartbeat.follow_up(checked, writer, True, True, say).report
     ledger = read_ledger(target, report)
@@ -43,6 +45,14 @@ def skill_health(
         return replace(outcome, error=report.error, exit_code=InputError.exit_code)
     unreadable = report.verdict == "unknown" and bool(checked.fleet and checked.fleet.missing)
     return replace(outcome, exit_code=SourceError.exit_code if unreadable else 0)
+
+
+def _whole(target: Target, at: float) -> Checked:
+    """Bad input becomes the report's error, so that the operator hears of it if it lasts."""
+    try:
+        return check(target, at)
+    except InputError as error:
+        return Checked(target, Report(target.name, at, 0, error=mask(str(error))))
 
 
 def _fleet_here(home: Path | None) -> Target:
