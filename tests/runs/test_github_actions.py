@@ -157,6 +157,16 @@ def test_a_workflow_that_a_person_disabled_or_just_enabled_is_not_silent(hub, ho
     assert check(home, hub.server.url, 0)["findings"] == []
 
 
+def test_the_workflow_that_runs_the_check_is_not_judged(hub, home, monkeypatch):
+    nights(hub, 10, 0)
+    hub.workflow("watch.yml", NIGHTLY)
+    for hours in (1, 2, 3):
+        hub.run("watch.yml", NOW - hours * HOUR, "failure")
+    check(home, hub.server.url, 1)
+    monkeypatch.setenv("GITHUB_WORKFLOW_REF", f"{REPO}/.github/workflows/watch.yml@refs/heads/main")
+    assert list(check(home, hub.server.url, 0)["skills"]) == ["nightly"]
+
+
 def test_a_broken_workflow_file_is_unknown_and_hides_nothing(hub, home):
     nights(hub, 10, 0)
     hub.workflow("bad.yml", "on:\n  schedule: [\n")

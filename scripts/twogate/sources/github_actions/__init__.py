@@ -1,5 +1,6 @@
 """Source `github-actions`: a repository's workflow runs as skill runs."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from urllib.parse import quote
@@ -133,7 +134,9 @@ class GitHubActions:
         if attempt.titled_skill:
             return attempt.titled_skill
         workflow = catalogue.workflows.get(attempt.file)
-        if self.events:
+        if self._is_ours(attempt.file):
+            counts = False
+        elif self.events:
             counts = attempt.event in self.events
         elif workflow and workflow.crons:
             counts = attempt.event in _SCHEDULED_EVENTS
@@ -142,6 +145,11 @@ class GitHubActions:
         else:
             counts = attempt.event == "schedule"
         return skill_of(attempt.file) if counts else ""
+
+    def _is_ours(self, file: str) -> bool:
+        """The workflow that we run in fails on a finding, and would then be one for ever."""
+        running = os.environ.get("GITHUB_WORKFLOW_REF", "").partition("@")[0].lower()
+        return running == f"{self.github.repo}/.github/workflows/{file}".lower()
 
     def _schedules(
         self, catalogue: _Catalogue, skills: dict[str, str], after: float, until: float
@@ -154,7 +162,8 @@ class GitHubActions:
             enabled = workflow.enabled if workflow else not catalogue.complete
             rows[skill] = Schedule(skill, None, enabled=enabled)
         for file, workflow in catalogue.workflows.items():
-            if workflow.crons and file not in titled and (workflow.created or 0) <= until:
+            watched = workflow.crons and file not in titled and not self._is_ours(file)
+            if watched and (workflow.created or 0) <= until:
                 # `updated` moves when a workflow is switched on, but also when it is stopped.
                 changed = 0 if workflow.stopped_by_github else workflow.updated or 0
                 since = max(after, workflow.created or 0, changed if changed <= until else 0)
