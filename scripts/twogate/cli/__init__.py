@@ -17,6 +17,8 @@ def main(command: str = "") -> None:
 
         twogate(arguments if command else None, prog_name="twogate")
     except ModuleNotFoundError as error:
+        if (error.name or "").startswith("twogate."):
+            _stop(f"This copy of twogate lacks its module '{error.name}'. Install it again.")
         _stop(f"twogate needs the Python package '{error.name}'. {_how_to_install()}")
 
 
