@@ -59,6 +59,7 @@ class Incident:
     systemic: bool = False
     cause: str = ""  # what its subjects share, shown once
     category: str = "unknown"
+    aftermath: bool = False  # an outage that has lifted, though these skills have not recovered
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,13 @@ from itertools import groupby
 from twogate.analysis.fleet.history import History
 from twogate.analysis.fleet.limits import SkillLimits
 from twogate.analysis.fleet.quality import Quality
+from twogate.analysis.fleet.signatures import signature
 from twogate.analysis.fleet.skill import SkillVerdict
 from twogate.analysis.fleet.standing import Standing, standing_at
 from twogate.analysis.fleet.status import status_of
 from twogate.model import Run
+
+_SHARES = (0, 0.25, 0.5, 0.75, 1)  # of a day: the moments at which we look for a nearby outage
 
 
 def is_outage(down: int, working: int, limits: SkillLimits) -> bool:
@@ -41,14 +44,12 @@ class Outages:
             return False
         if standing.silent_from is not None and status.name == "SILENT":
             # The first skills to fall silent do so before there are enough for an outage.
-            soon = (
-                standing.silent_from + share * self.limits.working_s for share in (0, 0.25, 0.5, 1)
-            )
+            soon = (standing.silent_from + share * self.limits.working_s for share in _SHARES)
             moments = standing.missed_slots[0] + self.limits.late_s, *soon
             return any(self._was_on(moment) for moment in moments if moment <= self.at)
         runs = standing.runs_within(self.limits.recent_s)
         streaks = [list(streak) for failed, streak in groupby(runs, _failed) if failed]
-        excused = {id(run) for s in streaks if self._was_on(s[-1].ts) for run in s}
+        excused = {id(run) for s in streaks if self._covers(s) for run in s}
         if not excused:
             return False
         history = standing.history
@@ -58,6 +59,15 @@ class Outages:
         spared = replace(history, outcomes=others, scores=(), counters=None, totals=None)
         without = Standing(spared, schedule, self.at, self.limits)
         return not status_of(without, Quality(without, None)).is_finding
+
+    def _covers(self, failures: Sequence[Run]) -> bool:
+        """Failures in a row that ended in an outage, or that began within a day of one and show
+        no cause of their own: a fleet often comes up for a few hours before it is mended."""
+        if self._was_on(failures[-1].ts):
+            return True
+        if signature(failures[-1].error).meaningful:
+            return False
+        return any(self._was_on(failures[0].ts - s * self.limits.working_s) for s in _SHARES)
 
     def _was_on(self, moment: float) -> bool:
         states = [self._state(history, moment) for history in self.skills]

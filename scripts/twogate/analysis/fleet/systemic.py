@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from twogate.analysis.fleet.limits import SkillLimits
 from twogate.analysis.fleet.outage import Outages, is_down, is_outage, is_working
@@ -69,7 +70,8 @@ def _outage(
         title = f"Outage: {counted(len(down), 'skill')} {state}, {len(working)} working"
     else:
         title = f"After an outage: {len(members)} skills have yet to recover from it"
-    return _incident(members, "outage", title, *_commonest_cause(members))
+    incident = _incident(members, "outage", title, *_commonest_cause(members))
+    return replace(incident, aftermath=not ongoing)
 
 
 def _commonest_cause(findings: Sequence[Finding]) -> tuple[str, str]:
