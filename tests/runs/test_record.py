@@ -65,6 +65,8 @@ def test_three_failures_in_one_second_are_three_runs(home):
     [
         ([], "Name the skill"),
         (["--status", "failed"], "Name the skill"),
+        (["digest", "failed"], "then --"),
+        (["--", "make"], "then --"),
         (["../up"], "cannot be a skill's name"),
         (["a", "--score", "nan"], "--score"),
         (["a", "--schedule", "61 * * * *"], "five fields"),

@@ -24,7 +24,17 @@ _FOR_A_HOOK = {"hook", "log", "home"}
 _MEASURED = {"status", "error", "duration_s", "at", "dry_run"}
 
 
-@click.command()
+class _Record(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Only what follows `--` is run, so that a stray word is never taken for a command."""
+        after_dashes = tuple(args[args.index("--") + 1 :]) if "--" in args else ()
+        rest = super().parse_args(ctx, args)
+        if not ctx.resilient_parsing and ctx.params["wrapped"] != after_dashes:
+            ctx.fail("Give one NAME, then --, then the command.")
+        return rest
+
+
+@click.command(cls=_Record)
 @click.argument("name", required=False)
 @click.argument("wrapped", nargs=-1, metavar="[-- COMMAND...]")
 @click.option(
