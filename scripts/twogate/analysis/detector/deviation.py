@@ -47,7 +47,10 @@ def deviations(scan: Scan, at: float, window_s: float) -> list[Deviation]:
 
 def is_worse(strength: float, told_strength: float, since_told_s: float) -> bool:
     """Whether a deviation that was already announced has grown enough to be news again."""
-    return strength > tuning.WORSE * told_strength
+    if since_told_s < tuning.SETTLING_S:
+        return False
+    factor = tuning.WORSE_SOON if since_told_s < tuning.SOON_S else tuning.WORSE
+    return strength > factor * told_strength
 
 
 def _describe(scan: Scan, begin: int, members: Ints, window: range, frozen: bool) -> Deviation:

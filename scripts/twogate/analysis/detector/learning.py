@@ -28,7 +28,7 @@ def learn(series: Series, incidents_excluded: bool = False) -> Baseline | None:
     history = _History(series, step_s)
     if metric.percentiles:
         return history.percentile_baseline(*metric.percentiles)
-    return history.baseline(tuning.CLEARED if incidents_excluded else 1)
+    return history.baseline(incidents_excluded)
 
 
 class _History:
@@ -53,7 +53,7 @@ class _History:
         medians = self.pattern.medians[:rows].clip(low, high)
         return self._written(low, Pattern(rows, medians, np.ones(rows)), high, {})
 
-    def baseline(self, allowance: float) -> Baseline:
+    def baseline(self, cleared: bool) -> Baseline:
         pattern, level = self.pattern, self.values - self.centre
         noise, off, minute = pattern.noise.take(self.slots), level, 0.0
         if pattern.rows > 1:
@@ -65,7 +65,7 @@ class _History:
         margin = tuning.MARGIN if self.metric.margin is None else self.metric.margin
         pad = tuning.PAD * (percentile(self.ordered, 95) - percentile(self.ordered, 5))
         shown = np.maximum(self._shown(seen), margin * abs(self.centre)) + pad
-        sizes = (shown * self._factors(allowance)).tolist()
+        sizes = (shown * self._factors(cleared)).tolist()
         limits = {
             name: Limit(rounded(rise), rounded(fall))
             for name, (rise, fall) in zip(views.VIEWS, sizes, strict=True)
@@ -76,7 +76,7 @@ class _History:
         if frozen_s := self._frozen_after_s():
             self.traits[views.FROZEN_AFTER] = frozen_s
         errors = np.sort(seen[views.JUMP])
-        spread = tuning.BAND_SPREAD * np.array([percentile(errors, 95), -percentile(errors, 5)])
+        spread = np.multiply(tuning.BAND_SPREAD, (percentile(errors, 95), -percentile(errors, 5)))
         low, high = self._edges(np.maximum(shown[views.HELD], spread + pad))
         return self._written(low, pattern, high, limits)
 
@@ -84,15 +84,9 @@ class _History:
         """How far each view has gone: a row for each, from the peaks of the days."""
         firsts = self._first_of_each_day()
         extremes = np.maximum.reduceat(seen, firsts, 1), -np.minimum.reduceat(seen, firsts, 1)
-        shown = np.empty((len(seen), 2))
-        for side, extreme in enumerate(extremes):
-            peaks = np.sort(np.maximum(extreme, 0), axis=1).tolist()
-            jumps = peaks[views.JUMP]
-            # Isolated counts never move a median, yet two or three together are no surprise.
-            shown[:, side] = [_typical(each) or _typical(jumps) for each in peaks]
-            shown[views.JUMP, side] = math.sqrt(jumps[-1] * jumps[max(-2, -len(jumps))])
-            shown[views.RECORD, side] = peaks[views.RECORD][-1]
-        return shown
+        rises, falls = np.sort(np.maximum(extremes, 0)).tolist()
+        # Two outages in a short history would make a drop look typical, so take a lower day.
+        return np.array([_from_peaks(rises, 50), _from_peaks(falls, 25)]).T
 
     def _first_of_each_day(self) -> Ints:
         """Days count back from the newest sample, so that only the oldest is a part of one."""
@@ -100,14 +94,18 @@ class _History:
         ends = times[-1] - day_s * np.arange((times[-1] - times[0]) // day_s + 1, 0, -1)
         return np.array(sorted(set(times.searchsorted(ends, side="right").tolist())))
 
-    def _factors(self, allowance: float) -> Floats:
+    def _factors(self, cleared: bool) -> Floats:
         fineness = min(max(self.step_s, MINUTE) / (5 * MINUTE), 1)
-        abrupt = tuning.ABRUPT * fineness**tuning.FINE_STEP_POWER * allowance
+        abrupt = tuning.ABRUPT * fineness**tuning.FINE_STEP_POWER
         factors = np.empty((len(views.VIEWS), 2))
         factors[views.JUMP] = factors[views.SURGE] = abrupt
         factors[views.RECORD] = tuning.RECORD
         factors[views.HELD] = tuning.HELD_RISE, tuning.HELD_FALL
         factors[views.DRIFT] = tuning.DRIFT
+        if cleared:
+            factors *= tuning.CLEARED
+            factors[views.RECORD] = tuning.RECORD * tuning.CLEARED_RECORD
+            factors[views.HELD, 1] = tuning.HELD_FALL
         return factors
 
     def _frozen_after_s(self) -> float:
@@ -143,7 +141,21 @@ class _History:
         return Baseline(Band(least, middle, most), dict(enumerate(bands)), limits, self.traits)
 
 
-def _typical(peaks: list[float]) -> float:
-    """The median of the sorted peaks of the days on which the view moved at all."""
+def _from_peaks(peaks: list[list[float]], held_percent: float) -> list[float]:
+    """One distance for each view, from its sorted daily peaks on one side."""
+    jump, surge, record, held, drift = peaks
+    # Isolated counts never move a median, yet two or three together are no surprise.
+    isolated = _typical(jump)
+    return [
+        math.sqrt(jump[-1] * jump[max(-2, -len(jump))]),
+        _typical(surge),
+        record[-1],
+        _typical(held, held_percent) or isolated,
+        math.sqrt(_typical(drift) * drift[-1]) or isolated,
+    ]
+
+
+def _typical(peaks: list[float], percent: float = 50) -> float:
+    """Among the sorted peaks of the days on which the view moved at all."""
     moved = len(peaks) - peaks.count(0)
-    return percentile(peaks[-max(moved, _ORDINARY_DAYS) :], 50)
+    return percentile(peaks[-max(moved, _ORDINARY_DAYS) :], percent)

@@ -105,9 +105,10 @@ class _Outside:
         )
         stopped = (values == 0) & (usual > 0) & (sizes[views.HELD] < np.inf)
         held = np.where(stopped, np.maximum(held, _JUST_OVER), held * far)
-        return np.array(
-            [np.zeros(len(jump)), np.sqrt(jump * surge), record, self._least(held), drift]
-        )
+        # Held and drift limits rest on calm days, so a fault passes them many times over. Their
+        # roots keep all the rules on one scale of strength.
+        held, drift = np.sqrt(self._least(held)), np.sqrt(drift)
+        return np.array([np.zeros(len(jump)), np.sqrt(jump * surge), record, held, drift])
 
     def _least(self, ratios: Floats) -> Floats:
         """The least of each HELD_SAMPLES in a row."""

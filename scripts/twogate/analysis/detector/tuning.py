@@ -12,18 +12,20 @@ MARGIN = 0.10  # of the median: a quiet metric's band must not collapse onto its
 PAD = 0.05  # of the span from p5 to p95, added to every distance
 WEEKEND_GAIN = 0.2  # the share of the error that weekend rows must remove
 DAILY_GAIN = 0.05  # the same for hourly rows, beyond what they would remove by chance
-BAND_SPREAD = 1.5  # times the p95 distance: keeps about 99% of ordinary samples in the band
+# Times the p95 jump up, and down, so that noise rarely lends a stray sample a neighbour.
+BAND_SPREAD = (2.2, 1.5)
 
 # Each limit is this many times what the history showed of its view.
 ABRUPT = 1.8  # jump and surge
 RECORD = 1.2
-HELD_RISE = 3.3
-HELD_FALL = 2.5
-DRIFT = 5.0
+HELD_RISE = 3.5
+HELD_FALL = 3.5
+DRIFT = 3.5
 # A day holds more samples at a finer step, so its peaks already lie further out in the noise.
 FINE_STEP_POWER = 0.2
 # A history cleared of confirmed incidents has lower peaks, so the limits stand further off.
-CLEARED = 1.25
+CLEARED = 1.5
+CLEARED_RECORD = 1.2
 
 # Judging
 PERSISTENCE = 2
@@ -32,4 +34,9 @@ CLIFF_SHARE = 0.6  # of the usual value
 SPIKE_TIMES = 2.5
 LASTING_S = 18 * HOUR  # this long outside the band passes, however small
 LEAST_FROZEN_S = 30 * MINUTE
+
+# Announcing. A fault takes a few samples to show its full size, and that is not news.
+SETTLING_S = 30 * MINUTE
+SOON_S = 3 * HOUR
+WORSE_SOON = 2.0
 WORSE = 1.15
