@@ -46,7 +46,7 @@ def weekday(time: Any) -> Any:
 
 
 def is_weekend(time: float) -> bool:
-    return weekday(time) >= 5
+    return bool(weekday(time) >= 5)
 
 
 def iso(time: float) -> str:

@@ -23,7 +23,8 @@ def metric_objection(entry: ChronicEntry, rules: Rules, seen: Observation, windo
         return "it is written for a skill"
     if (ceiling.side == "high") != (seen.side == "high"):
         # "Slow at night" must not hide a drop to zero.
-        return f"its ceiling ({ceiling}) explains only a {'rise' if ceiling.side == 'high' else 'fall'}"
+        move = "rise" if ceiling.side == "high" else "fall"
+        return f"its ceiling ({ceiling}) explains only a {move}"
     just_before = seen.start - 1e-3
     if entry.when:
         times = series.between(just_before, seen.last).times

@@ -127,8 +127,9 @@ def _baseline_steps(signal: Signal, window: Span) -> list[Step]:
     latest = f"the newest sample ({short_time(newest, at)}) is {number(value)}"
     detail = f"{latest}; {whose} is {one.band_text(band.low, band.high)}{pin}"
     numbers = {"value": value, "low": band.low, "median": band.median, "high": band.high}
-    lead = "" if steps else "no sample left its band; "
-    return [*steps, Step("baseline", any(step.passed for step in steps), lead + detail, numbers)]
+    if steps:
+        return [Step("data", True, detail, numbers), *steps]
+    return [Step("baseline", False, f"no sample left its band; {detail}", numbers)]
 
 
 def _deviation_step(signal: Signal, found: Deviation, at: float) -> Step:

@@ -50,7 +50,7 @@ class Release:
 def judge_release(report: Report, signals: Sequence[Signal], since: float, until: float) -> Release:
     """`report` is a check whose window began at `since`."""
     comparisons = [_compare(signal, since, report.at) for signal in signals]
-    spoken_of = {each.subject for each in (*report.findings, *report.context)}
+    spoken_of = {f.subject for f in report.findings} | {c.subject for c in report.context}
     shifts = [_shift(c, since) for c in comparisons if c.shifted and c.subject not in spoken_of]
     findings = tuple(
         replace(found, evidence=f"{found.evidence}; it began before the release")
@@ -98,8 +98,8 @@ def _median(series: Series) -> float | None:
 
 
 def _shift(comparison: Comparison, since: float) -> Context:
-    medians = f"{number(comparison.before or 0)} before the release and {number(comparison.after or 0)} after"
-    evidence = f"its median was {medians}, which does not pass the baseline gate"
+    before, after = number(comparison.before or 0), number(comparison.after or 0)
+    evidence = f"its median went from {before} to {after}, which does not pass the baseline gate"
     return Context(comparison.subject, "shift", "within-band", evidence, since)
 
 

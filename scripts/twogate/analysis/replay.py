@@ -29,8 +29,7 @@ def replay_checks(
             length_s = -signal.window(0, window_s)[0]
             lively.append((signal, times, length_s))
             due[ticks.searchsorted(times)] = True
-            last_of_runs = times[np.append(np.diff(times) > signal.step_s, True)]
-            due[ticks.searchsorted(last_of_runs + length_s)] = True
+            due[ticks.searchsorted(times + length_s)] = True
     due_ticks = np.append(np.flatnonzero(due), len(ticks))
     by_name = {signal.series.name: signal for signal in signals}
     index = 0

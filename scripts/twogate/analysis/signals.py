@@ -167,9 +167,10 @@ def reading(signal: Signal, at: float) -> Reading:
     """The newest sample; there must be one."""
     series, scan = signal.series, signal.scan
     stop = int(series.times.searchsorted(at, side="right"))
-    band = (float(scan.low[stop - 1]), float(scan.high[stop - 1])) if scan else (None, None)
+    low, high = (float(scan.low[stop - 1]), float(scan.high[stop - 1])) if scan else (None, None)
     recent = tuple(series.values[max(0, stop - _RECENT_SAMPLES) : stop].tolist())
-    return Reading(series.name, series.metric.role, recent[-1], series.metric.unit, *band, recent)
+    metric = series.metric
+    return Reading(series.name, metric.role, recent[-1], metric.unit, low, high, recent)
 
 
 def reading_text(reading: Reading) -> str:

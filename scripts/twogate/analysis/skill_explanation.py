@@ -12,22 +12,24 @@ from twogate.text import number
 from twogate.times import iso
 
 _RUNS_SHOWN = 8
+_YARDSTICKS = {
+    "consecutive_failures": "CRITICAL from {critical_failures:g}",
+    "missed_slots": "SILENT from {silent_slots:g}, or {silent_slots_weekly:g} if weekly",
+    "success_rate": "DEGRADED under {degraded_rate:g}, WARNING under {warning_rate:g}",
+    "changes": "FLAPPING from {flapping_changes:g}",
+    "mean_score": "DEGRADED under {degraded_score:g}, WARNING under {warning_score:g}",
+    "score": "a finding at {poor_score:g} or less",
+}
 
 
 def skill_steps(
     standing: Other, health: SkillHealth, runs: Sequence[Run], rules: Rules, at: float
 ) -> list[Step]:
-    limits, measures = rules.skills, health.measures
-    yardsticks = {
-        "consecutive_failures": f"CRITICAL from {limits.critical_failures:g}",
-        "missed_slots": f"SILENT from {limits.silent_slots:g}, or {limits.silent_slots_weekly:g} if weekly",
-        "success_rate": f"DEGRADED under {limits.degraded_rate:g}, WARNING under {limits.warning_rate:g}",
-        "changes": f"FLAPPING from {limits.flapping_changes:g}",
-        "mean_score": f"DEGRADED under {limits.degraded_score:g}, WARNING under {limits.warning_score:g}",
-        "score": f"a finding at {limits.poor_score:g} or less",
-    }
+    measures = health.measures
     compared = [
-        f"{m} {number(measures[m])} ({text})" for m, text in yardsticks.items() if m in measures
+        f"{measure} {number(measures[measure])} ({text.format_map(vars(rules.skills))})"
+        for measure, text in _YARDSTICKS.items()
+        if measure in measures
     ]
     troubled = health.status not in ("HEALTHY", "WARNING", "NO DATA")
     steps = [Step("status", troubled, "; ".join([health.status, *compared]), measures)]

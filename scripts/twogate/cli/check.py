@@ -75,10 +75,9 @@ def _print(
     from twogate.workflows.check import Checked
 
     checked = [result for result in results if isinstance(result, Checked)]
-    for result in checked:
-        for entry in result.rules.chronic:
-            if entry.fault:
-                options.warn(f'{entry.where}: "{entry.title}" mutes nothing: {entry.fault}')
+    faulty = {entry for each in checked for entry in each.rules.chronic if entry.fault}
+    for entry in sorted(faulty, key=lambda entry: entry.where):
+        options.warn(f'{entry.where}: "{entry.title}" mutes nothing: {entry.fault}')
     for error in dict.fromkeys(report.error for report in reports if report.error):
         click.echo(error, err=True)
     if form == "json":

@@ -41,9 +41,8 @@ def list_incidents(home: Path | None, form: str) -> None:
         return
     for r in records:
         span = f"{iso(r.start)} to {time_json(r.end) or 'now'}"
-        click.echo(
-            f"- {plain(f'{r.id} ({r.review}): {r.healthcheck} / {r.subject} {r.kind}, {span}. {r.note}')}"
-        )
+        line = f"{r.id} ({r.review}): {r.healthcheck} / {r.subject} {r.kind}, {span}. {r.note}"
+        click.echo(f"- {plain(line)}")
     if not records:
         click.echo("No incident is recorded.")
 

@@ -6,7 +6,7 @@ from twogate.analysis.explanation import Change, Explanation, Other, Step
 from twogate.outputs.json_report import numbers_json, time_json
 from twogate.outputs.markdown import join_blocks, section
 from twogate.text import escape_markdown as plain
-from twogate.times import age, iso, short_time
+from twogate.times import age, iso
 
 _OUTCOMES = {
     "data": ("Data, lacking", "Data"),
@@ -22,9 +22,7 @@ _VERDICTS = {"finding": "a finding", "context": "context, not a finding"}
 def as_markdown(explanation: Explanation) -> str:
     subject, at = explanation.subject, explanation.at
     title = f"{plain(explanation.healthcheck)} / {plain(subject.subject)}"
-    moved = [
-        f"{short_time(o.start or at, at)} {_other(o)} ({o.state})" for o in _moved(explanation)
-    ]
+    moved = [f"{_other(o)} ({o.state})" for o in _moved(explanation)]
     changes = [_change(change, subject.start) for change in explanation.changes or ()]
     nowhere = "Not looked for: give --repo, or an [explain] table in the healthcheck."
     none = nowhere if explanation.changes is None else "None."
@@ -92,7 +90,8 @@ def _change(change: Change, onset: float | None) -> str:
     line = f"{iso(change.at)} {change.kind} {plain(change.what)}"
     if onset is None:
         return line
-    return f"{line} ({age(abs(onset - change.at))} {'before' if change.at <= onset else 'after'} it began)"
+    side = "before" if change.at <= onset else "after"
+    return f"{line} ({age(abs(onset - change.at))} {side} it began)"
 
 
 def _other_json(other: Other) -> dict[str, Any]:

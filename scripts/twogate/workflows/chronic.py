@@ -58,7 +58,8 @@ def audit(home: Home, at: float, period_s: float) -> list[Audit]:
     from twogate.workflows.backtest import backtest
 
     living = read_living(home)
-    uses, unseen = [], {}
+    uses = []
+    unseen: dict[str, str] = {}
     for target in _targets(home):
         entries = [e for e in living.rules(target).chronic if e.state(at) == "active"]
         try:

@@ -38,12 +38,8 @@ def follow_up(
     try:
         if notifying:
             result = notify(checked.target, checked.report, ledger, checked.rules.check, writer)
-            lines = [f"notified {channel}" for channel in result.sent]
-            lines += [f"would notify {channel}" for channel in result.withheld]
-            for line in lines:
-                say(f"{name}: {line}")
-            for failure in result.failures:
-                say(f"warning: {name}: {failure}")
+            for line in result.lines(name):
+                say(line)
     except InputError as error:
         errors.append(error)
     error_text = checked.report.error or " ".join(dict.fromkeys(mask(str(e)) for e in errors))
@@ -58,7 +54,7 @@ def record(checked: Checked, writer: Writer) -> LedgerResult:
     _propose(checked, home, writer)
     if checked.fleet and not checked.fleet.full_history and target.fleet_root:
         append_runs(target.fleet_root / FLEET_HOME / "runs.jsonl", checked.fleet.runs, writer)
-    return record_issues(target, checked.report, writer)
+    return record_issues(target, checked.report, writer, checked.rules.check)
 
 
 def _new_home(checked: Checked, writer: Writer) -> Home:

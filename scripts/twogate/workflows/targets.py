@@ -12,7 +12,7 @@ from twogate.model import Fleet, Healthcheck
 from twogate.settings import Settings
 from twogate.system.reading import read_text, shown
 from twogate.workflows.healing.feedback import with_feedback
-from twogate.workflows.home import FLEET_HOME, Home, find_home, is_home, named_home
+from twogate.workflows.home import FLEET_HOME, Home, bundle_home, find_home, is_home, named_home
 
 _RUN_LOGS = ("runs.jsonl", "runs.jsonl.gz", "memory/runs.jsonl")
 _SNIFFED_BYTES = 1 << 16
@@ -133,8 +133,18 @@ def _from_path(given: Path, home: Home | None, home_was_named: bool) -> Target:
         return target
     if not home_was_named and is_home(root / FLEET_HOME):
         home = Home(root / FLEET_HOME)
+    elif home and not home_was_named and home == bundle_home() and _is_unused(home):
+        home = None  # a checkout that merely supplies the code is no place for a fleet's records
     name = (root.resolve().name or stem) if stem == "runs" else stem  # every log is called that
     return Target(name, Healthcheck(name, Path.cwd(), source), home, True, target.aliases)
+
+
+def _is_unused(home: Home) -> bool:
+    from twogate.documents import baselines, chronic
+
+    shipped = {home.baselines: baselines.template(), home.chronic: chronic.template()}
+    untouched = all(not path.exists() or read_text(path) == text for path, text in shipped.items())
+    return untouched and not home.names()
 
 
 def _knows(home: Home, name: str, env: str) -> bool:
