@@ -18,10 +18,10 @@ METRICS = {
     for metric in (
         Metric("failure_rate", "impact", "high", per_run=True),
         Metric("score", "impact", "low", per_run=True),
-        Metric("duration_s", "context", "high", unit="s", per_run=True),
-        Metric("input_tokens", "context", "high", per_run=True),
-        Metric("output_tokens", "context", "both", per_run=True),
-        Metric("lateness_s", "context", "high", unit="s", per_run=True),
+        Metric("duration_s", "context", "high", unit="s", persistence=1, per_run=True),
+        Metric("input_tokens", "context", "high", persistence=1, per_run=True),
+        Metric("output_tokens", "context", "both", persistence=1, per_run=True),
+        Metric("lateness_s", "context", "high", unit="s", persistence=1, per_run=True),
     )
 }
 _EVER = float("-inf")

@@ -8,9 +8,10 @@ from twogate.analysis.detector import learn
 from twogate.analysis.fleet.history import SCORING_LAG_S
 from twogate.analysis.fleet.measures import breached_since, measures_of
 from twogate.analysis.fleet.quality import Quality
+from twogate.analysis.fleet.series import METRICS
 from twogate.analysis.fleet.signatures import DISPATCH_SKILL, INVESTIGATE
 from twogate.analysis.fleet.standing import Standing
-from twogate.analysis.fleet.status import SEVERITY, Status, status_of
+from twogate.analysis.fleet.status import SEVERITY, Status, missing_slots, status_of
 from twogate.analysis.gates import Judgement, Signal, judge_signals
 from twogate.analysis.rules import Rules
 from twogate.analysis.verdict import Context, Finding, SkillHealth
@@ -30,7 +31,12 @@ class SkillVerdict:
     measures: dict[str, float]
     finding: Finding | None = None
     context: list[Context] = field(default_factory=list)
-    muted: bool = False
+
+    @property
+    def muted(self) -> bool:
+        """Whether chronic entries explain all of its trouble."""
+        explained = any(c.why == "chronic" and c.subject == self.skill for c in self.context)
+        return explained and not self.finding
 
     @property
     def skill(self) -> str:
@@ -73,7 +79,7 @@ def judge_skill(
             verdict.context.append(
                 Context(skill, status.kind, "warning", status.evidence, status.start)
             )
-        verdict.context += [context for context in aside if context.why != "brief"]
+        verdict.context += [context for context in aside if _worth_showing(context)]
     return verdict
 
 
@@ -82,6 +88,9 @@ def _own_troubles(verdict: SkillVerdict, rules: Rules) -> Iterator[Finding]:
     skill, status, standing = verdict.skill, verdict.status, verdict.standing
     if status.is_finding:
         yield _trouble(verdict, status.kind, SEVERITY[status.name], status.start, status.evidence)
+    if status.name == "CRITICAL" and standing.silent_from is not None:
+        silent = missing_slots("SILENT", standing)
+        yield _trouble(verdict, silent.kind, SEVERITY[silent.name], silent.start, silent.evidence)
     for rule in rules.thresholds_for(skill):
         condition = rule.condition
         value = verdict.measures.get(condition.measure)
@@ -129,7 +138,7 @@ def _judge_metrics(
         signals = [signal for signal in signals if signal.series.metric.name != "score"]
     # A condition that names a measure is about the skill, and is judged there.
     on_values = tuple(rule for rule in rules.thresholds if "/" in rule.subject)
-    reach_s = max(window_s, at - standing.last.ts + 1)
+    reach_s = max(window_s, at - (standing.last_success or standing.last).ts + 1)
     judged = judge_signals(signals, replace(rules, thresholds=on_values), at, reach_s)
     judged.findings = [f for f in judged.findings if f.end is None or f.end > at - window_s]
     judged.context = [c for c in judged.context if c.end is None or c.end > at - window_s]
@@ -181,7 +190,6 @@ def _first_unmuted(verdict: SkillVerdict, troubles: list[Finding], rules: Rules)
         if entry is None:
             return trouble
         if not verdict.muted:
-            verdict.muted = True
             kind, evidence = trouble.kind, trouble.evidence
             verdict.context.append(
                 Context(verdict.skill, kind, "chronic", evidence, trouble.start, entry=entry.title)
@@ -209,9 +217,19 @@ def _with_company(finding: Finding, troubles: list[Finding], aside: list[Context
     return replace(finding, moved_with=tuple(company))
 
 
+def _worth_showing(context: Context) -> bool:
+    """Nobody needs to hear that a run was quick or early, or that one score was a point lower."""
+    metric, numbers = METRICS[context.subject.rpartition("/")[2]], context.numbers
+    side = "high" if numbers.get("value", 0) > numbers.get("median", 0) else "low"
+    return context.why == "chronic" or (context.why != "brief" and metric.worse in ("both", side))
+
+
 def _about(seen: Finding | Context) -> str:
     return f"{seen.subject.rpartition('/')[2]} {seen.evidence}"
 
 
 def _unfelt(found: Finding) -> Context:
-    return Context(found.subject, found.kind, "no-impact", found.evidence, found.start, found.end)
+    span = found.start, found.end
+    return Context(
+        found.subject, found.kind, "no-impact", found.evidence, *span, numbers=found.numbers
+    )

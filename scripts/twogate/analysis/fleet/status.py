@@ -31,7 +31,7 @@ def status_of(standing: Standing, quality: Quality) -> Status:
     if standing.is_critical:
         return _failing("CRITICAL", standing)
     if standing.silent_from is not None:
-        return _missing_slots("SILENT", standing)
+        return missing_slots("SILENT", standing)
     return (
         _low_rate("DEGRADED", standing, limits.degraded_rate)
         or _low_scores("DEGRADED", quality, limits.degraded_score, limits.degraded_scores)
@@ -46,7 +46,7 @@ def _warning(standing: Standing, quality: Quality) -> Status | None:
     if standing.failures_in_a_row:
         return _failing("WARNING", standing)
     if standing.missed_slots:
-        return _missing_slots("WARNING", standing)
+        return missing_slots("WARNING", standing)
     if (sent := standing.unfinished_dispatch) is not None:
         evidence = f"dispatched at {short_time(sent, at)}, and not finished after {age(at - sent)}"
         return Status("WARNING", evidence, "silent", sent)
@@ -84,7 +84,7 @@ def _failing(name: str, standing: Standing) -> Status:
     return Status(name, f"{failed}; {since}", "failing", start)
 
 
-def _missing_slots(name: str, standing: Standing) -> Status:
+def missing_slots(name: str, standing: Standing) -> Status:
     missed, at, last = standing.missed_slots, standing.at, standing.last
     slots = ("at least " if len(missed) == SLOTS_COUNTED else "") + counted(len(missed), "slot")
     clauses = [
