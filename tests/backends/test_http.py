@@ -122,17 +122,17 @@ def test_the_environments_proxy_is_used_unless_the_host_is_exempt(monkeypatch):
     with serve(lambda _: "proxy") as proxy, serve(lambda _: "direct") as server:
         monkeypatch.setenv("http_proxy", proxy.url)
         monkeypatch.setenv("no_proxy", "")
-        assert Client("API", server.url).get().json() == "proxy"
+        assert Client("API", server.url).get().text == "proxy"
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        assert Client("API", server.url).get().json() == "direct"
+        assert Client("API", server.url).get().text == "direct"
 
 
 def test_netrc_serves_only_when_no_other_credentials_are_given(tmp_path, monkeypatch):
     (tmp_path / "netrc").write_text("machine 127.0.0.1 login me password pass\n")
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
     with serve(lambda request: request.headers["Authorization"]) as server:
-        assert Client("API", server.url).get().json() == "Basic bWU6cGFzcw=="
-        assert Client("API", server.url, {"Authorization": "Bearer x"}).get().json() == "Bearer x"
+        assert Client("API", server.url).get().text == "Basic bWU6cGFzcw=="
+        assert Client("API", server.url, {"Authorization": "Bearer x"}).get().text == "Bearer x"
 
 
 def test_a_login_page_is_not_taken_for_data():

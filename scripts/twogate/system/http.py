@@ -15,7 +15,6 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, urljoin, urlsplit
 
-from twogate import __version__
 from twogate.errors import SourceError
 from twogate.system import limits
 from twogate.system.secrets import mask
@@ -25,12 +24,12 @@ from twogate.times import age
 if TYPE_CHECKING:
     import requests
 
+    from twogate.system.http_route import Route
+
 _PASSING = frozenset({408, 429, 500, 502, 503, 504, 529})  # may go away if asked again
 _REDIRECTS = frozenset({301, 302, 303, 307, 308})
 _MOST_REDIRECTS = 5
-_THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 _FIRST_WAIT_S = 0.25
-_CONNECT_S = 10
 _SHORTEST_SECRET = 12  # shorter parts of a URL are ordinary words, such as "query_range"
 
 
@@ -174,39 +173,20 @@ class Client:
 
         peer = f"{self.service} at {origin(url)}"
         deadline = time.monotonic() + self.timeout_s
-        has_auth = "@" in urlsplit(url).netloc or "authorization" in map(str.lower, headers)
         try:
-            with self._session(origin(url), has_auth).request(
-                method,
-                url,
-                headers=headers,
-                timeout=(min(_CONNECT_S, self.timeout_s), self.timeout_s),
-                allow_redirects=False,
-                stream=True,
-                **content,
-            ) as response:
+            with self._route(origin(url)).send(method, url, headers, content) as response:
                 names = {name.lower(): value for name, value in response.headers.items()}
                 return Reply(response.status_code, names, self._read(response, deadline), peer)
         except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
             raise _no_answer(error, peer, self.timeout_s) from None
 
-    def _session(self, site: str, has_auth: bool) -> requests.Session:
-        """One for each thread and site. Proxies, certificates and ~/.netrc are looked up once:
-        left to itself, requests spends a third of each call on them."""
-        import requests
+    def _route(self, site: str) -> Route:
+        from twogate.system.http_route import Route
 
-        sessions: dict[object, requests.Session] = vars(self._local).setdefault("sessions", {})
-        if (site, has_auth) not in sessions:
-            session = requests.Session()
-            found = session.merge_environment_settings(site, {}, None, self.ca_file or None, None)
-            session.proxies, session.verify = dict(found["proxies"]), found["verify"]
-            session.auth = None if has_auth else requests.utils.get_netrc_auth(site)
-            session.trust_env = False
-            session.headers["User-Agent"] = f"twogate/{__version__}"
-            if urlsplit(site).hostname in _THIS_MACHINE:
-                session.headers["Accept-Encoding"] = "identity"  # packing would only cost time
-            sessions[site, has_auth] = session
-        return sessions[site, has_auth]
+        routes: dict[str, Route] = vars(self._local).setdefault("routes", {})
+        if site not in routes:
+            routes[site] = Route(site, self.timeout_s, self.ca_file)
+        return routes[site]
 
     def _read(self, response: requests.Response, deadline: float) -> bytes:
         body = bytearray()
