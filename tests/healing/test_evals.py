@@ -87,7 +87,8 @@ def test_an_eval_reads_back_as_it_was_written(kind, value):
 def test_an_eval_that_a_person_retyped_means_the_same():
     text = (
         "# Short\r\n## CHECKS:\r\n* **Words:** ≤ 1,000\r\n1. Judge: it is\r\n   calm\r\n\r\n"
-        "<!--\r\n- words: 1\r\n-->\r\n## Inputs\r\n+ latest output\r\n## Passes when\r\n- All pass\r\n"
+        "<!--\r\n- words: 1\r\n-->\r\n##\xa0Inputs\r\n+ latest output\r\n"
+        "## Passes when\r\n- All pass\r\n"
     )
     checks = Check("words", "≤ 1,000"), Check("judge", "it is calm")
     assert parse_eval("e", text, "e.md") == Eval("e", "Short", checks, 1, 1.0)

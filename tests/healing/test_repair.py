@@ -1,13 +1,14 @@
 """Triage, the response to each category, and what happens to a patch after it is made."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support import tree
-from support.healing import FIX, KEY_ERROR, edit, git, grade, patch
+from support import run_process, tree
+from support.healing import FIX, KEY_ERROR, NEW_SHAPE, edit, git, grade, patch
 from support.loopback import Response, refusing_url
-from twogate.times import DAY, HOUR
+from twogate.times import DAY, HOUR, iso
 
 BRANCH = "twogate/repair-ISS-001"
 OTHER_SKILL = "---\nname: {0}\n---\nRead lib/fetch.md, then report.\n"
@@ -280,3 +281,48 @@ def test_a_newer_history_is_refused_untouched(fleet, model):
     before = tree(fleet.root)
     assert "newer" in fleet.command("repair", code=2).stderr
     assert tree(fleet.root) == before
+
+
+def test_a_branch_deleted_on_a_remote_with_no_api_is_not_pushed_again(fleet, model):
+    remote = fleet.add_remote()
+    fleet.break_down()
+    assert "not known to be on GitHub" in fleet.repair()[0]["detail"]
+    git(remote, "branch", "-D", BRANCH)
+    assert (outcomes(fleet.repair()), git(remote, "branch")) == (["closed"], "* main")
+
+
+def test_two_runs_at_once_open_one_pull_request(fleet, model, github):
+    fleet.break_down()
+    arguments = ("repair", fleet.root, *fleet.options, "--at", iso(fleet.now))
+    with ThreadPoolExecutor() as pool:
+        runs = list(pool.map(lambda _: run_process(*arguments), range(2)))
+    assert [done.returncode for done in runs] == [0, 0]
+    assert len(github.pulls) == len(model.material("patch")) == 1
+
+
+def test_an_aeon_repository_is_repaired_from_a_checkout_of_one_commit(fleet, model, github):
+    state = {
+        "last_status": "failed",
+        "last_success": iso(fleet.now),
+        "last_failed": iso(fleet.now + DAY),
+        "consecutive_failures": 3,
+        "last_error": KEY_ERROR,
+    }
+    fleet.now += DAY + HOUR
+    files = {
+        "aeon.yml": 'skills:\n  prices: { enabled: true, schedule: "0 6 * * *" }\n',
+        "memory/cron-state.json": json.dumps({"prices": state}),
+        "memory/issues/INDEX.md": "# Issues\n",
+        "memory/responses/prices.json": json.dumps(NEW_SHAPE),
+    }
+    fleet.commit(files, "Set up aeon")
+    git(fleet.root, "push")
+    git(fleet.root.parent, "clone", "--depth=1", github.remote.as_uri(), "checkout")
+    fleet.root = fleet.root.with_name("checkout")
+    fleet.command("check", "--record", code=1)
+    assert outcomes(fleet.repair()) == ["open"]
+    assert "3 failures in a row" in github.pulls[0]["body"]
+    fleet.now += HOUR
+    github.merge(1, fleet.now)
+    assert (outcomes(fleet.repair()), fleet.issue().status) == (["merged"], "resolved")
+    assert fleet.json("check")["reports"][0]["findings"] == []

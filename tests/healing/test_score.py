@@ -121,7 +121,8 @@ def test_a_skill_can_opt_out(fleet, model):
 def test_declarations_are_read_from_metadata_and_headings_but_not_from_code_blocks():
     text = (
         "\ufeff---\r\ntags: [Crypto, news]\r\nmetadata:\r\n  repeats: 'true'\r\n---\r\n"
-        "```\r\n## Rubric\r\nan example\r\n```\r\n## Scoring rubric\r\nBe exact.\r\n### 5\r\nAll.\r\n"
+        "```\r\n## Rubric\r\nan example\r\n```\r\n"
+        "## Scoring rubric\r\nBe exact.\r\n### 5\r\nAll.\r\n"
         "## Required sections\r\n- **Summary**: short\r\n* Risks\r\n"
     )
     skill = parse_skill("s", text, "SKILL.md")
@@ -261,3 +262,16 @@ def test_a_damaged_score_file_hides_no_finding_and_is_not_overwritten(fleet):
     assert "prices.json:1" in report["unknown"][0]["why"]
     fleet.command("score", "prices", "--output", "-", stdin="", code=2)
     assert fleet.read(HISTORY) == '{"history": ['
+
+
+def test_with_no_model_rare_bad_outputs_do_not_add_up_to_a_poor_mean(fleet):
+    for text in ("", "one", "two", "", "three", "", "four"):
+        fleet.ran()
+        fleet.score(text)
+    assert fleet.json("check", code=0)["reports"][0]["skills"]["prices"]["status"] == "HEALTHY"
+
+
+def test_outputs_scored_within_one_second_are_all_kept(fleet, model):
+    for text in ("one", "two", "three"):
+        fleet.score(text)
+    assert len(json.loads(fleet.read(HISTORY))["history"]) == 3

@@ -68,8 +68,6 @@ def test_an_api_change_is_filed_patched_merged_resolved_and_reviewed(fleet, mode
 
     article = twogate("self-review")
     assert "Improved after a repair: prices." in article
-    assert (
-        "| 0 of 4 runs succeeded; score 3.5 (2 scores) | 2 of 2 runs succeeded; score 5.0"
-        in article
-    )
+    assert "| 0 of 4 runs succeeded; earlier score 3.5 (2 scores) |" in article
+    assert "| 2 of 2 runs succeeded; score 5.0 (2 scores) | improved |" in article
     assert fleet.read(f"articles/self-review-{iso(fleet.now)[:10]}.md") == article

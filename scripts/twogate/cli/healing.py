@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
 import click
 
 from twogate.cli import options
+from twogate.cli.terminal import print_markdown
 from twogate.system.writing import Writer
 
 if TYPE_CHECKING:
@@ -92,7 +93,9 @@ def finish(
     if form == "json":
         options.print_json({"healthcheck": workshop.target.name, **document, "requests": requests})
     else:
-        click.echo("\n".join([*lines, *(["", requests_text(requests)] if requests else [])]))
+        print_markdown(
+            "\n".join([*lines, *(["", requests_text(requests)] if requests else []), ""])
+        )
     for name in workshop.unused_answers:
         options.warn(f"the answer {name} was not used: nothing, or something else, is asked now")
     options.print_dry_run(workshop.writer, err=form == "json")

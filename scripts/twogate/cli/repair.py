@@ -22,5 +22,7 @@ def command(issue: str, force: bool, **given: Any) -> None:
 
     workshop = healing.workshop_from(given, repairing=True)
     steps = repair_fleet(workshop, issue.upper(), force=force)
-    lines = list(map(step_lines, steps)) or ["No issue is open. `check --record` files them."]
+    lines = list(map(step_lines, steps)) or [
+        f"No issue of {workshop.target.name} is open. `check --record` files them."
+    ]
     healing.finish(workshop, given["form"], steps, lines, {"repairs": list(map(step_json, steps))})

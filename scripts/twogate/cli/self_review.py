@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from twogate.cli import healing, options
+from twogate.cli.terminal import print_markdown
 
 
 @click.command()
@@ -22,5 +23,5 @@ def command(**given: Any) -> None:
     if given["form"] == "json":
         options.print_json({**article_json(week), "file": shown(path)})
     else:
-        click.echo(article, nl=False)
+        print_markdown(article)
     click.echo(f"{'Would write' if given['dry_run'] else 'Wrote'} {shown(path)}", err=True)

@@ -38,7 +38,7 @@ def read_eval(path: Path) -> Eval:
 
 def parse_eval(name: str, text: str, where: str) -> Eval:
     """Only what stands under the three headings counts; the rest is for people."""
-    document = Document(text, where)
+    document = Document(text.replace("#\xa0", "# "), where)  # as pasted from a web page
     for field in document.lines[: document.body_start]:
         if found := _FORMAT.match(field):
             refuse_newer(int(found[1]), where)

@@ -19,6 +19,7 @@ from twogate.system.writing import Writer
 from twogate.times import DAY, iso, iso_date, parse_time
 
 KEPT = 30
+UNGRADED = "no model is set"  # the reason, for an output that passed the checks that need none
 _FOLDER = "skill-health"
 _NOT_A_SKILL = "last-report"
 

@@ -19,7 +19,7 @@ from twogate.text import one_line
 
 SKILL_FILE = "SKILL.md"
 
-_HEADING = re.compile(r" {0,3}(#{1,6})[ \t]+(.*)")
+_HEADING = re.compile(r" {0,3}(#{1,6})\s+(.*)")
 _RUBRIC = re.compile(r"(?i)\brubric\b|^quality (?:bar|criteria)|^(?:success|acceptance) criteria")
 _GOAL = re.compile(r"(?i)^(?:goal|purpose|objective)\b")
 _SECTIONS = re.compile(r"(?i)^required sections\b")
@@ -38,7 +38,7 @@ def read_skill(name: str, folder: Path | None) -> Skill:
 def parse_skill(name: str, text: str, where: str) -> Skill:
     front, body = split_front_matter(text)
     declared = _declarations(front, where)
-    listed = re.findall(r"(?m)^(?:[-*+]|\d+[.)]) +(.+)", _under(body, _SECTIONS))
+    listed = re.findall(r"(?m)^(?:[-*+]|\d+[.)])[^\S\n]+(.+)", _under(body, _SECTIONS))
     categories = _list(declared.get("category") or declared.get("tags"))
     return Skill(
         name,

@@ -33,7 +33,8 @@ def choose_model(
     table.allow(_KEYS)
     found = {key: value for key, name in _VARIABLES.items() if (value := os.environ.get(name))}
     given = Settings({key: value for key, value in flags.items() if value}, "the command line")
-    layers = [given, table, Settings(found, "the environment", _VARIABLES)]
+    places = {key: _VARIABLES[key] for key in found}
+    layers = [given, table, Settings(found, table.where or "the environment", places)]
     last = next((n for n, layer in enumerate(layers) if any(k in layer for k in _BACK_END)), 2)
     settings = layers[last]
     for layer in reversed(layers[:last]):
@@ -60,7 +61,9 @@ def choose_model(
         key_env = _key_env(settings, "OPENAI_API_KEY" if is_usual else "")
         return openai.OpenAI(name, Server(url, key_env, timeout_s))
     if kind == "command":
-        return Command(_words(settings), root if settings is table else Path.cwd(), name, timeout_s)
+        return Command(
+            _words(settings), root if layers[last] is table else Path.cwd(), name, timeout_s
+        )
     return None
 
 

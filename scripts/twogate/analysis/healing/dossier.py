@@ -41,6 +41,7 @@ class Evidence:
     commits: tuple[Commit, ...] | None = None  # since `last_good`; None when git cannot say
     response: str = ""
     response_name: str = ""
+    output: str = ""  # the latest, of a skill that is not failing
 
 
 @dataclass(frozen=True)

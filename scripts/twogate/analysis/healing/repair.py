@@ -41,6 +41,7 @@ class Repair:
     base: str = ""  # the branch that the patch is to be merged into
     branch: str = ""
     commit: str = ""
+    remote: str = ""  # set once the branch has been pushed
     digest: str = ""  # of the patch, so that one turned down is not offered again
     url: str = ""
     number: int = 0  # of the pull request

@@ -88,7 +88,8 @@ def diagnose(issue: Issue, streak: Streak, poor: bool, limits: RepairLimits) -> 
         return Diagnosis(category, "dossier", error=streak.error)
     response = "patch" if category in TASKS else "wontfix"
     # One error that happens to say "shut down" must not close an issue for good.
-    decided_by_person = response == "wontfix" and streak.count and streak.category != category
+    overruled = streak.count and streak.category != category and not outdated
+    decided_by_person = response == "wontfix" and overruled
     if streak.count >= limits.failures or decided_by_person or poor:
         return Diagnosis(category, response, error=streak.error)
     if not streak.count:

@@ -60,7 +60,9 @@ def article_json(week: SelfReview) -> dict[str, Any]:
 def _summary(week: SelfReview) -> str:
     count = len(week.open_issues)
     runs = (
-        f"{week.failures} of {counted(week.runs, 'run')} failed." if week.runs else "Nothing ran."
+        f"{week.failures} of {counted(week.runs, 'recorded run')} failed."
+        if week.runs
+        else "No run is on record."
     )
     parts = [
         runs,
@@ -110,7 +112,8 @@ def _period(period: Period) -> str:
     )
     if period.score is None:
         return runs
-    return f"{runs}; score {period.score:.1f} ({counted(period.scores, 'score')})"
+    which = "earlier score" if period.runs and not period.successes else "score"
+    return f"{runs}; {which} {period.score:.1f} ({counted(period.scores, 'score')})"
 
 
 def _fall(fall: Fall) -> list[str]:

@@ -7,7 +7,7 @@ from twogate.analysis.healing.quoting import code_block
 from twogate.outputs.healing.prose import safe, sentence
 from twogate.system.secrets import mask
 from twogate.text import counted, number
-from twogate.times import iso, iso_date, short_time
+from twogate.times import iso, iso_date
 
 _ERROR_CHARACTERS = 1500
 _RESPONSE_CHARACTERS = 8000
@@ -15,7 +15,7 @@ _MOST_COMMITS = 10
 
 
 def render_dossier(dossier: Dossier, at: float, level: int = 1) -> str:
-    """With a `level` over 1 it is part of an issue, and leaves out what was received."""
+    """With a `level` over 1 it is part of an issue, and quotes no response or output."""
     issue, mark = dossier.issue, "#" * level
     blocks = [
         f"{mark} Dossier for {issue.id}",
@@ -24,7 +24,7 @@ def render_dossier(dossier: Dossier, at: float, level: int = 1) -> str:
     if issue.root_cause:
         blocks.append(f"Cause on file: {sentence(issue.root_cause)}")
     for evidence in dossier.skills:
-        blocks += [f"{mark}# {safe(evidence.skill)}", "\n".join(facts(evidence, at))]
+        blocks += [f"{mark}# {safe(evidence.skill)}", "\n".join(facts(evidence))]
         if "\n" in evidence.latest_error.strip() or len(evidence.latest_error) > 120:
             error = start_and_end(mask(evidence.latest_error), _ERROR_CHARACTERS)
             blocks += ["The latest error:", code_block(error)]
@@ -32,6 +32,9 @@ def render_dossier(dossier: Dossier, at: float, level: int = 1) -> str:
             response = start_and_end(mask(evidence.response), _RESPONSE_CHARACTERS)
             blocks.append(f"The response last received ({safe(evidence.response_name)}):")
             blocks.append(code_block(response))
+        if evidence.output and level == 1:
+            output = start_and_end(evidence.output, _RESPONSE_CHARACTERS)
+            blocks += ["Its latest output:", code_block(output)]
     described = {evidence.skill for evidence in dossier.skills}
     if more := [name for name in issue.affected_skills if name not in described]:
         blocks.append(f"Also affected: {safe(', '.join(more))}.")
@@ -44,9 +47,9 @@ def render_dossier(dossier: Dossier, at: float, level: int = 1) -> str:
     return "\n\n".join(blocks)
 
 
-def facts(evidence: Evidence, at: float) -> list[str]:
+def facts(evidence: Evidence) -> list[str]:
     """A Markdown list."""
-    lines = [f"- **Runs:** {_runs(evidence, at)}"]
+    lines = [f"- **Runs:** {_runs(evidence)}"]
     if evidence.finding and not evidence.in_a_row:
         lines.append(f"- **Finding:** {sentence(evidence.finding)}")
     lines += [f"- **Error ({n}×):** {safe(error)}" for error, n in evidence.errors]
@@ -66,12 +69,12 @@ def facts(evidence: Evidence, at: float) -> list[str]:
     return lines
 
 
-def _runs(evidence: Evidence, at: float) -> str:
+def _runs(evidence: Evidence) -> str:
     last = evidence.last_success
-    success = f"Last success: {short_time(last, at)}." if last else "No success is on record."
+    success = f"Last success: {iso(last)}." if last else "No success is on record."
     tally = f"{evidence.failures} of the last {counted(evidence.runs, 'run')} failed"
     if not evidence.failures and not evidence.in_a_row:
-        return f"{tally if evidence.runs else 'none in the last week'}. {success}"
+        return f"{evidence.runs} in the last week, and none failed. {success}"
     if evidence.in_a_row > evidence.failures:  # only the counters saw them
         return f"steady: {counted(evidence.in_a_row, 'failure')} in a row. {success}"
     pattern = "intermittent" if evidence.intermittent or not evidence.in_a_row else "steady"

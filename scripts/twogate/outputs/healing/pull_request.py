@@ -12,7 +12,7 @@ def pull_request_title(repair: Repair) -> str:
     return calm(f"{who}: {repair.summary.rstrip('.')} ({repair.issue})")
 
 
-def pull_request_body(dossier: Dossier, proposal: Proposal, at: float) -> str:
+def pull_request_body(dossier: Dossier, proposal: Proposal) -> str:
     """It quotes no response and no whole error, since more people may read it than the logs."""
     issue = dossier.issue
     blocks = [
@@ -25,7 +25,7 @@ def pull_request_body(dossier: Dossier, proposal: Proposal, at: float) -> str:
     for evidence in dossier.skills:
         if len(dossier.skills) > 1:
             blocks.append(f"### {safe(evidence.skill)}")
-        blocks.append("\n".join(facts(evidence, at)))
+        blocks.append("\n".join(facts(evidence)))
     checks = [f"- {sentence(line)}" for line in proposal.passed]
     checks += [f"- **Not shown:** {sentence(line)}" for line in proposal.untried]
     blocks += ["## Checks", "\n".join(checks), "## Risk", _risk(proposal)]

@@ -17,7 +17,7 @@ from twogate.llm.requests import eval_request
 from twogate.model import EvalResult
 from twogate.system.reading import shown
 from twogate.text import counted, one_line
-from twogate.times import short_time
+from twogate.times import iso
 from twogate.workflows.healing.examiner import Examiner
 from twogate.workflows.healing.workshop import Workshop
 
@@ -92,7 +92,7 @@ def _run_skill(workshop: Workshop, skill: str) -> list[Evaluation]:
     evaluations = []
     for path in files:
         try:
-            evaluations.append(_evaluate(examiner, read_eval(path), kept, workshop.at))
+            evaluations.append(_evaluate(examiner, read_eval(path), kept))
         except InputError as error:
             evaluations.append(Evaluation(skill, path.stem, "error", str(error)))
     latest = {result.name: result for result in eval_results.read_results(memory, skill)}
@@ -111,7 +111,7 @@ def _repeats(result: EvalResult, last: EvalResult | None, newest: KeptOutput) ->
     return bool(last and last.ts >= newest.ts and last.passed == result.passed)
 
 
-def _evaluate(examiner: Examiner, spec: Eval, kept: list[KeptOutput], at: float) -> Evaluation:
+def _evaluate(examiner: Examiner, spec: Eval, kept: list[KeptOutput]) -> Evaluation:
     def done(outcome: str, detail: str) -> Evaluation:
         unreachable = outcome == "undecided" and examiner.trouble is not None
         return Evaluation(examiner.skill, spec.name, outcome, detail, unreachable)
@@ -126,8 +126,8 @@ def _evaluate(examiner: Examiner, spec: Eval, kept: list[KeptOutput], at: float)
     tally = f"{passed} of {counted(total, 'output')} passed"
     if not spec.passes(total - len(failures), total):
         ts, failure = failures[-1]
-        fell = f"that of {short_time(ts, at)} failed {failure}"
-        return done("failed", f"{tally}, under {spec.share:.0%}; {fell}")
+        fell = f"{failure}, at {iso(ts)}"
+        return done("failed", f"{tally}, under {spec.share:.0%}. Failed {fell}")
     if not spec.passes(passed, total):
         return done(
             "undecided", f"{len(undecided)} of {total} could not be judged: {undecided[-1]}"

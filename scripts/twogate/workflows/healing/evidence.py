@@ -11,6 +11,7 @@ from twogate.analysis.healing.repair import Repair
 from twogate.analysis.healing.skill import Skill
 from twogate.analysis.issue import Issue
 from twogate.analysis.verdict import Finding
+from twogate.documents.kept_outputs import kept_outputs
 from twogate.workflows.healing.repository import Repository
 from twogate.workflows.healing.scoring import read_output
 from twogate.workflows.healing.workshop import Workshop
@@ -74,4 +75,6 @@ def _evidence(
         evidence = replace(evidence, commits=tuple(commits))
     if response := saved_response(workshop, workshop.skill(name)):
         evidence = replace(evidence, response=read_output(response), response_name=response.name)
+    if not evidence.in_a_row and (kept := kept_outputs(workshop.memory, name, workshop.at)):
+        evidence = replace(evidence, output=kept[-1].text())
     return evidence

@@ -8,9 +8,11 @@ from pathlib import Path
 from twogate.analysis.healing.repair import restarts
 from twogate.documents.eval_results import read_results, skills_with_evals
 from twogate.documents.repairs import read_repairs
-from twogate.documents.scores import read_scores, score_files
+from twogate.documents.scores import UNGRADED, read_scores, score_files
 from twogate.errors import InputError
-from twogate.model import Fleet, Missing
+from twogate.model import Fleet, Missing, Score
+
+_BEST_WITH_NO_MODEL = 2
 
 
 def skills_of(fleet: Fleet) -> set[str]:
@@ -28,7 +30,7 @@ def with_feedback(fleet: Fleet, memory: Path, at: float) -> Fleet:
     for skill, path in score_files(memory).items():
         if skill in known:
             with _noting(missing, f"{skill}/score"):
-                scores += [score for score in read_scores(path) if score.ts <= at]
+                scores += _unbiased([score for score in read_scores(path) if score.ts <= at])
     for skill in skills_with_evals(memory):
         if skill in known:
             with _noting(missing, f"{skill}/evals"):
@@ -42,6 +44,13 @@ def with_feedback(fleet: Fleet, memory: Path, at: float) -> Fleet:
         restarts=merged,
         missing=tuple(missing),
     )
+
+
+def _unbiased(scores: list[Score]) -> list[Score]:
+    """With no model only bad outputs get a score, so each counts just until one passes again."""
+    passes = [score.ts for score in scores if score.score is None and score.reason == UNGRADED]
+    graded = any(score.scorer or (score.score or 0) > _BEST_WITH_NO_MODEL for score in scores)
+    return [score for score in scores if score.ts > passes[-1]] if passes and not graded else scores
 
 
 @contextmanager

@@ -41,7 +41,8 @@ def offer(book: Casebook, forge: Forge, repair: Repair) -> Step:
         offered = forge.offer(repair, pull_request_title(repair), body)
     except SourceError as error:
         return replace(step_of(repair, f"{left}: {error}", path), unreachable=True)
-    if offered == repair:
+    if offered.outcome == "branch":
+        book.save(offered)
         return step_of(repair, f"{left}: {forge.why_no_pull_request}", path)
     return _record(book, offered, f"opened {offered.url}: {repair.summary}")
 

@@ -168,7 +168,8 @@ class Patcher:
                 raise Refused(f"the same patch was turned down for {earlier.issue}")
         for path, after in patch.after.items():
             before = patch.before[path] or ""
-            if _hidden(after) > _hidden(before) or after.count("***") > before.count("***"):
+            copies_mask = _hidden(before) and after.count("***") > before.count("***")
+            if _hidden(after) > _hidden(before) or copies_mask:
                 raise Refused(f"it puts a credential, or the mask of one, into {path}")
             if Path(path).name != SKILL_FILE:
                 continue

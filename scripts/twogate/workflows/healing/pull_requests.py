@@ -41,6 +41,7 @@ class Forge:
         repository = self.repository
         if repository.remote and not repository.fetch(repair.branch):
             repository.push(repair.branch, repair.commit)
+        repair = replace(repair, remote=repository.remote)
         if self.github is None or self.why_no_pull_request:
             return repair
         wanted = {"title": title, "body": body, "head": repair.branch, "base": repair.base}
@@ -67,7 +68,7 @@ class Forge:
             raise
         if pull is None:
             return self._by_git(repair, at)
-        followed = _as_on_github(repair, pull, at)
+        followed = _as_on_github(replace(repair, remote=self.repository.remote), pull, at)
         # A maintainer may take the commit by hand, and then close the pull request.
         if followed.outcome == "closed" and (by_git := self._by_git(followed, at)).merged_at:
             return by_git
@@ -88,12 +89,18 @@ class Forge:
     def _by_git(self, repair: Repair, at: float) -> Repair:
         repository = self.repository
         repository.fetch(repair.base)
-        exists = repository.fetch(repair.branch) or repository.local_tip(repair.branch)
+        on_remote = repository.fetch(repair.branch)
         merged_at = repository.merge_time(repair.base, repair.branch, repair.commit, at)
         if merged_at is not None:
             return _ended(repair, "merged", merged_at, at)
+        if on_remote or (not repair.remote and repository.local_tip(repair.branch)):
+            return repair
+        if repository.remote and not repair.remote:  # lost with its checkout; nobody turned it down
+            return _ended(replace(repair, digest=""), "closed", at, at)
         # A shallow checkout cannot tell a merged and deleted branch from a rejected one.
-        return repair if exists or repository.is_shallow else _ended(repair, "closed", at, at)
+        return (
+            repair if repair.remote and repository.is_shallow else _ended(repair, "closed", at, at)
+        )
 
 
 def _as_on_github(repair: Repair, pull: Any, at: float) -> Repair:

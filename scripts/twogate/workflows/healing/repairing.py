@@ -118,7 +118,7 @@ class _Visit:
             reason = issue.root_cause or issue.title
             said = f"A permanent limitation, which no patch can lift: {reason}"
         else:
-            said = "The cause is not one that a patch is written for. The dossier is in the issue."
+            said = "No patch: the cause is unknown, or of no kind that is patched. See the dossier."
         attempt = replace(attempt, outcome=response, summary=said)
         if not any((old.issue, old.outcome) == (issue.id, response) for old in book.ours):
             dossier = ""
@@ -180,7 +180,7 @@ class _Visit:
             except (Refused, Declined, NoAnswer) as failure:
                 return self._no_patch(attempt, failure)
             offered = _described(offered, proposal)
-            body = pull_request_body(dossier, proposal, workshop.at)
+            body = pull_request_body(dossier, proposal)
             workshop.writer.write(self.book.description(offered), body)
             if not workshop.writer.dry_run:
                 write_files(worktree, proposal.patch.after)

@@ -42,6 +42,8 @@ def self_review(workshop: Workshop) -> tuple[SelfReview, str, Path]:
     covered = {skill for issue in standing for skill in issue.affected_skills}
     found = {finding.subject for finding in report.findings}
     own = [issue for issue in issues if book.owns(issue)]
+    falls = find_falls(known, {skill.name: skill.category for skill in skills}, commits, at)
+    blind_spots = _blind_spots(report, fleet.full_history)
     week = SelfReview(
         fleet=workshop.target.name,
         at=at,
@@ -52,11 +54,11 @@ def self_review(workshop: Workshop) -> tuple[SelfReview, str, Path]:
         results=review.repair_results(repairs, known, issues, workshop.settings.limits, at),
         slipping=[finding for finding in report.findings if finding.kind == "quality"],
         plateaus=review.plateaus(known, set(report.skills or ()) - found, at),
-        falls=find_falls(known, {skill.name: skill.category for skill in skills}, commits, at),
+        falls=falls,
         recurring=review.recurring_causes(issues, at),
         monitor=review.monitor_record(own, repairs, known, _days_recorded(workshop), at),
         unfiled=sorted(found - covered),
-        blind_spots=[*_blind_spots(report, fleet.full_history), *filter(None, [no_history])],
+        blind_spots=[*blind_spots, no_history] if falls and no_history else blind_spots,
     )
     article = render_article(week)
     path = _article_path(workshop)

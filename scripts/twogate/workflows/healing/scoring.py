@@ -8,8 +8,9 @@ from twogate.analysis.fleet.history import SCORING_LAG_S, histories
 from twogate.analysis.healing.outputs import faults, start_and_end, steers
 from twogate.analysis.healing.results import Scoring
 from twogate.analysis.healing.skill import Skill
+from twogate.documents.eval_results import eval_files
 from twogate.documents.kept_outputs import KeptOutput, keep_output, kept_outputs
-from twogate.documents.scores import append_score, read_scores, score_file
+from twogate.documents.scores import UNGRADED, append_score, read_scores, score_file
 from twogate.errors import InputError
 from twogate.llm import NoAnswer, ask
 from twogate.llm.agent import Agent, Waiting
@@ -75,15 +76,20 @@ def _latest_output(workshop: Workshop, name: str) -> Path | None:
 
 def _score(workshop: Workshop, name: str, output: str, again: bool, *, found: bool) -> Scoring:
     skill = workshop.skill(name)
-    if not skill.scorable:
-        return Scoring(name, "skipped", why="it has scorable: false")
+    opted_out = Scoring(name, "skipped", why="it has scorable: false")
+    if not skill.scorable and not eval_files(workshop.memory, name):
+        return opted_out
     text = start_and_end(mask(output), _KEPT_CHARACTERS)
     history = read_scores(score_file(workshop.memory, name))
-    earlier, ts = kept_outputs(workshop.memory, name, workshop.at), workshop.at
-    if earlier and (earlier[-1].ts == ts or _is_kept(workshop, name, text, earlier[-1], found)):
-        last = earlier.pop()
-        ts, again = last.ts, again or last.text().strip() != text.strip()
+    # An output is known by its time, so those that come within one second are spread out.
+    earlier, ts = kept_outputs(workshop.memory, name, workshop.at + MINUTE), workshop.at
+    if earlier and _is_kept(workshop, name, text, earlier[-1], found):
+        ts = earlier.pop().ts
+    elif earlier:
+        ts = max(ts, earlier[-1].ts + 1)
     keep_output(workshop.memory, name, ts, text, workshop.settings.keep, workshop.writer)
+    if not skill.scorable:
+        return opted_out
     if not again and (given := _score_given(workshop, name, history, ts, found)):
         return Scoring(name, "skipped", why=f"this output was scored at {iso(given.ts)}")
     scoring = _grade(workshop, skill, text, earlier[-1].text() if earlier else "", ts)
@@ -129,7 +135,7 @@ def _grade(workshop: Workshop, skill: Skill, text: str, previous: str, ts: float
         return Scoring(name, "scored", Score(name, ts, found[0].score, flags, reason))
     if model is None:
         why = f"it passed the checks that need no model, but {NO_MODEL}"
-        return Scoring(name, "unscored", Score(name, ts, None, (), "no model is set"), why)
+        return Scoring(name, "unscored", Score(name, ts, None, (), UNGRADED), why)
     try:
         answer = ask(model, score_request(skill, text))
     except Waiting:
