@@ -2,6 +2,13 @@
 
 from collections.abc import Iterable
 
+_EXTRAS = {
+    "aws": "boto3",
+    "sql": "SQLAlchemy 'psycopg[binary]' duckdb",
+    "notify": "apprise",
+    "html": "matplotlib",
+}
+
 
 class TwogateError(Exception):
     """Printed as one message, never as a traceback."""
@@ -25,10 +32,11 @@ class SourceError(TwogateError):
 
 
 def missing_extra(feature: str, extra: str) -> InputError:
-    return InputError(
-        f"{feature} needs the '{extra}' extra",
-        f"In twogate's folder, run: pip install '.[{extra}]'",
+    # A bundle laid down by `init` has no pyproject.toml, so the packages are named as well.
+    remedy = (
+        f"Run `pip install {_EXTRAS[extra]}`, or `pip install '.[{extra}]'` in twogate's checkout."
     )
+    return InputError(f"{feature} needs the '{extra}' extra", remedy)
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

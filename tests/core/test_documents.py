@@ -157,7 +157,7 @@ def test_thresholds_under_another_heading_are_refused_rather_than_ignored():
 
 
 def test_a_file_cut_down_to_its_thresholds_is_completed_around_them():
-    own = "## Hard thresholds\n\n| Healthcheck | Subject | Actionable when |\n|-|-|-|\n| a | b | > 1 |\n"
+    own = "## Hard thresholds\n\nHealthcheck | Subject | Actionable when\n-|-|-\na | b | > 1\n"
     text = stored(own, {"m": baseline()})
     assert own in text
     assert BaselinesFile(text, "").baselines("api") == {"m": baseline()}

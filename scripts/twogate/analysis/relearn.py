@@ -43,7 +43,8 @@ def relearn(
     if changes:
         after = max(changes) - 1e-3
     elif old and (trouble := _open_trouble(series, old, at)):
-        return Relearned(old, held=trouble)
+        if not _only_undoes_excluded(series.between(after, at), old, lessons, trouble.start, at):
+            return Relearned(old, held=trouble)
     allowed = _without(series.between(after, until), _about(series, lessons.excluded))
     history = _without(allowed, _about(series, lessons.confirmed))
     cleaned = len(history) < len(allowed)
@@ -152,6 +153,19 @@ def _open_trouble(series: Series, baseline: Baseline, at: float) -> detector.Dev
     since = recent.times > latest.last
     down = recent.values[since] < _STILL_DOWN * scan.median[since]
     return latest if latest.end is None or (latest.side == "low" and down.mean() > 0.9) else None
+
+
+def _only_undoes_excluded(
+    series: Series, old: Baseline, lessons: Lessons, onset: float, at: float
+) -> bool:
+    """Whether `old` had learned an incident, since excluded, and the "trouble" is the recovery."""
+    for window in _about(series, [*lessons.excluded, *lessons.confirmed]):
+        inside = series.between(window.start, min(window.end, onset))
+        if len(inside) and (detector.scan(inside, old).side == 0).mean() > 0.5:
+            before = detector.learn(series.between(0, window.start - 1e-3))
+            if before and not _open_trouble(series, before, at):
+                return True
+    return False
 
 
 def _fall_onset(history: Series, baseline: Baseline) -> float | None:

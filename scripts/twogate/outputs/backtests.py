@@ -6,6 +6,7 @@ from typing import Any
 from twogate.analysis.timeline import Episode, Timeline
 from twogate.model import Span
 from twogate.outputs.json_report import time_json
+from twogate.outputs.tables import table
 from twogate.text import counted
 from twogate.text import escape_markdown as plain
 from twogate.times import age, iso
@@ -41,16 +42,15 @@ def _tally(timeline: Timeline) -> str:
 
 
 def _table(episodes: Sequence[Episode]) -> list[str]:
-    head = ["", "| Reported | For | Kind | Subjects | First evidence |", "|---|---|---|---|---|"]
-    return [*head, *map(_row, episodes)] if episodes else []
+    lines = table(("Reported", "For", "Kind", "Subjects", "First evidence"), map(_row, episodes))
+    return ["", *lines] if lines else []
 
 
-def _row(episode: Episode) -> str:
+def _row(episode: Episode) -> tuple[str, ...]:
     more = len(episode.subjects) - _SUBJECTS_SHOWN
     subjects = ", ".join(episode.subjects[:_SUBJECTS_SHOWN]) + (f" +{more}" if more > 0 else "")
     lasted = "still open" if episode.end is None else age(episode.end - episode.start)
-    cells = iso(episode.start), lasted, episode.kind, plain(subjects), plain(episode.evidence)
-    return f"| {' | '.join(cells)} |"
+    return iso(episode.start), lasted, episode.kind, subjects, episode.evidence
 
 
 def _json(timeline: Timeline) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Any
 from twogate.analysis.release import Comparison, Release
 from twogate.outputs.json_report import numbers_json, reports_json
 from twogate.outputs.markdown import join_blocks, render
-from twogate.text import escape_markdown as plain
+from twogate.outputs.tables import table
 from twogate.text import number
 from twogate.times import age, iso
 
@@ -14,16 +14,12 @@ _ROWS_SHOWN = 20
 
 def as_markdown(release: Release, target: str) -> str:
     ordered = sorted(release.comparisons, key=lambda c: (-c.outside, -abs(c.change or 0)))
-    table = [
-        "| Signal | Median before | Median after | Change | Outside its band |",
-        "|---|---|---|---|---|",
-    ]
-    table += map(_row, ordered[:_ROWS_SHOWN])
+    head = "Signal", "Median before", "Median after", "Change", "Outside its band"
     more = len(ordered) - _ROWS_SHOWN
     heading = [f"## Release at {iso(release.since)}", "", progress_line(release)]
     blocks = [
         heading,
-        table if ordered else [],
+        table(head, map(_row, ordered[:_ROWS_SHOWN])),
         [f"And {more} that moved less."] if more > 0 else [],
     ]
     return f"{render(release.report, target)}\n{join_blocks(blocks)}"
@@ -51,7 +47,7 @@ def as_json(release: Release) -> dict[str, Any]:
     return document
 
 
-def _row(c: Comparison) -> str:
+def _row(c: Comparison) -> tuple[str, ...]:
     before, after = ("none" if value is None else number(value) for value in (c.before, c.after))
     change = "" if c.change is None else f"{c.change:+.0%}"
-    return f"| {plain(c.subject)} | {before} | {after} | {change} | {c.outside} of {c.samples} |"
+    return c.subject, before, after, change, f"{c.outside} of {c.samples}"

@@ -1,0 +1,43 @@
+"""`twogate doctor`."""
+
+from pathlib import Path
+
+import click
+
+from twogate.cli import options, terminal
+
+
+@click.command("doctor")
+@click.argument("targets", nargs=-1, metavar="[TARGET]...", shell_complete=options.complete_target)
+@options.env_option
+@options.home_option
+@options.at_option
+@options.format_option()
+def command(targets: tuple[str, ...], env: str, home: Path | None, at: float, form: str) -> None:
+    """Validate the files, try the sources, and advise.
+
+    Exits 2 for a fault in a file and 3 for a source that cannot be reached. Advice exits 0.
+
+    \b
+    Example: twogate doctor
+    """
+    from twogate.outputs.markdown import join_blocks
+    from twogate.text import escape_markdown
+    from twogate.workflows.doctor import LEVELS, diagnose
+
+    diagnosis = diagnose(targets, home, env, at)
+    items = [
+        {"level": level, "about": about, "message": message}
+        for message, (level, about) in diagnosis.items.items()
+    ]
+    if form == "json":
+        options.print_json({"items": items})
+    else:
+        blocks = []
+        for level, title in zip(
+            LEVELS, ("Errors", "Not reached", "Advice", "In order"), strict=True
+        ):
+            rows = [f"- {escape_markdown(i['message'])}" for i in items if i["level"] == level]
+            blocks += [[f"## {title}"], rows] if rows else []
+        terminal.print_markdown(join_blocks(blocks))
+    click.get_current_context().exit(diagnosis.exit_code)
