@@ -83,6 +83,11 @@ def test_a_sparse_count_is_summed_and_may_be_empty(source):
     assert "dimensions" in fetch_one(source, "5XXErrorCount", START + 500).why
 
 
+def test_a_quiet_sparse_series_keeps_its_labels(source):
+    metric = {"name": "5XXErrorCount", "sparse": True, "dimensions": {"Service": "*"}}
+    assert fetch(source, metric, until=START + 500) == {'5XXErrorCount{Service="api"}': {}}
+
+
 def test_every_drafted_metric_works(source):
     drafts = connected(source)[0].discover(START)
     assert [(d["name"], d["stat"], "sparse" in d) for d in drafts] == [

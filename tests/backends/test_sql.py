@@ -114,6 +114,14 @@ def test_other_columns_are_labels(database):
     }
 
 
+def test_further_numbers_are_labels_only_when_asked_for(database):
+    query = "SELECT ts, latency AS m, length(route) AS size, epoch_id FROM data"
+    assert fetch_one(database.source, query)[300] == 16.5
+    metric = {"name": "m", "query": query, "labels": ["size"]}
+    assert list(fetch(database.source, metric)) == ['m{size="1"}']
+    assert "does not fit" in fetch_one(database.source, query, labels=["sise"]).why
+
+
 def test_an_unfinished_step_is_left_out(database):
     assert max(fetch_one(database.source, ONE, START + 899)) == 600
     assert max(fetch_one(database.source, ONE, START + 900)) == 900

@@ -61,6 +61,7 @@ class Samples:
     ) -> None:
         self.metric, self.grid, self.if_empty = metric, grid, if_empty
         self._may_be_wider = may_be_wider and not metric.step_s and not metric.sparse
+        self.has_points = False
         self._store: IO[bytes] = io.BytesIO()
         self._pieces: dict[str, array[int]] = {}  # offset and length of each piece, in turn
 
@@ -69,8 +70,9 @@ class Samples:
 
     def add(self, labels: Labels, times: Sized, values: Sized) -> str:
         """Returns the series' name. `times` are ends of steps; a value may be text, None or NaN."""
-        if not len(times):
+        if not len(times) and not self.metric.sparse:
             return ""
+        self.has_points |= len(times) > 0
         name = series_name(self.metric.name, labels)
         if name not in self._pieces and len(self) >= limits.SERIES:
             raise SourceError(f"the query returns over {limits.SERIES:,} series", "Aggregate it.")

@@ -80,7 +80,7 @@ class CloudWatch(Backend):
     def read(self, batch: Sequence[Metric], grid: Grid) -> Sequence[Answer]:
         readings = [_Reading(self.query_of(m), Samples(m, grid, _IF_EMPTY)) for m in batch]
         self._fill(readings, grid)
-        empty = [each for each in readings if not len(each.samples) and not each.fault]
+        empty = [each for each in readings if not each.samples.has_points and not each.fault]
         if empty and (kept := _still_kept(grid, time.time())):
             self._fill_coarser(empty, grid, kept)
         return [
@@ -129,7 +129,7 @@ class CloudWatch(Backend):
             reading.samples = Samples(metric, kept, _IF_EMPTY)
             reading.scale = asked.step_s / kept.step_s if reading.query.adds_up else 1
         self._fill(readings, kept)
-        if any(len(reading.samples) for reading in readings):
+        if any(reading.samples.has_points for reading in readings):
             self.note(
                 f"CloudWatch no longer has {duration(asked.step_s)} steps that far back, so "
                 f"{duration(kept.step_s)} steps were read; a shorter fault may not show."

@@ -94,7 +94,12 @@ class Prometheus(Backend):
         def works(query: str) -> bool:
             last_day = finished(at - DAY, at, self.step_s(Metric("")))
             form = _range_form(f"count({self.query_of(Metric('', query=query))})", last_day)
-            return bool(self._call("query_range", form)["result"])
+            try:
+                return bool(self._call("query_range", form)["result"])
+            except HttpError as error:
+                if error.status in (400, 413, 422):  # too heavy, or not what its name suggests
+                    return False
+                raise
 
         if recent := names(at - DAY):
             return drafts(recent, match, works)

@@ -29,7 +29,7 @@ def connect(healthcheck: Healthcheck) -> "Sql":
 
 class Sql(Backend):
     source_keys = ("url", "url_env", "path", "password_env", "max_rows")
-    metric_keys = ("aggregate", "bucketed")
+    metric_keys = ("aggregate", "bucketed", "labels")
 
     def __init__(self, healthcheck: Healthcheck) -> None:
         # A late row barely moves an average, but makes a count read low.

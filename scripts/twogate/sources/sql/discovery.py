@@ -64,7 +64,7 @@ def _of_table(engine: Engine, table: str) -> Iterator[Draft]:
 
 
 def _typed(column: Column, cells: Sequence[object]) -> Column:
-    """SQLite's columns have no types, so look at what is in them."""
+    """Times and numbers are often kept as text."""
     filled = [str(cell) for cell in cells if cell not in (None, "")]
     if column.kind != "other" or not filled:
         return column

@@ -117,6 +117,17 @@ class Sqlite(Engine):
     def command(self, sql: str) -> str:
         return shlex.join(["sqlite3", "-readonly", shown(self.path), sql])
 
+    def columns(self, sql: str) -> list[Column]:
+        """Its columns have no types. Where it matters which are numbers, a value of each says."""
+        columns = super().columns(sql)
+        if len(columns) <= 2:
+            return columns
+        firsts = ", ".join(
+            f"(SELECT typeof({c.sql}) FROM written WHERE {c.sql} <> '' LIMIT 1)" for c in columns
+        )
+        ((types,),) = self.rows(f"WITH written AS NOT MATERIALIZED ({sql}) SELECT {firsts}")
+        return [Column(c.name, _kind(name or "")) for c, name in zip(columns, types, strict=True)]
+
     def tables(self) -> list[str]:
         listing = "SELECT name FROM sqlite_master WHERE type IN ('table', 'view') ORDER BY 1"
         return [identifier(row[0]) for rows in self.rows(listing) for row in rows]

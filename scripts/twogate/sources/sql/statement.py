@@ -121,22 +121,32 @@ def parse_statement(metric: Metric) -> Statement:
     pairs = list(pairwise(words))
     if acting := [word for word, following in pairs if following == "(" and _ACTS.fullmatch(word)]:
         raise table.error("query", f"{acting[0]}() does more than read", "Take it out.")
+    table.texts("labels")
     usual = "max" if metric.counter else "sum" if metric.sparse else "avg"
     bucketed = table.flag("bucketed", ("group", "by") in pairs)
     return Statement(tuple(tokens), table.choice("aggregate", AGGREGATES, usual), bucketed)
 
 
 def layout_of(columns: Sequence[Column], metric: Metric) -> Layout:
-    """The time is found by name, else by type, else first. The value by name, else last."""
+    """The time is found by name, else by type, else first. The value by name, else last.
+
+    Further numbers are not labels unless asked for: each of their values would be a series.
+    """
     if len(columns) < 2 or len({column.name.lower() for column in columns}) < len(columns):
         problem = "the query must return a time and a value, each column with a name of its own"
         raise SourceError(problem, "Write SELECT ts AS time, ... AS value.")
     time = time_column(columns) or columns[0]
-    rest = [column for column in columns if column is not time]
+    wanted = {name.lower() for name in metric.settings.texts("labels")}
+    chosen = [column for column in columns if column.name.lower() in wanted]
+    rest = [column for column in columns if column is not time and column not in chosen]
+    if len(chosen) < len(wanted) or not rest:
+        names = ", ".join(column.name for column in columns)
+        raise SourceError(f"`labels` does not fit the query's columns, which are {names}")
     named = [c for name in ("value", metric.name.lower()) for c in rest if c.name.lower() == name]
     numbers = [column for column in rest if column.kind == "number"]
     value = named[0] if named else (numbers or rest)[-1]
-    return Layout(time, value, tuple(column for column in rest if column is not value))
+    labels = [column for column in rest if column is not value and column.kind == "other"]
+    return Layout(time, value, tuple(chosen if "labels" in metric.settings else labels))
 
 
 def time_column(columns: Sequence[Column]) -> Column | None:
