@@ -27,7 +27,7 @@ REPEATS = 3
 END = parse_time("2026-03-16T00:00:00Z")
 TIMES = np.arange(END - 14 * DAY, END, 5 * MINUTE)
 HEALTHCHECK = '# load\n\n```toml\n[source]\ntype = "file"\npath = "metrics.csv"\n```\n'
-# Its clock starts after the import, while twogate's covers the whole process.
+# It times itself after its import. twogate is timed as a whole process, as is the bracketed figure.
 PANDAS = """
 import sys, time
 import pandas as pd
@@ -110,22 +110,27 @@ def row(job, ours, theirs, result, met):
 
 
 def against_pandas(home, layout):
+    """The jobs take turns, so that a busy spell on the machine falls on all of them."""
     write_metrics(home / "metrics.csv", layout, METRICS)
-    peer = [measured("-c", PANDAS, home / "metrics.csv") for _ in range(REPEATS)]
-    peer_s, peer_mb = min((float(output), peak_mb) for _, peak_mb, output in peer)
-    results = {}
-    for first in (True, False) if layout == "grouped" else (True,):
-        seconds, peak_mb = results[first] = min(
-            refresh(home, METRICS, first) for _ in range(REPEATS)
-        )
-        row(
-            f"{'First' if first else 'Later'} refresh, {layout}",
-            f"{seconds:.2f} s, {peak_mb:.0f} MB",
-            f"pandas: {peer_s:.2f} s, {peer_mb:.0f} MB",
-            f"{seconds / peer_s:.2f} times its time",
-            seconds <= peer_s and peak_mb < 400,
-        )
-    return results[True]
+    peers, ours = [], {"First": [], "Later": []}
+    for _ in range(REPEATS):
+        whole_s, peak_mb, output = measured("-c", PANDAS, home / "metrics.csv")
+        peers.append((float(output), whole_s, peak_mb))
+        ours["First"].append(refresh(home, METRICS))
+        if layout == "grouped":
+            ours["Later"].append(refresh(home, METRICS, first=False))
+    peer_s, whole_s, peer_mb = min(peers)
+    for which, runs in ours.items():
+        if runs:
+            seconds, peak_mb = min(runs)
+            row(
+                f"{which} refresh, {layout}",
+                f"{seconds:.2f} s, {peak_mb:.0f} MB",
+                f"pandas: {peer_s:.2f} s ({whole_s:.2f} s), {peer_mb:.0f} MB",
+                f"{seconds / peer_s:.2f} ({seconds / whole_s:.2f}) times its time",
+                seconds <= peer_s and peak_mb < 400,
+            )
+    return min(ours["First"])
 
 
 def tenfold(home, base_s, base_mb):
@@ -155,10 +160,10 @@ def against_markdown_it(text):
 
 
 def against_prophet():
+    logging.disable(logging.ERROR)  # Prophet narrates each fit
     import pandas as pd
     from prophet import Prophet
 
-    logging.getLogger("cmdstanpy").disabled = True
     times = np.arange(END - 14 * DAY, END + DAY, 5 * MINUTE)
     values = samples(times, np.array([150]), np.random.default_rng(1))[:, 0]
     series = Series("load", Metric("load"), times, values)

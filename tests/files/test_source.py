@@ -15,7 +15,7 @@ TWO = f"timestamp,p99_ms,cpu\n{iso(START)},200,40\n{iso(START + 60)},210,41\n"
 
 def test_with_no_metrics_every_column_is_impact_both_ways():
     found = [series.metric for series in source_of(TWO).fetch([], 0, 4e9)]
-    assert found == [Metric("p99_ms", "impact", "both"), Metric("cpu", "impact", "both")]
+    assert found == [Metric("cpu", "impact", "both"), Metric("p99_ms", "impact", "both")]
 
 
 def test_the_query_is_the_column_and_the_name_is_the_subject():

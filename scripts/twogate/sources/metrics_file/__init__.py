@@ -155,7 +155,7 @@ def _every_metric(gathering: Gathering) -> list[Metric]:
     if not gathering.series:
         remedy = "Give it a column of numbers, or rows of timestamp,metric,value."
         raise InputError("holds no metrics", remedy, gathering.name)
-    return [Metric(name) for name in gathering.series]
+    return [Metric(name) for name in sorted(gathering.series)]  # so no report hangs on row order
 
 
 def _why_absent(column: str, found: list[str], gathering: Gathering) -> str:

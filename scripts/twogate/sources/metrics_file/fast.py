@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from datetime import UTC
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +17,7 @@ from twogate.sources.metrics_file.dates import EPOCH_RANGE, EPOCH_SCALES, Clock
 from twogate.sources.metrics_file.numbers import Numbers
 from twogate.sources.metrics_file.store import Ids
 
-Places = NDArray[np.intp]
+Places = NDArray[np.signedinteger[Any]]
 Words = NDArray[np.uint64]
 
 _WIDEST = 256  # bytes in a cell that is read here
@@ -25,10 +26,11 @@ _POWERS = 10.0 ** np.arange(_EXACT_DIGITS + 1)
 _FLOAT_BYTES = b"0123456789+-eE\0"
 _ZERO_DIGITS = bytes.maketrans(b"123456789T", b"000000000 ")
 _ISO_SHAPE = b"0000-00-00 00:00:00"
-# Row n keeps the first n bytes of a cell.
-_MASKS = (np.tri(_WIDEST + 1, _WIDEST, -1, dtype=np.uint8) * np.uint8(255)).view(np.uint64)
+# For each word of a cell and each length of cell, the bytes that belong to it.
+_MASKS = (np.tri(_WIDEST + 1, _WIDEST, -1, np.uint8) * np.uint8(255)).view(np.uint64).T.copy()
 _MIXER = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio, as in Fibonacci hashing
 _SLOT_BITS = 18
+_RUN = 4
 
 
 class Irregular(Exception):
@@ -36,7 +38,7 @@ class Irregular(Exception):
 
 
 class Cells:
-    """Where each cell of a chunk starts and how long it is, as (rows, columns) arrays."""
+    """Where each cell of a chunk starts and how long it is, as (columns, rows) arrays."""
 
     def __init__(self, data: bytes, separator: str, width: int) -> None:
         if not data.endswith(b"\n") or not separator.isascii() or separator == " ":
@@ -46,25 +48,25 @@ class Cells:
         breaks = raw == ord("\n")
         self.rows = int(np.count_nonzero(breaks))
         breaks |= raw == ord(separator)
-        ends = np.flatnonzero(breaks)
+        ends: Places = np.flatnonzero(breaks)
         found, uneven = divmod(len(ends), self.rows)
         if found < width or uneven or (raw[ends[found - 1 :: found]] != ord("\n")).any():
             raise Irregular
-        starts = np.empty_like(ends)
-        starts[0] = 0
+        ends = ends.astype(np.int32).reshape(self.rows, found).T.copy()
+        starts = np.zeros_like(ends)
         np.add(ends[:-1], 1, out=starts[1:])
+        np.add(ends[-1, :-1], 1, out=starts[0, 1:])
         if b'"' in data:
             self._unquote(starts, ends)
-        self._starts = starts.reshape(self.rows, found)
-        self._lengths = (ends - starts).reshape(self.rows, found)
-        if self._lengths[:, width:].any():
+        self._starts, self._lengths = starts, ends - starts
+        if self._lengths[width:].any():
             raise Irregular
 
     def times(self, columns: Sequence[int], clock: Clock) -> Floats:
         if len(columns) > 1:
             cells, which = self._distinct_rows(columns)
             return np.array([clock.read(" ".join(pair)) for pair in cells])[which]
-        words = self._words(self._starts[:, columns[0]], self._lengths[:, columns[0]])
+        words = self._words(self._starts[columns[0]], self._lengths[columns[0]])
         chosen, which = _distinct(words)
         words = words.take(chosen, axis=0)
         times = _iso_times(words, clock.zone is UTC)
@@ -77,15 +79,15 @@ class Cells:
     def series(
         self, keys: Sequence[int], identify: Callable[[tuple[str, ...], int], list[int]], line: int
     ) -> Ids:
-        """The series of each value, as (rows, value columns)."""
+        """The series of each value, as (value columns, rows)."""
         if not keys:
-            return np.tile(np.array(identify((), line), np.int32), (self.rows, 1))
+            return np.array(identify((), line), np.int32)[:, None].repeat(self.rows, axis=1)
         cells, which = self._distinct_rows(keys)
-        return np.array([identify(key, line) for key in cells], np.int32).take(which, axis=0)
+        return np.array([identify(key, line) for key in cells], np.int32).T.take(which, axis=1)
 
     def values(self, columns: Sequence[int], wanted: Bools, numbers: Numbers) -> Floats:
-        starts = self._starts.take(columns, axis=1).ravel()
-        lengths = self._lengths.take(columns, axis=1).ravel()
+        starts = self._starts.take(columns, axis=0).ravel()
+        lengths = self._lengths.take(columns, axis=0).ravel()
         filled = wanted.ravel() & (lengths > 0)
         if filled.size and filled.all():
             return self._numbers(starts, lengths, numbers)
@@ -127,17 +129,28 @@ class Cells:
         shape = (len(self._data) - count * 8 + 1,)
         everywhere = np.ndarray(shape, f"V{count * 8}", self._data, strides=(1,))
         words: Words = everywhere[starts].view(np.uint64).reshape(-1, count)
-        words &= np.ascontiguousarray(_MASKS[:, :count]).take(lengths, axis=0)
+        for word in range(int(lengths.min()) // 8, count):
+            words[:, word] &= _MASKS[word].take(lengths)
         return words
 
     def _distinct_rows(self, columns: Sequence[int]) -> tuple[list[tuple[str, ...]], Places]:
-        parts = [self._words(self._starts[:, i], self._lengths[:, i]) for i in columns]
+        parts = [self._words(self._starts[i], self._lengths[i]) for i in columns]
         chosen, which = _distinct(parts[0] if len(parts) == 1 else np.hstack(parts))
         return list(zip(*(_texts(part[chosen]) for part in parts), strict=True)), which
 
 
 def _distinct(words: Words) -> tuple[Places, Places]:
     """Rows that stand for all the others, first seen first, and which of them each row equals."""
+    if len(words) > _RUN and (words[:_RUN] == words[1 : _RUN + 1]).all():
+        # Sorted files repeat a name, or a time, for many rows on end.
+        changes = np.flatnonzero(words[1:] != words[:-1]) // words.shape[1] + 1
+        firsts = np.unique(np.append(0, changes))
+        chosen, which = _distinct_by_hash(words[firsts])
+        return firsts[chosen], which.repeat(np.diff(firsts, append=len(words)))
+    return _distinct_by_hash(words)
+
+
+def _distinct_by_hash(words: Words) -> tuple[Places, Places]:
     rows = np.arange(len(words))
     mixed = words @ np.full(words.shape[1], _MIXER).cumprod()
     mixed ^= mixed >> np.uint64(32)

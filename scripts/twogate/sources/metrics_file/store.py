@@ -62,13 +62,17 @@ class Store:
             self._file.close()
 
     def _sorted(self) -> tuple[Floats, Ids]:
-        ids, times, values = (np.concatenate(part) for part in zip(*self._pending, strict=True))
+        all_ids, times, values = zip(*self._pending, strict=True)
+        ids, pairs = np.concatenate(all_ids), np.empty((self._held, 2))
+        np.concatenate(times, out=pairs[:, 0])
+        np.concatenate(values, out=pairs[:, 1])
         self._pending, self._held = [], 0
         counts = np.bincount(ids, minlength=len(self._counts))
         self._counts = counts + np.pad(self._counts, (0, len(counts) - len(self._counts)))
-        # numpy sorts 16-bit keys by radix, several times faster than wider ones.
-        order = np.argsort(ids.astype(np.uint16) if len(counts) <= 1 << 16 else ids, kind="stable")
-        pairs = np.column_stack((times, values)).take(order, axis=0)
+        if (ids[1:] < ids[:-1]).any():
+            # numpy sorts 16-bit keys by radix, several times faster than wider ones.
+            keys = ids.astype(np.uint16) if len(counts) <= 1 << 16 else ids
+            pairs = pairs.take(keys.argsort(kind="stable"), axis=0)
         return pairs, np.concatenate(([0], counts.cumsum())).astype(np.int32)
 
     def _spill(self, pairs: Floats, starts: Ids) -> None:

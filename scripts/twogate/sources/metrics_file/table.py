@@ -4,6 +4,8 @@ import csv
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from twogate.errors import InputError
 from twogate.sources.metrics_file import fast
 from twogate.sources.metrics_file.cells import BadCell, quoted
@@ -47,7 +49,7 @@ class Table:
             except (fast.Irregular, BadCell, InputError):
                 self._read_rows(chunk)
             else:
-                gathering.add(ids.ravel(), times.repeat(len(self._values)), values.ravel())
+                gathering.add(ids.ravel(), np.tile(times, len(self._values)), values.ravel())
 
     def cells(self, chunks: Iterator[Chunk]) -> Iterator[tuple[str, list[str]]]:
         """Each row's time and values as they are written."""
