@@ -6,7 +6,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support import run, run_json, tree
-from support.fleets import NOON, TODAY, config_text, judge, runs, state_after, write_files
+from support.fleets import (
+    DAILY,
+    NOON,
+    TODAY,
+    config_text,
+    judge,
+    runs,
+    state_after,
+    write_files,
+    write_rows,
+)
 from support.loopback import refusing_url, serve
 from twogate.errors import InputError
 from twogate.model import Healthcheck
@@ -173,6 +183,22 @@ def test_recording_grows_a_run_log_that_survives_a_reset_of_the_counters():
         run("check", "fleet", "--at", iso(history[count - 1].ts + HOUR), "--record")
     lay({})
     assert list(read().runs) == history
+
+
+def test_a_recorded_schedule_dates_the_enabling_that_a_snapshot_cannot():
+    def with_rows(*rows):
+        seen = (
+            {"skill": skill, "ts": iso(NOON - days * DAY), "schedule": DAILY, "enabled": enabled}
+            for skill, days, enabled in rows
+        )
+        write_rows("fleet/memory/twogate/schedule.jsonl", seen)
+        return statuses()
+
+    lay(state_after(runs("S" + "." * 20)), config_text("digest", "new"))
+    assert with_rows() == {"digest": "SILENT", "new": "NO DATA"}
+    assert with_rows(("digest", 0, True), ("new", 3, True)) == {"digest": "SILENT", "new": "SILENT"}
+    assert with_rows(("digest", 9, False), ("digest", 0, True))["digest"] == "HEALTHY"
+    assert with_rows(("digest", 9, False), ("new", 0, True))["digest"] == "HEALTHY"
 
 
 def test_token_rows_join_their_runs_and_a_bad_row_is_only_a_note():

@@ -52,6 +52,8 @@ class RunLog:
         rows = (
             read_schedules(schedule, notes, self.zone) if self.schedule or schedule.exists() else []
         )
+        if schedule.exists() and not rows:
+            notes.append(f"{shown(schedule)} is empty, so no skill can be found silent")
         schedules = tuple(row for row in rows if row.ts is None or row.ts <= until)
         return Fleet(tuple(runs), schedules, dependencies=self.dependencies, notes=tuple(notes))
 

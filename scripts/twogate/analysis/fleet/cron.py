@@ -1,9 +1,10 @@
 """When a schedule is due, in standard cron and in aeon's dialect of it."""
 
 import re
+from abc import ABC, abstractmethod
+from bisect import bisect_left
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, date, datetime, time, tzinfo
 from functools import cached_property, lru_cache
 from itertools import islice, pairwise
 
@@ -30,20 +31,23 @@ _AEON_TERM = re.compile(r"(?:\*|([0-9]{1,4})(?:-([0-9]{1,4}))?)(?:/([0-9]{1,4}))
 _SOME_MONDAY = 1704067200  # 2024-01-01: any fixed start keeps `gap_s` the same from check to check
 _GAPS_SAMPLED = 15
 _CLOCK_CHANGE_S = HOUR
+_DAYS_SEARCHED = 29 * 366  # the calendar repeats within this
 
 
-@dataclass(frozen=True)
-class Cron:
-    expression: str  # in the standard dialect
-    zone: tzinfo = UTC
-    weekdays: frozenset[int] = frozenset(range(7))  # a further filter; Sunday is 0
-    _following: dict[float, float | None] = field(default_factory=dict, compare=False, repr=False)
+class Cron(ABC):
+    def __init__(self, zone: tzinfo) -> None:
+        self.zone = zone
+        self._following: dict[float, float | None] = {}
+
+    @abstractmethod
+    def _moments(self, start: datetime) -> Iterator[datetime]:
+        """The slots from `start` on; a few earlier ones do no harm."""
 
     def next_slot(self, after: float) -> float | None:
         """The first slot later than `after`. Remembered, as a backtest asks again every hour."""
         if after not in self._following:
-            moments = CronSim(self.expression, datetime.fromtimestamp(after, self.zone))
-            due = (m.timestamp() for m in moments if m.isoweekday() % 7 in self.weekdays)
+            moments = self._moments(datetime.fromtimestamp(after, self.zone))
+            due = (moment.timestamp() for moment in moments)
             self._following[after] = next((slot for slot in due if slot > after), None)
         return self._following[after]
 
@@ -70,6 +74,38 @@ class Cron:
         return self.gap_s <= HOUR
 
 
+class _Standard(Cron):
+    def __init__(self, expression: str, zone: tzinfo) -> None:
+        super().__init__(zone)
+        self.expression = _ALIASES.get(expression.lower(), expression)
+
+    def _moments(self, start: datetime) -> Iterator[datetime]:
+        return CronSim(self.expression, start)
+
+
+class _Aeon(Cron):
+    """With both day and weekday given, its schedulers agree only on slots that match both."""
+
+    def __init__(self, expression: str, zone: tzinfo) -> None:
+        super().__init__(zone)
+        fields = expression.split()
+        if len(fields) != len(_FIELDS):
+            raise ValueError("aeon's scheduler needs five fields")
+        minutes, hours, self.days, self.months, self.weekdays = (
+            _aeon_values(text, *field) for text, field in zip(fields, _FIELDS, strict=True)
+        )
+        self.times = [time(hour, minute) for hour in hours for minute in minutes]
+
+    def _moments(self, start: datetime) -> Iterator[datetime]:
+        first = start.toordinal()
+        for number in range(first, min(first + _DAYS_SEARCHED, date.max.toordinal())):
+            day = date.fromordinal(number)
+            if day.day in self.days and day.month in self.months and number % 7 in self.weekdays:
+                passed = bisect_left(self.times, start.time()) if number == first else 0
+                for index in range(passed, len(self.times)):
+                    yield datetime.combine(day, self.times[index], self.zone)
+
+
 def cron_of(schedule: Schedule) -> Cron | None:
     return parse_cron(schedule.schedule, schedule.dialect, schedule.timezone)
 
@@ -82,10 +118,7 @@ def parse_cron(text: str, dialect: str = "standard", timezone: str = "UTC") -> C
         return None
     zone = _zone(timezone)
     try:
-        if dialect == "aeon":
-            cron = _from_aeon(written, zone)
-        else:
-            cron = Cron(_ALIASES.get(written.lower(), written), zone)
+        cron = _Aeon(written, zone) if dialect == "aeon" else _Standard(written, zone)
         if cron.next_slot(_SOME_MONDAY) is None:
             raise ValueError("it is never due")
     except (CronSimError, ValueError) as error:
@@ -103,16 +136,6 @@ def _zone(name: str) -> tzinfo:
         return ZoneInfo(name)
     except (KeyError, ValueError, OSError):
         raise ValueError(f"the time zone '{one_line(name, 60)}' is not known") from None
-
-
-def _from_aeon(text: str, zone: tzinfo) -> Cron:
-    """With both day and weekday given, its schedulers agree only on slots that match both."""
-    fields = text.split()
-    if len(fields) != len(_FIELDS):
-        raise ValueError("aeon's scheduler needs five fields")
-    *others, weekdays = (_aeon_values(f, *spec) for f, spec in zip(fields, _FIELDS, strict=True))
-    expression = " ".join(",".join(map(str, values)) for values in others)
-    return Cron(f"{expression} *", zone, frozenset(weekdays))
 
 
 def _aeon_values(text: str, name: str, lowest: int, highest: int) -> list[int]:

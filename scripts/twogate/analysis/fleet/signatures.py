@@ -28,8 +28,8 @@ _HOST = re.compile(
     r"(?:com|org|net|io|ai|dev|app|co|xyz|fi|gov|edu|cloud|info|me|tv|uk|de|internal|example|test))"
     r"(?![\w-]|\.\w|\()"
 )
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _VOLATILE = (
-    (re.compile(r"\x1b\[[0-9;]*[A-Za-z]"), ""),
     (re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d[\d:.]*(?:Z|[+-]\d\d:?\d\d)?)?"), "TIME"),
     (re.compile(r"\b\d\d:\d\d:\d\d\b"), "TIME"),
     (re.compile(r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", re.I), "ID"),
@@ -115,7 +115,7 @@ def signature(error: str) -> Signature:
     message = error.strip()
     if "Traceback (most recent call last)" in message:
         message = message.splitlines()[-1]
-    message = message[:_READ_CHARACTERS]
+    message = one_line(_COLOUR.sub("", message[:_READ_CHARACTERS]))
     if _NEVER_REACHED.search(message):
         return MODEL_NEVER_REACHED
     if _AGENT_RESULT.search(message):

@@ -10,17 +10,17 @@ from twogate.settings import Settings
 from twogate.sources.aeon import merging
 from twogate.sources.aeon.config import CONFIG_FILE, Config, Entry, problems, read_config
 from twogate.sources.aeon.needs import needs_of
+from twogate.sources.aeon.own_log import read_own_log
 from twogate.sources.aeon.past import Configs, Past, read_past, schedules_of
 from twogate.sources.aeon.state import STATE_FILE, StateLog
 from twogate.sources.aeon.tokens import TOKENS_FILE, read_token_use
 from twogate.sources.aeon.totals import TOTALS_FILE, read_totals
-from twogate.sources.run_log import declared_dependencies, read_runs
+from twogate.sources.run_log import declared_dependencies
 from twogate.system.reading import shown
 from twogate.times import DAY
 
-__all__ = ["OWN_LOG", "connect", "problems"]
+__all__ = ["connect", "problems"]
 
-OWN_LOG = "memory/twogate/runs.jsonl"
 _GITHUB_HISTORY_S = 14 * DAY
 _UNKNOWN_TIME = float("inf")  # later than any check, so that it dates nothing
 
@@ -72,11 +72,11 @@ class Aeon:
             unreadable = (Missing(STATE_FILE, str(error)),)
             return Fleet(schedules=schedules, full_history=False, missing=unreadable)
         runs = list(past.state.runs())
-        if (self.root / OWN_LOG).exists():
-            runs = merging.with_logged(runs, read_runs(self.root / OWN_LOG, notes))
+        own = read_own_log(self.root, until, notes)
+        runs = merging.with_logged(runs, own.runs)
         token_use = read_token_use(self.root / TOKENS_FILE, runs, notes)
         runs = merging.with_details(runs, past.scores, token_use)
-        schedules = self._schedules(config, past, runs, until)
+        schedules = own.dated(self._schedules(config, past, runs, until), runs)
         enabled = {skill for skill, on in {s.skill: s.enabled for s in schedules}.items() if on}
         if not past.lacking and not past.state.accounts_for_counters(enabled):
             past.lacking = "its git history lacks runs that the counters show"

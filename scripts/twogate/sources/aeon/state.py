@@ -19,6 +19,9 @@ _LONGEST_RUN_S = HOUR  # a job is stopped after 50 minutes
 _AUDITED_S = 14 * DAY
 _TOLERATED_GAPS = 0.1  # of the runs recorded: two jobs that push at once can lose an outcome
 _ENTRY_END = b"\n  }"
+# Each version of an entry repeats most of the one before.
+_time = lru_cache(maxsize=4096)(parse_time)
+_masked = lru_cache(maxsize=1024)(mask)
 
 
 @dataclass(frozen=True)
@@ -141,7 +144,7 @@ def _sighting(entry: Any) -> Sighting:
     total, successes = _count(entry.get("total_runs")), _count(entry.get("total_successes"))
     if successes is None and total is not None:
         successes = _successes_among(total, entry)
-    error = str(entry.get("last_error") or "")
+    error = _masked(str(entry.get("last_error") or ""))
     return Sighting(
         Counters(success, failure, dispatch, total, successes, in_a_row, error), outcomes
     )
@@ -159,17 +162,11 @@ def _count(written: Any) -> int | None:
     return int(digits) if digits.isdecimal() and len(digits) < 16 else None
 
 
-_time = lru_cache(maxsize=4096)(parse_time)
-
-
 def _run(skill: str, ts: float, status: str, sighting: Sighting) -> Run:
     counters, before = sighting.counters, sighting.outcomes[0][0]
     sent = counters.last_dispatch
     # The dispatch is this run's only if no other outcome came between them.
     its_own = sent is not None and 0 <= ts - sent <= _LONGEST_RUN_S and not sent < before < ts
     duration_s = ts - sent if sent is not None and its_own else None
-    error = _masked(counters.last_error) if status == "failed" else ""
+    error = counters.last_error if status == "failed" else ""
     return Run(skill, ts, status, error, duration_s=duration_s)
-
-
-_masked = lru_cache(maxsize=1024)(mask)

@@ -47,7 +47,10 @@ def read_token_use(path: Path, runs: Iterable[Run], notes: list[str]) -> list[To
 
 def _rows(path: Path, notes: list[str]) -> Iterator[TokenUse]:
     text, name = read_text(path, limits.LOG_FILE_BYTES), shown(path)
-    rows = csv.DictReader(io.StringIO(text.lstrip("\r\n"), newline=""), skipinitialspace=True)
+    lines = io.StringIO(text.lstrip("\r\n"), newline="")
+    # A spreadsheet may have saved it with another separator.
+    separator = max(",;\t", key=text.lstrip().partition("\n")[0].count)
+    rows = csv.DictReader(lines, delimiter=separator, skipinitialspace=True)
     faulty = []
     try:
         rows.fieldnames = [column.strip().lower() for column in rows.fieldnames or _COLUMNS]
@@ -57,11 +60,11 @@ def _rows(path: Path, notes: list[str]) -> Iterator[TokenUse]:
         for row in rows:
             date, skill, *tokens = ((row[column] or "").strip() for column in _COLUMNS)
             try:
-                counts = [abs(int(count[:18])) for count in tokens]
+                counts = [abs(round(float(count))) for count in tokens]
                 yield TokenUse(
                     skill, parse_time(date), counts[0], counts[1], row.get("model") or ""
                 )
-            except ValueError:
+            except (ValueError, OverflowError):
                 faulty += [rows.line_num] if date or skill else []
     except csv.Error as error:
         raise InputError(str(error), "Mend that row.", f"{name}:{rows.line_num}") from None
