@@ -40,13 +40,15 @@ def fleet_advice(fleet: Fleet, rules: Rules, at: float) -> Iterator[str]:
     standings = [s for h in histories(fleet).values() if (s := standing_at(h, at, rules.skills))]
     yield from _dead_scorer(standings)
     for standing in standings:
-        for advice in (*_skipped_slots(standing), *_wasted_retries(standing)):
-            yield f"{standing.history.skill}: {advice}"
+        yield from _skipped_slots(standing)
+    wasted = {standing.history.skill: _wasted_retries(standing) for standing in standings}
+    if named := [f"{skill} ({n})" for skill, n in wasted.items() if n >= _WASTED_RETRIES]:
+        yield f"off-schedule retries failed too: {', '.join(named)}. Back off after 3 failures."
 
 
 def _dead_scorer(standings: Sequence[Standing]) -> Iterator[str]:
     qualities = {standing.history.skill: Quality(standing, None) for standing in standings}
-    stopped = {skill: q.last_scored for skill, q in qualities.items() if q.scorer_stopped}
+    stopped = {skill: q.last_scored for skill, q in qualities.items() if q.scorer_stopped()}
     if stopped:
         named = ", ".join(f"{s} (since {iso_date(t or 0)})" for s, t in list(stopped.items())[:5])
         yield (
@@ -67,10 +69,11 @@ def _skipped_slots(standing: Standing) -> Iterator[str]:
     )
     if skipped >= _FEWEST_SKIPS and skipped >= _OFTEN * len(spans):
         remedy = "Run it less often" if cron.is_hourly_or_faster else "Move it to a quieter hour"
-        yield f"{skipped} of its last {len(spans)} slots were skipped. {remedy}, or let the scheduler catch up."
+        count = f"{skipped} of its last {len(spans)} slots were skipped"
+        yield f"{history.skill}: {count}. {remedy}, or let the scheduler catch up."
 
 
-def _wasted_retries(standing: Standing) -> Iterator[str]:
+def _wasted_retries(standing: Standing) -> int:
     runs = standing.runs_within(_PERIOD_S)
     wasted = len(runs) - len(without_retries(runs, standing.cron, standing.limits.retry_s))
     if standing.cron and runs:
@@ -78,5 +81,4 @@ def _wasted_retries(standing: Standing) -> Iterator[str]:
     if standing.cron and not standing.history.complete:
         slots = int(standing.without_success_s // standing.cron.gap_s) + 1
         wasted = max(wasted, standing.failures_in_a_row - slots)
-    if wasted >= _WASTED_RETRIES:
-        yield f"{wasted} retries off its schedule failed as well. Back off after 3 failures."
+    return wasted

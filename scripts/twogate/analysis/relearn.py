@@ -42,9 +42,8 @@ def relearn(
     changes = [c.end for c in _about(series, lessons.accepted) if after < c.end <= at]
     if changes:
         after = max(changes) - 1e-3
-    elif old and (trouble := _open_trouble(series, old, at)):
-        if not _only_undoes_excluded(series.between(after, at), old, lessons, trouble.start, at):
-            return Relearned(old, held=trouble)
+    elif old and (trouble := _still_open(series.between(after, at), old, lessons, at)):
+        return Relearned(old, held=trouble)
     allowed = _without(series.between(after, until), _about(series, lessons.excluded))
     history = _without(allowed, _about(series, lessons.confirmed))
     cleaned = len(history) < len(allowed)
@@ -155,17 +154,20 @@ def _open_trouble(series: Series, baseline: Baseline, at: float) -> detector.Dev
     return latest if latest.end is None or (latest.side == "low" and down.mean() > 0.9) else None
 
 
-def _only_undoes_excluded(
-    series: Series, old: Baseline, lessons: Lessons, onset: float, at: float
-) -> bool:
-    """Whether `old` had learned an incident, since excluded, and the "trouble" is the recovery."""
+def _still_open(
+    series: Series, old: Baseline, lessons: Lessons, at: float
+) -> detector.Deviation | None:
+    """Open trouble, unless it is the recovery from an excluded incident that `old` had learned."""
+    trouble = _open_trouble(series, old, at)
+    if trouble is None:
+        return None
     for window in _about(series, [*lessons.excluded, *lessons.confirmed]):
-        inside = series.between(window.start, min(window.end, onset))
+        inside = series.between(window.start, min(window.end, trouble.start))
         if len(inside) and (detector.scan(inside, old).side == 0).mean() > 0.5:
             before = detector.learn(series.between(0, window.start - 1e-3))
             if before and not _open_trouble(series, before, at):
-                return True
-    return False
+                return None
+    return trouble
 
 
 def _fall_onset(history: Series, baseline: Baseline) -> float | None:

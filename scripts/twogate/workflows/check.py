@@ -91,7 +91,7 @@ def check(
     else:
         checked = _check_service(target, rules, yardstick, window_s, history_s)
     report = checked.report
-    notes = [*report.notes, *idle_entry_notes(rules, at), *_unused_thresholds(checked)]
+    notes = [*report.notes, *idle_entry_notes(rules.chronic, at), *_unused_thresholds(checked)]
     faults = [str(fault) for _, fault in living.baselines.faulty_thresholds]
     lost = [Unknown(target.name, yardstick.why_none)] if expired and target.is_fleet else []
     report = replace(

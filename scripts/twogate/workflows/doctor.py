@@ -10,6 +10,7 @@ from pathlib import Path
 from twogate.analysis.advice import cadence_advice, fleet_advice, service_advice
 from twogate.analysis.rules import names_any
 from twogate.documents import last_report
+from twogate.documents.eval_results import eval_files, skills_with_evals
 from twogate.documents.evals import read_eval
 from twogate.documents.issues import read_issues, with_rows
 from twogate.errors import SourceError, TwogateError, did_you_mean
@@ -24,7 +25,7 @@ from twogate.workflows.explain import explain_settings
 from twogate.workflows.healing.settings import verify
 from twogate.workflows.home import Home, find_home
 from twogate.workflows.ledger import issues_folder
-from twogate.workflows.living import read_living
+from twogate.workflows.living import idle_entry_notes, read_living
 from twogate.workflows.targets import Target, arguments_or_all, resolve
 
 LEVELS = ("error", "unreachable", "advice", "ok")
@@ -70,9 +71,8 @@ def _living_files(home: Home, at: float, diagnosis: Diagnosis) -> None:
     with diagnosis.trying("home"):
         living = read_living(home)
         for entry in living.chronic.entries:
-            if (state := entry.state(at)) in ("faulty", "expired", "proposed"):
-                message = f'{entry.where}: "{entry.title}" mutes nothing: {entry.fault or f"it is {state}"}'
-                diagnosis.add("error" if entry.fault else "advice", "home", message)
+            for note in idle_entry_notes([entry], at):
+                diagnosis.add("error" if entry.fault else "advice", "home", note)
         living.baselines.validate()
         named = [(t.where, t.healthcheck) for t in living.baselines.thresholds]
         named += [(e.where, e.healthcheck) for e in living.chronic.entries if e.healthcheck]
@@ -118,7 +118,8 @@ def _memory(target: Target, diagnosis: Diagnosis) -> None:
     if state.exists():
         with diagnosis.trying(target.name):
             last_report.channel_states(read_text(state), state, target.name)
-    for path in sorted((target.memory / "evals").glob("*/*.md")):
+    skills = skills_with_evals(target.memory)
+    for path in (path for skill in skills for path in eval_files(target.memory, skill)):
         with diagnosis.trying(target.name):
             read_eval(path)
 
@@ -129,11 +130,10 @@ def _source(checked: Checked, diagnosis: Diagnosis) -> None:
     for unknown in report.unknown:
         level = "unreachable" if unknown.subject in unreachable else "advice"
         diagnosis.add(level, name, f"{name}: {unknown.subject}: {unknown.why}")
-    said = " ".join(diagnosis.items)
     for note in report.notes:
-        if note.partition(": ")[0] + ":" not in said:  # by its file and line
+        if "scorer has stopped" not in note:  # the advice says that, and what to do
             diagnosis.add("advice", name, note)
-    if not unreachable:
+    if checked.signals or report.skills:
         seen = (
             counted(len(report.skills), "enabled skill")
             if report.skills is not None

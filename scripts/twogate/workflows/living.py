@@ -1,6 +1,6 @@
 """The two living files of a home, and what they say about one target."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -89,10 +89,10 @@ def edit_chronic(home: Home, writer: Writer, change: Callable[[ChronicFile], str
     return writer.update(home.chronic, lambda text: change(ChronicFile(text, shown(home.chronic))))
 
 
-def idle_entry_notes(rules: Rules, at: float) -> list[str]:
+def idle_entry_notes(entries: Iterable[ChronicEntry], at: float) -> list[str]:
     """A line for each entry that looks as if it mutes something, and does not."""
     notes = []
-    for entry in rules.chronic:
+    for entry in entries:
         why = {
             "faulty": entry.fault,
             "expired": f"it expired on {iso_date(entry.expires or 0)}",
