@@ -9,7 +9,6 @@ from twogate.analysis.detector.ranks import Ints
 from twogate.analysis.detector.scanning import RULES, Scan
 
 _SPIKE_TIMES = 2.0  # of the median; a lesser rise is a shift
-_CLIFF_SHARE = 0.7
 
 
 @dataclass(frozen=True)
@@ -93,6 +92,6 @@ def _kind(side: str, value: float, median: float, began_earlier: bool) -> str:
         return "floor"
     if side == "high" and value >= _SPIKE_TIMES * median >= 0:
         return "spike"
-    if side == "low" and median > 0 and value < _CLIFF_SHARE * median:
+    if side == "low" and median > 0 and value < tuning.CLIFF_SHARE * median:
         return "floor" if began_earlier else "cliff"
     return "shift"

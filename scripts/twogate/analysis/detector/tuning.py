@@ -13,16 +13,19 @@ PAD = 0.05  # of the span from p5 to p95, added to every distance
 WEEKEND_GAIN = 0.2  # the share of the error that weekend rows must remove
 DAILY_GAIN = 0.05  # the same for hourly rows, beyond what they would remove by chance
 # Times the p95 jump up, and down, so that noise rarely lends a stray sample a neighbour.
-BAND_SPREAD = (2.2, 1.5)
+BAND_WOBBLES = (2.2, 1.5)
 
-# Each limit is this many times what the history showed of its view.
-ABRUPT = 1.8  # jump and surge
+# Each limit is this many times what the history showed.
+ABRUPT = 2.0  # jump and surge
 RECORD = 1.2
 HELD_RISE = 3.5
-HELD_FALL = 3.5
+HELD_FALL = 3.2
 DRIFT = 3.5
+CLIFF_WOBBLES = 3.5
+TOWER_WOBBLES = 7.0
+TOWER_PEAKS = 1.5
 # A day holds more samples at a finer step, so its peaks already lie further out in the noise.
-FINE_STEP_POWER = 0.2
+FINE_STEP_POWER = 0.25
 # A history cleared of confirmed incidents has lower peaks, so the limits stand further off.
 CLEARED = 1.5
 CLEARED_RECORD = 1.2
@@ -30,13 +33,15 @@ CLEARED_RECORD = 1.2
 # Judging
 PERSISTENCE = 2
 HELD_SAMPLES = 3
-CLIFF_SHARE = 0.6  # of the usual value
-SPIKE_TIMES = 2.5
+HELD_LOW = 0.6  # of the usual value
+HELD_HIGH = 2.5
+CLIFF_SHARE = 0.7  # of the level before the drop
 LASTING_S = 18 * HOUR  # this long outside the band passes, however small
 LEAST_FROZEN_S = 30 * MINUTE
+MOST_FROZEN_S = 12 * HOUR
 
-# Announcing. A fault takes a few samples to show its full size, and that is not news.
+# Announcing. A fault takes a while to show its full size, and that is not news.
 SETTLING_S = 30 * MINUTE
-SOON_S = 3 * HOUR
+SOON_S = 8 * HOUR
 WORSE_SOON = 2.0
 WORSE = 1.15

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from twogate.analysis.detector.ranks import Ints, latest, medians_of_six, sorted_threes
+from twogate.analysis.detector.ranks import medians_of_six, sorted_threes
 from twogate.model import Floats
 from twogate.times import HOUR, MINUTE
 
@@ -12,6 +12,8 @@ JUMP, SURGE, RECORD, HELD, DRIFT = range(len(VIEWS))
 STEP = "step (s)"
 CENTRE = "overall median"
 MINUTE_PAST = "medians stand at minute"
+CLIFF = "least cliff"
+TOWER = "least tower"
 FROZEN_AFTER = "frozen after (s)"
 
 REACH_S = 8 * HOUR  # no median or mean spans more, however sparse the samples
@@ -27,13 +29,13 @@ def views_of(times: Floats, level: Floats, off: Floats, noise: Floats, step_s: f
     """
     views = np.zeros((len(VIEWS), len(times)))
     jump, surge, record, held, drift = views
-    held[:] = off
-    if len(times) > 2:
-        _fill(held, sorted_threes(off)[1], times)
+    held[:], middles = off, sorted_threes(off)[1]
+    _fill(held, middles, times)
     # Six evenly spread samples stand for the last half hour, so any step costs the same.
     stride = max(1, round(_RECENT_S / 6 / max(step_s, 1)))
-    if len(times) > 5 * stride:
-        _fill(drift, medians_of_six(held if stride > 2 else off, stride), times)
+    spread = middles if stride > 2 else off
+    if len(spread) > 5 * stride:
+        _fill(drift, medians_of_six(spread, stride), times)
     jump[:] = off
     _fill(jump, off[1:] - drift[:-1], times)
     surge[:] = jump
@@ -48,10 +50,3 @@ def _fill(view: Floats, results: Floats, times: Floats) -> None:
     if len(results):
         back = len(view) - len(results)
         np.copyto(view[back:], results, where=times[back:] - times[:-back] <= REACH_S)
-
-
-def repeats(values: Floats) -> Ints:
-    """For each sample, how many just before it have exactly its value."""
-    changed = np.ones(len(values), dtype=bool)
-    changed[1:] = values[1:] != values[:-1]
-    return np.arange(len(values)) - latest(changed)

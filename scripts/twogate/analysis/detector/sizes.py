@@ -1,0 +1,60 @@
+"""The size rules: whether a sample outside the band is further out than an ordinary day goes."""
+
+import numpy as np
+
+from twogate.analysis.baseline import Baseline, Limit
+from twogate.analysis.detector import tuning, views
+from twogate.analysis.detector.stretches import Outside
+from twogate.analysis.detector.timing import usual_at
+from twogate.model import Floats
+
+SIZE_RULES = ("abrupt", "record", "held", "cliff", "tower", "drift")
+_DELETED = Limit(np.inf, np.inf)
+_JUST_OVER = 1.02
+
+
+def size_ratios(outside: Outside, baseline: Baseline, medians: Floats, noise: Floats) -> Floats:
+    """A row for each of SIZE_RULES and a column for each sample outside; over 1 is large.
+
+    `medians` has an entry for each hour slot, `noise` one for each sample of the series.
+    """
+    times, at, traits = outside.series.times, outside.index, baseline.traits
+    values = outside.series.values.clip(-views.LARGEST, views.LARGEST)
+    usual = usual_at(times, medians, traits.get(views.MINUTE_PAST, 30) % 60)
+    level = values - traits.get(views.CENTRE, baseline.pooled.median)
+    seen = views.views_of(times, level, values - usual, noise, outside.step_s)
+    before = _level_before(outside, usual, seen[views.DRIFT] * noise)
+    seen, values, usual, noise = seen[:, at], values[at], usual[at], noise[at]
+
+    rising = outside.side > 0
+    limits = [baseline.limits.get(name, _DELETED) for name in views.VIEWS]
+    sizes = np.array([(limit.fall, limit.rise) for limit in limits])[:, rising.astype(np.intp)]
+    seen[views.HELD] = off = (values - usual) / noise  # each sample held must be that far itself
+    jump, surge, record, held, drift = ratio(seen * outside.side, sizes)
+
+    held *= np.where(rising, values > tuning.HELD_HIGH * usual, values < tuning.HELD_LOW * usual)
+    stopped = (values == 0) & (usual > 0) & (sizes[views.HELD] < np.inf)
+    held = outside.least_of(np.where(stopped, np.maximum(held, _JUST_OVER), held))
+
+    highest = -outside.least_of(-values)
+    fell = ~rising & (outside.in_a_row >= tuning.HELD_SAMPLES) & (before > 0)
+    fell &= highest < tuning.CLIFF_SHARE * before
+    cliff = ratio(fell * (before - highest) / noise, traits.get(views.CLIFF, np.inf))
+    tower = ratio(rising * off, traits.get(views.TOWER, np.inf))
+    # The last four limits rest on calm days, so a fault passes them many times over. Their
+    # roots keep all the rules on one scale of strength.
+    return np.sqrt([jump * surge, record * record, held, cliff, tower, drift])
+
+
+def ratio(distance: Floats, limit: "Floats | float") -> Floats:
+    """Any move passes a limit of 0, and a larger move must still count as larger."""
+    distance = np.maximum(distance, 0)
+    return np.where(np.greater(limit, 0), distance / limit, np.sign(distance) + distance)
+
+
+def _level_before(outside: Outside, usual: Floats, drift: Floats) -> Floats:
+    """What each sample would be had it kept the course of HELD_SAMPLES ago; 0 if not known."""
+    times, at = outside.series.times, outside.index
+    back = np.maximum(at - tuning.HELD_SAMPLES, 0)
+    known = (at >= tuning.HELD_SAMPLES) & (times[at] - times[back] <= views.REACH_S)
+    return np.where(known, usual[at] + drift[back], 0)
