@@ -74,7 +74,7 @@ def test_it_advises_on_an_unquoted_schedule_and_a_duplicate_key(tmp_path):
     entry = "  digest: { enabled: true, schedule: %s }\n"
     text = "skills:\n" + entry % '"0 6 * * *"' + entry % "'0 7 * * *'"
     (tmp_path / "aeon.yml").write_text(text)
-    lines = [line for line in said("advice", ".").splitlines() if "aeon.yml:3: digest" in line]
+    lines = [line for line in said("advice", ".").splitlines() if line.startswith("aeon.yml:")]
     assert len(lines) == 2
 
 

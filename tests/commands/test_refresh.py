@@ -220,3 +220,21 @@ def test_a_saved_encoding_line_ending_link_and_mode_are_kept(home):
     assert iso(NOW) in after
     assert after.count("\n") == after.count("\r\n")
     assert (path.is_symlink(), real.stat().st_mode & 0o777) == (True, 0o664)
+
+
+def test_a_floor_soon_after_an_accepted_change_is_held(home):
+    times, values = stepped(0.4, days_ago=9)
+    values = np.where(times > NOW - 6 * DAY, 0.3 * values, values)
+    service(home, times, requests=values, refreshed=NOW - 10 * DAY)
+    run("accept", "api", "requests", "--at", iso(NOW - 7 * DAY), code=0)
+    assert moves()["requests"]["change"] == "held"
+
+
+def test_a_confirmed_incident_that_was_never_closed_does_not_stop_all_learning(home):
+    times, values = wave(days=40, step=900)
+    fault = NOW - 20 * DAY
+    values = np.where((times > fault) & (times <= fault + 3 * HOUR), 5 * values, values)
+    service(home, times, p99=values * np.linspace(1, 1.2, len(times)), refreshed=fault - DAY)
+    run("check", "--record", "--at", iso(fault + HOUR), code=1)
+    run("incident", "confirm", "INC-001", code=0)
+    assert moves(fault + 7 * DAY)["p99"]["change"] == moves()["p99"]["change"] == "moved"

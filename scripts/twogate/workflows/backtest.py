@@ -9,9 +9,10 @@ from twogate import sources
 from twogate.analysis.baseline import Baseline, ScoreReference
 from twogate.analysis.history import Exclusion
 from twogate.analysis.prepare import extent
-from twogate.analysis.relearn import Lessons, relearn, with_pins
+from twogate.analysis.relearn import Lessons, relearn
 from twogate.analysis.replay import replay_checks
 from twogate.analysis.rules import Rules
+from twogate.analysis.settling import with_pins
 from twogate.analysis.signals import Signal
 from twogate.analysis.timeline import Episode, Timeline
 from twogate.documents.baselines.rows import through_markdown

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from twogate import sources
 from twogate.analysis.baseline import Baseline
-from twogate.analysis.relearn import Lessons, relearn, with_pins
+from twogate.analysis.relearn import Lessons, relearn
 from twogate.analysis.rules import Rules, metric_of, names_subject
 from twogate.analysis.service import judge_service
+from twogate.analysis.settling import with_pins
 from twogate.analysis.signals import Signal
 from twogate.analysis.tunables import CheckLimits
 from twogate.analysis.verdict import Report, Unknown

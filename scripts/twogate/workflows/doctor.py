@@ -129,7 +129,8 @@ def _source(checked: Checked, diagnosis: Diagnosis) -> None:
     unreachable = {gap.subject for gap in checked.missing if gap.unreachable}
     for unknown in report.unknown:
         level = "unreachable" if unknown.subject in unreachable else "advice"
-        diagnosis.add(level, name, f"{name}: {unknown.subject}: {unknown.why}")
+        about = name if unknown.subject == name else f"{name} / {unknown.subject}"
+        diagnosis.add(level, name, f"{about}: {unknown.why}")
     for note in report.notes:
         if "scorer has stopped" not in note:  # the advice says that, and what to do
             diagnosis.add("advice", name, note)
