@@ -1,6 +1,7 @@
 """Samples gathered in any order and handed back by series, in bounded memory."""
 
 import tempfile
+from contextlib import suppress
 from typing import IO
 
 import numpy as np
@@ -23,7 +24,7 @@ class Store:
         self._held = 0
         self._file: IO[bytes] | None = None
         # For each batch: where it starts in the file, and where each series starts in it.
-        self._spilled: list[tuple[int, Ids]] = []
+        self._spilled: list[tuple[int, memoryview]] = []
         self._last: tuple[Floats, Ids] = (np.empty((0, 2)), np.zeros(1, np.int32))
         self._counts = np.zeros(0, np.int64)
 
@@ -45,9 +46,9 @@ class Store:
     def samples(self, series: int) -> tuple[Floats, Floats]:
         """Times and values, in the order in which they were added."""
         parts = []
-        for offset, starts in self._spilled:
-            if self._file and series + 1 < len(starts):
-                first, stop = starts[series : series + 2].tolist()
+        for offset, edges in self._spilled:
+            if self._file and series + 1 < len(edges):
+                first, stop = edges[series], edges[series + 1]
                 if stop > first:
                     self._file.seek(offset + first * _PAIR_BYTES)
                     parts.append(self._file.read((stop - first) * _PAIR_BYTES))
@@ -59,7 +60,8 @@ class Store:
 
     def close(self) -> None:
         if self._file:
-            self._file.close()
+            with suppress(OSError):  # on a full disk, closing fails as the last write did
+                self._file.close()
 
     def _sorted(self) -> tuple[Floats, Ids]:
         all_ids, times, values = zip(*self._pending, strict=True)
@@ -78,7 +80,7 @@ class Store:
     def _spill(self, pairs: Floats, starts: Ids) -> None:
         try:
             self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
-            self._spilled.append((self._file.tell(), starts))
+            self._spilled.append((self._file.tell(), starts.data))
             self._file.write(pairs.data)
             self._file.flush()
         except OSError as error:
