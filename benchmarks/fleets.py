@@ -70,11 +70,12 @@ def backtests():
 
 def check():
     ratios = {}
+    compiled = {"PYTHONDONTWRITEBYTECODE": ""}  # as an installed copy is, and as numpy is
     for snapshot in sorted(DATA.glob("fleets/*/snapshots/*")):
         at = (snapshot / "AT").read_text().strip()
         ours, numpy = fastest(
             [
-                lambda s=snapshot, at=at: run_process("check", s, "--at", at),
+                lambda s=snapshot, at=at: run_process("check", s, "--at", at, env=compiled),
                 lambda: subprocess.run([sys.executable, "-c", "import numpy"], check=True),
             ],
             repeats=5,
