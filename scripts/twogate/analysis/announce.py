@@ -14,6 +14,7 @@ from twogate.analysis.verdict import SEVERITIES, Finding, Report
 from twogate.times import DAY
 
 _REMINDER_DAYS = (1, 3, 7)  # and weekly from then on
+_OUTAGE_STAGES = ("aftermath", "outage")  # the graver last
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Told:
     aspects: tuple[str, ...] = ()  # see `_aspect`
     ongoing: bool = True  # False: it was already over when announced, so needs no all-clear
     unseen: bool = False  # missing or muted since `seen_at`, so not known to have recovered
+    outage: str = ""  # the stage of the outage that it was told with, or "easing"
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,8 @@ def announce(memory: Memory, report: Report, limits: CheckLimits) -> tuple[Memor
             seen_at = max(before.seen_at, finding.end or report.at)
             told[finding.subject] = replace(before, seen_at=seen_at, unseen=False)
     cleared = _let_go(told, report, limits)
+    new, worse = _beyond_outage(memory.told, told, report, new, worse)
+    cleared = _recoveries_to_tell(memory.told, told, cleared)
     memory = replace(memory, told=told)
     reminders: tuple[str, ...] = ()
     if new or worse:
@@ -104,6 +108,38 @@ def next_reminder(memory: Memory, limits: CheckLimits) -> float:
         else next((d for d in _REMINDER_DAYS if d > days), weekly)
     )
     return memory.news_at + due * DAY
+
+
+def _beyond_outage(
+    before: Mapping[str, Told],
+    told: dict[str, Told],
+    report: Report,
+    new: list[str],
+    worse: list[str],
+) -> tuple[list[str], list[str]]:
+    """An outage is one piece of news: another skill that it takes down is not, unless graver."""
+    outage = next((i for i in report.incidents if i.kind == "outage"), None)
+    if outage is None:
+        return new, worse
+    stages = _OUTAGE_STAGES if outage.aftermath else _OUTAGE_STAGES[1:]
+    known = [SEVERITIES.index(each.severity) for each in before.values() if each.outage in stages]
+    members = set(outage.subjects)
+    covered = {s for s in members if SEVERITIES.index(told[s].severity) <= max(known, default=-1)}
+    new, worse = ([s for s in news if s not in covered] for news in (new, worse))
+    for subject in members if members & {*new, *worse} else covered - set(before):
+        told[subject] = replace(told[subject], outage=stages[0])
+    return new, worse
+
+
+def _recoveries_to_tell(
+    before: Mapping[str, Told], told: dict[str, Told], cleared: tuple[str, ...]
+) -> tuple[str, ...]:
+    """Of the skills in an outage, the first to come back and the last."""
+    waiting = [subject for subject, each in told.items() if each.outage]
+    if any(before[subject].outage in _OUTAGE_STAGES for subject in cleared):
+        told |= {subject: replace(told[subject], outage="easing") for subject in waiting}
+        return cleared
+    return tuple(subject for subject in cleared if not (waiting and before[subject].outage))
 
 
 def _aspect(finding: Finding) -> str:

@@ -40,6 +40,9 @@ def relearn(
 ) -> Relearned:
     """Learn from samples up to `until`. Later ones, up to `at`, only show what is still open."""
     after = until - lessons.window_s
+    # A skill's latest two runs stand until its next, so they stay out of their own baseline.
+    if series.metric.per_run and len(judged := series.between(after, at).times[-2:]):
+        until = min(until, float(judged[0]) - 1e-3)
     changes = [c.end for c in _about(series, lessons.accepted) if after < c.end <= at]
     series = series.between(max(changes) - 1e-3 if changes else after, at)
     outdated = bool(changes) and not (

@@ -85,7 +85,7 @@ def _print(
     elif form == "html":
         from twogate.workflows.charts import check_page
 
-        click.echo(check_page(checked))
+        click.echo(check_page(results))
     elif len(reports) > 1 or not reports[0].error or reports[0].findings:
         for index, (argument, result) in enumerate(zip(arguments, results, strict=True)):
             is_path = isinstance(result, Checked) and result.target.is_path

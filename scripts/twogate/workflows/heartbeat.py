@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
 from twogate.analysis.recording import recorded_after
 from twogate.analysis.recurring import Proposal, proposals
@@ -9,8 +10,9 @@ from twogate.analysis.signals import abnormal_times
 from twogate.documents import chronic
 from twogate.documents.baselines import BaselinesFile, records
 from twogate.documents.markdown import Edit
-from twogate.documents.run_log import append_runs
+from twogate.documents.run_log import append_runs, append_schedule
 from twogate.errors import InputError
+from twogate.model import Fleet
 from twogate.system.secrets import mask
 from twogate.system.writing import Writer
 from twogate.text import number
@@ -53,8 +55,16 @@ def record(checked: Checked, writer: Writer) -> LedgerResult:
     _record_incidents(checked, home, writer)
     _propose(checked, home, writer)
     if checked.fleet and not checked.fleet.full_history and target.fleet_root:
-        append_runs(target.fleet_root / FLEET_HOME / "runs.jsonl", checked.fleet.runs, writer)
+        _grow_own_log(target.fleet_root / FLEET_HOME, checked.fleet, checked.report.at, writer)
     return record_issues(target, checked.report, writer, checked.rules.check)
+
+
+def _grow_own_log(folder: Path, fleet: Fleet, at: float, writer: Writer) -> None:
+    """Keep what a snapshot will overwrite: its outcomes, and since when each skill is enabled."""
+    append_runs(folder / "runs.jsonl", fleet.runs, writer)
+    for row in {row.skill: row for row in fleet.schedules}.values():
+        if row.enabled or row.skill in fleet.counters:
+            append_schedule(folder / "schedule.jsonl", replace(row, ts=at), writer)
 
 
 def _new_home(checked: Checked, writer: Writer) -> Home:
@@ -81,7 +91,8 @@ def _record_incidents(checked: Checked, home: Home, writer: Writer) -> None:
             # No refresh will come for a path, and aeon forgets all but a skill's last 30 scores.
             from twogate.analysis.fleet.quality import next_references
 
-            references = next_references(checked.fleet, report.at, file.score_references(name))
+            old = file.score_references(name)
+            references = next_references(checked.fleet, report.at, old, file.skill_limits)
             edits += records.store_score_references(file, name, references)
         return edits
 

@@ -87,7 +87,7 @@ def _inputs(
 
     fleet = load_fleet(target, at)
     result.notes = list(fleet.notes)
-    references = next_references(fleet, at, file.score_references(target.name))
+    references = next_references(fleet, at, file.score_references(target.name), file.skill_limits)
     return [*fleet.missing, *skill_series(fleet, at)], references
 
 
