@@ -86,11 +86,11 @@ def sites_in(name, random):
             yield None if site.passes(_scaled(1), 6, 6) else site
 
 
-def measure():
+def measure(shapes=SHAPES):
     random = np.random.default_rng(SEED)
     drawn = [site for name in labelled.names() for site in sites_in(name, random)]
     sites = [site for site in drawn if site]
-    missed = {shape: [s for s in sites if not s.passes(*how)] for shape, how in SHAPES.items()}
+    missed = {shape: [s for s in sites if not s.passes(*SHAPES[shape])] for shape in shapes}
     return len(drawn), sites, missed
 
 

@@ -32,25 +32,24 @@ class _History:
         self.values = series.values.clip(-views.LARGEST, views.LARGEST)
         self.ordered = np.sort(self.values)
         self.centre = percentile(self.ordered, 50)
+        margin = tuning.MARGIN if self.metric.margin is None else self.metric.margin
+        self.floor = margin * abs(self.centre)
         self.slots = slots_of(self.times)
-        self.pattern = pattern_of(self.values, self.slots, self.centre)
+        self.pattern = pattern_of(self.values, self.slots, self.centre, self.floor)
         self.traits = {views.STEP: float(f"{step_s:.6g}")}
 
     def percentile_baseline(self, *percents: float) -> Baseline:
         rows = self.pattern.rows
         groups = Groups(self.slots % rows, rows)
-        low, high = (
-            groups.percentiles(self.values, each, percentile(self.ordered, each))
-            for each in percents
-        )
+        low, high = groups.percentiles(self.values, percents, self.centre)
+        for edge, percent in zip((low, high), percents, strict=True):
+            edge[groups.sizes == 0] = percentile(self.ordered, percent)
         medians = self.pattern.medians[:rows].clip(low, high)
         return self._written(low, Pattern(rows, medians, np.ones(rows)), high, {})
 
     def baseline(self, cleared: bool) -> Baseline:
-        margin = tuning.MARGIN if self.metric.margin is None else self.metric.margin
         pad = tuning.PAD * (percentile(self.ordered, 95) - percentile(self.ordered, 5))
-        floor = margin * abs(self.centre)
-        up, down = peaks.strays_of(self.times, self._views(), self.step_s, floor, pad)
+        up, down = peaks.strays_of(self.times, self._views(), self.step_s, self.floor, pad)
         limits = peaks.limits_of(up, down, self.step_s, cleared)
         least, most = float(self.ordered[0]), float(self.ordered[-1])
         self.traits[views.CENTRE] = rounded_band(least, self.centre, most).median
@@ -64,14 +63,21 @@ class _History:
         return self._written(low, self.pattern, high, limits)
 
     def _views(self) -> Floats:
-        off = level = self.values - self.centre
-        if self.pattern.rows > 1:
-            hours = self.times / HOUR
-            minute = round(float((hours - np.floor(hours)).mean()) * HOUR / MINUTE, 1)
-            off = self.values - usual_at(self.times, self.pattern.medians, minute)
-            self.traits[views.MINUTE_PAST] = minute
+        level = self.values - self.centre
+        off = self._off_the_pattern() if self.pattern.rows > 1 else level
         noise = self.pattern.noise.take(self.slots)
         return views.views_of(self.times, level, off, noise, self.step_s)
+
+    def _off_the_pattern(self) -> Floats:
+        """Traffic glides from hour to hour, while a scheduled job steps: take the better fit."""
+        hours, medians = self.times / HOUR, self.pattern.medians
+        minute = round(float((hours - np.floor(hours)).mean()) * HOUR / MINUTE, 1)
+        stepping = self.values - medians.take(self.slots)
+        gliding = self.values - usual_at(self.times, medians, minute)
+        if np.square(stepping).sum() <= np.square(gliding).sum():
+            return stepping
+        self.traits[views.MINUTE_PAST] = minute
+        return gliding
 
     def _frozen_after_s(self) -> float:
         changes = np.flatnonzero(
@@ -87,7 +93,7 @@ class _History:
         days = medians.reshape(-1, min(rows, HOURS))
         # In a day of one row, as for a flat metric, each neighbour is the row itself.
         around = np.concatenate((days[:, -1:], days, days[:, :1]), axis=1)
-        reach = max(HOUR - self.step_s, 0) / HOUR / 2
+        reach = max(HOUR - self.step_s, 0) / HOUR / 2 if views.MINUTE_PAST in self.traits else 0
         early, late = (reach * (near - days).ravel() for near in (around[:, :-2], around[:, 2:]))
         low = medians + np.minimum(np.minimum(early, late), 0) - noise * below
         high = medians + np.maximum(np.maximum(early, late), 0) + noise * above

@@ -11,6 +11,9 @@ from twogate.analysis.detector.timing import SLOTS
 from twogate.model import Floats
 
 _LEAST_HOURS = 20  # that must have been seen twice, before there can be hourly rows
+# A job that fills a quarter of its hour shows at this percentile, though not in the median.
+_BUSY_PERCENT = 80
+_BUSY_TIMES = 4  # ordinary noise is less than this many times its median there
 _BEFORE, _AFTER = np.roll(np.arange(HOURS), 1), np.roll(np.arange(HOURS), -1)
 
 
@@ -23,23 +26,27 @@ class Pattern:
     noise: Floats
 
 
-def pattern_of(values: Floats, slots: Ints, centre: float) -> Pattern:
+def pattern_of(values: Floats, slots: Ints, centre: float, floor: float) -> Pattern:
+    """`floor` is the smallest move that matters."""
     flat = Pattern(1, np.full(SLOTS, centre), np.ones(SLOTS))
     hours = Groups(slots - HOURS * (slots >= HOURS), HOURS)
     if np.count_nonzero(hours.sizes >= 2) < _LEAST_HOURS:
         return flat
-    rows, medians = HOURS, _twice(hours.percentiles(values, 50, centre))
+    rows, medians = HOURS, _twice(hours.percentiles(values, (50,), centre)[0])
     errors = np.abs(values - medians.take(slots))
     sizes = np.bincount(slots, minlength=SLOTS)
     if sizes[HOURS:].min() >= 2 and sizes[:HOURS].min() >= 4:
-        apart = Groups(slots, SLOTS).percentiles(values, 50, centre)
+        apart = Groups(slots, SLOTS).percentiles(values, (50,), centre)[0]
         errors_apart = np.abs(values - apart.take(slots))
         if _improves(errors_apart, errors, 1 - tuning.WEEKEND_GAIN):
             rows, medians, errors = SLOTS, apart, errors_apart
-    by_chance = 1 - rows / len(values)
-    if not _improves(errors, np.abs(values - centre), (1 - tuning.DAILY_GAIN) * by_chance):
+    usual, busy = hours.percentiles(errors, (50, _BUSY_PERCENT), 0)
+    busiest = (np.abs(medians[:HOURS] - centre) + busy).max()
+    has_job = busiest > tuning.JOB * percentile(np.sort(busy), 50) and busiest > floor
+    share = (1 - tuning.DAILY_GAIN) * (1 - rows / len(values))  # some fit is had by chance
+    if not has_job and not _improves(errors, np.abs(values - centre), share):
         return flat
-    return Pattern(rows, medians, _twice(_noise(hours.percentiles(errors, 50, 0))))
+    return Pattern(rows, medians, _twice(_noise(np.maximum(usual, busy / _BUSY_TIMES))))
 
 
 def _improves(errors: Floats, before: Floats, share: float) -> bool:
@@ -49,7 +56,7 @@ def _improves(errors: Floats, before: Floats, share: float) -> bool:
 
 
 def _noise(errors: Floats) -> Floats:
-    """Each hour's share, smoothed with its neighbours and trusted by half."""
+    """Each hour's share of the errors, smoothed with its neighbours and trusted by half."""
     smooth = errors + errors[_BEFORE] + errors[_AFTER]
     total = smooth.sum()
     return (0.5 + 0.5 * HOURS * (smooth / total)).round(2) if total else np.ones(HOURS)

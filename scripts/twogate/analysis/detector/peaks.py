@@ -22,6 +22,13 @@ class Strays:
         """`peaks` has each view's daily peaks, sorted; `wobble` is the p95 of its jumps."""
         self._peaks, self.wobble, self.floor, self.pad = peaks, max(wobble, 0), floor, pad
 
+    def widened(self, factor: float) -> "Strays":
+        """As if every peak had been that much higher. The floor stays where it is."""
+        if factor == 1:
+            return self
+        peaks = [[factor * peak for peak in days] for days in self._peaks]
+        return Strays(peaks, factor * self.wobble, self.floor, self.pad)
+
     def typical(self, view: int, percent: float = 50) -> float:
         return self._padded(self._ordinary(view, percent))
 
@@ -73,19 +80,22 @@ def band_widths(up: Strays, down: Strays) -> tuple[float, float]:
 
 
 def limits_of(up: Strays, down: Strays, step_s: float, cleared: bool) -> dict[str, Limit]:
-    allowance = tuning.CLEARED if cleared else 1
     fineness = min(max(step_s, MINUTE) / (5 * MINUTE), 1)
-    abrupt = tuning.ABRUPT * fineness**tuning.FINE_STEP_POWER * allowance
-    record = tuning.RECORD * (tuning.CLEARED_RECORD if cleared else 1)
+    abrupt = tuning.ABRUPT * fineness**tuning.FINE_STEP_POWER
+    wide_up, wide_down = (side.widened(tuning.CLEARED if cleared else 1) for side in (up, down))
+    record = tuning.CLEARED_RECORD if cleared else tuning.RECORD
     rises, falls = (
         (
-            abrupt * strays.near_record(views.JUMP),
-            abrupt * strays.typical(views.SURGE),
-            record * strays.record(views.RECORD),
-            held * strays.typical(views.HELD),
-            tuning.DRIFT * allowance * strays.bad_day(views.DRIFT),
+            abrupt * wide.near_record(views.JUMP),
+            abrupt * wide.typical(views.SURGE),
+            record * side.record(views.RECORD),
+            held,
+            tuning.DRIFT * wide.bad_day(views.DRIFT),
         )
-        for strays, held in ((up, tuning.HELD_RISE * allowance), (down, tuning.HELD_FALL))
+        for side, wide, held in (
+            (up, wide_up, tuning.HELD_RISE * wide_up.typical(views.HELD)),
+            (down, wide_down, tuning.HELD_FALL * down.typical(views.HELD)),
+        )
     )
     return {
         name: Limit(rounded(rise), rounded(fall))

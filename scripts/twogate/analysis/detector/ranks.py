@@ -26,14 +26,14 @@ class Groups:
         self._order = numbers.astype(np.uint8).argsort(kind="stable")
         self._filled = np.arange(self.sizes.max()) < self.sizes[:, None]
 
-    def percentiles(self, values: Floats, percent: float, empty: float) -> Floats:
-        """One for each group; `empty` for a group with no samples."""
+    def percentiles(self, values: Floats, percents: Sequence[float], empty: float) -> Floats:
+        """A row for each percent, a column for each group; `empty` for one with no samples."""
         table = np.full(self._filled.shape, np.inf)
         table[self._filled] = values.take(self._order)
         table.sort(axis=1)
         table[self.sizes == 0, 0] = empty
         last = np.maximum(self.sizes - 1, 0)
-        place, rows = last * (percent / 100), np.arange(len(table))
+        place, rows = np.divide(percents, 100)[:, None] * last, np.arange(len(table))
         index = place.astype(np.intp)
         below, above = table[rows, index], table[rows, np.minimum(index + 1, last)]
         result: Floats = below + (above - below) * (place - index)

@@ -30,4 +30,5 @@ def rounded_band(low: float, median: float, high: float, noise: float = 1.0) -> 
         up = round(up + 10.0**-places, places)
     if low > 0 >= down:  # zero must stay outside a band that it was outside
         down = rounded(low / 2)
-    return Band(down + 0.0, round(median, places) + 0.0, up + 0.0, noise)  # -0.0 + 0.0 is 0.0
+    middle = max(round(median, places), down)
+    return Band(down + 0.0, middle + 0.0, up + 0.0, noise)  # -0.0 + 0.0 is 0.0

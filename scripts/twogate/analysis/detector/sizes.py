@@ -5,7 +5,7 @@ import numpy as np
 from twogate.analysis.baseline import Baseline, Limit
 from twogate.analysis.detector import tuning, views
 from twogate.analysis.detector.stretches import Outside
-from twogate.analysis.detector.timing import usual_at
+from twogate.analysis.detector.timing import slots_of, usual_at
 from twogate.model import Floats
 
 SIZE_RULES = ("abrupt", "record", "held", "cliff", "tower", "drift")
@@ -20,7 +20,8 @@ def size_ratios(outside: Outside, baseline: Baseline, medians: Floats, noise: Fl
     """
     times, at, traits = outside.series.times, outside.index, baseline.traits
     values = outside.series.values.clip(-views.LARGEST, views.LARGEST)
-    usual = usual_at(times, medians, traits.get(views.MINUTE_PAST, 30) % 60)
+    minute = traits.get(views.MINUTE_PAST)
+    usual = medians[slots_of(times)] if minute is None else usual_at(times, medians, minute % 60)
     level = values - traits.get(views.CENTRE, baseline.pooled.median)
     seen = views.views_of(times, level, values - usual, noise, outside.step_s)
     before = _level_before(outside, usual, seen[views.DRIFT] * noise)

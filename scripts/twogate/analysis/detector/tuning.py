@@ -12,6 +12,7 @@ MARGIN = 0.10  # of the median: a quiet metric's band must not collapse onto its
 PAD = 0.05  # of the span from p5 to p95, added to every distance
 WEEKEND_GAIN = 0.2  # the share of the error that weekend rows must remove
 DAILY_GAIN = 0.05  # the same for hourly rows, beyond what they would remove by chance
+JOB = 8.0  # an hour that strays this many times as far as most also earns hourly rows
 # Times the p95 jump up, and down, so that noise rarely lends a stray sample a neighbour.
 BAND_WOBBLES = (2.2, 1.5)
 
@@ -27,8 +28,8 @@ TOWER_PEAKS = 1.5
 # A day holds more samples at a finer step, so its peaks already lie further out in the noise.
 FINE_STEP_POWER = 0.25
 # A history cleared of confirmed incidents has lower peaks, so the limits stand further off.
-CLEARED = 1.5
-CLEARED_RECORD = 1.2
+CLEARED = 1.8
+CLEARED_RECORD = 1.35  # in place of RECORD
 
 # Judging
 PERSISTENCE = 2

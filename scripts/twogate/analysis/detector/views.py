@@ -17,7 +17,7 @@ TOWER = "least tower"
 FROZEN_AFTER = "frozen after (s)"
 
 REACH_S = 8 * HOUR  # no median or mean spans more, however sparse the samples
-LARGEST = 1e150  # values are clipped to this, so that their sums and products stay finite
+LARGEST = 1e145  # values are clipped to this, so that their sums and products stay finite
 _RECENT_S = 30 * MINUTE
 
 
