@@ -35,7 +35,8 @@ class _History:
         margin = tuning.MARGIN if self.metric.margin is None else self.metric.margin
         self.floor = margin * abs(self.centre)
         self.slots = slots_of(self.times)
-        self.pattern = pattern_of(self.values, self.slots, self.centre, self.floor)
+        days = len(series) * step_s / DAY
+        self.pattern = pattern_of(self.values, self.slots, self.centre, self.floor, days)
         self.traits = {views.STEP: float(f"{step_s:.6g}")}
 
     def percentile_baseline(self, *percents: float) -> Baseline:
@@ -72,8 +73,8 @@ class _History:
         """Traffic glides from hour to hour, while a scheduled job steps: take the better fit."""
         hours, medians = self.times / HOUR, self.pattern.medians
         minute = round(float((hours - np.floor(hours)).mean()) * HOUR / MINUTE, 1)
-        stepping = self.values - medians.take(self.slots)
-        gliding = self.values - usual_at(self.times, medians, minute)
+        stepping: Floats = self.values - medians.take(self.slots)
+        gliding: Floats = self.values - usual_at(self.times, medians, minute)
         if np.square(stepping).sum() <= np.square(gliding).sum():
             return stepping
         self.traits[views.MINUTE_PAST] = minute
@@ -109,5 +110,5 @@ class _History:
         if len(bands) == 1:
             return Baseline(bands[0], {}, limits, self.traits)
         least, most = min(band.low for band in bands), max(band.high for band in bands)
-        middle = rounded_band(least, min(max(self.centre, least), most), most).median
+        middle = min(max(rounded_band(least, self.centre, most).median, least), most)
         return Baseline(Band(least, middle, most), dict(enumerate(bands)), limits, self.traits)

@@ -13,6 +13,7 @@ from twogate.model import Floats
 _LEAST_HOURS = 20  # that must have been seen twice, before there can be hourly rows
 # A job that fills a quarter of its hour shows at this percentile, though not in the median.
 _BUSY_PERCENT = 80
+_BUSY_DAYS = 6  # in a shorter history, one incident would show there too
 _BUSY_TIMES = 4  # ordinary noise is less than this many times its median there
 _BEFORE, _AFTER = np.roll(np.arange(HOURS), 1), np.roll(np.arange(HOURS), -1)
 
@@ -26,7 +27,7 @@ class Pattern:
     noise: Floats
 
 
-def pattern_of(values: Floats, slots: Ints, centre: float, floor: float) -> Pattern:
+def pattern_of(values: Floats, slots: Ints, centre: float, floor: float, days: float) -> Pattern:
     """`floor` is the smallest move that matters."""
     flat = Pattern(1, np.full(SLOTS, centre), np.ones(SLOTS))
     hours = Groups(slots - HOURS * (slots >= HOURS), HOURS)
@@ -40,7 +41,7 @@ def pattern_of(values: Floats, slots: Ints, centre: float, floor: float) -> Patt
         errors_apart = np.abs(values - apart.take(slots))
         if _improves(errors_apart, errors, 1 - tuning.WEEKEND_GAIN):
             rows, medians, errors = SLOTS, apart, errors_apart
-    usual, busy = hours.percentiles(errors, (50, _BUSY_PERCENT), 0)
+    usual, busy = hours.percentiles(errors, (50, _BUSY_PERCENT if days > _BUSY_DAYS else 50), 0)
     busiest = (np.abs(medians[:HOURS] - centre) + busy).max()
     has_job = busiest > tuning.JOB * percentile(np.sort(busy), 50) and busiest > floor
     share = (1 - tuning.DAILY_GAIN) * (1 - rows / len(values))  # some fit is had by chance
