@@ -22,7 +22,7 @@ from twogate.times import DAY, iso
 
 METRICS = 100
 DAYS = 3
-ROUNDS = 7
+ROUNDS = 15
 AT = START + DAYS * DAY
 
 

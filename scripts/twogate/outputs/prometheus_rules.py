@@ -11,6 +11,7 @@ from typing import Any
 
 from twogate.analysis.baseline import Baseline
 from twogate.analysis.conditions import Condition
+from twogate.analysis.detector.tuning import PERSISTENCE
 from twogate.analysis.rules import ChronicEntry, Rules, names_subject
 from twogate.model import Metric
 from twogate.outputs.promql_terms import any_of, band_edge, during, in_a_row, selector
@@ -101,7 +102,7 @@ class _Stages:
             if entry.ceiling and self._named_by(entry.subject, entry.ceiling):
                 yield from self._muting(entry, entry.ceiling, f"chronic {number}: {entry.title}")
         value = self._series("value")
-        samples = self.metric.persistence or (1 if self.step_s >= HOUR else 2)
+        samples = self.metric.persistence or (1 if self.step_s >= HOUR else PERSISTENCE)
         for side, sign in (("low", "<"), ("high", ">")):
             hurts = self.metric.role == "impact" and self.metric.worse in ("both", side)
             outside = f"{value}\n{sign} {self._series(side)}"
