@@ -41,7 +41,7 @@ def _service(target: Target, at: float, notes: list[str]) -> Service:
     if not target.healthcheck.metrics:
         remedy = f"Add one with: {suggested('watch', target.name, 'METRIC')}"
         raise InputError(f"{target.name} has no metric to export", remedy)
-    notes += idle_entry_notes(rules, at)
+    notes += idle_entry_notes(rules.chronic, at)
     metrics = []
     for metric in target.healthcheck.metrics:
         if selects_many_names(metric.query):
