@@ -12,6 +12,7 @@
 #     "scipy>=1.15",
 #     "tomli-w>=1.0",
 #     "tzdata; sys_platform == 'win32'",
+#     "urllib3>=2.2",
 # ]
 # ///
 """Report on the fleet here. Takes the arguments of `twogate skill-health`; see --help."""

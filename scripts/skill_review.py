@@ -12,6 +12,7 @@
 #     "scipy>=1.15",
 #     "tomli-w>=1.0",
 #     "tzdata; sys_platform == 'win32'",
+#     "urllib3>=2.2",
 # ]
 # ///
 """Review how skills have been doing. Takes the arguments of `twogate review`; see --help."""

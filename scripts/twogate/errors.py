@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 _EXTRAS = {
     "aws": "boto3",
-    "sql": "SQLAlchemy 'psycopg[binary]' duckdb",
+    "sql": "'psycopg[binary]' duckdb",
     "notify": "apprise",
     "html": "matplotlib",
 }

@@ -1,8 +1,8 @@
 import numpy as np
 
 from support.services import NOW, report, service, wave
-from twogate.analysis.prepare import filled, increases
-from twogate.model import Metric, Series
+from twogate.analysis.prepare import filled, increases, with_quiet_series
+from twogate.model import Metric, Missing, Series
 from twogate.times import HOUR
 
 RATIO = """
@@ -74,3 +74,13 @@ def test_a_window_of_nan_is_unknown_and_stays_out_of_the_json(home):
     result = report("api", code=3)
     assert result["unknown"][0]["why"].startswith("no samples since")
     assert "nan" not in str(result).lower()
+
+
+def test_a_sparse_label_set_that_is_absent_is_zero_unless_its_query_failed():
+    nothing = series([], [], sparse=True)
+    expected = ['m{code="500"}', 'other{code="500"}']
+    assert [s.name for s in with_quiet_series([nothing], [nothing.metric], expected)] == expected[
+        :1
+    ]
+    refused = Missing("m", "refused")
+    assert list(with_quiet_series([refused], [nothing.metric], expected)) == [refused]

@@ -1,11 +1,12 @@
 """From a source's raw samples to the values that are judged: the same for every source."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from twogate.analysis.detector import step_of
+from twogate.analysis.rules import metric_of
 from twogate.model import Metric, Missing, Series, Span
 from twogate.times import MINUTE
 
@@ -38,6 +39,25 @@ def prepared(
             yield Missing(ratio.name, f"its volume, {name}, has no samples")
         else:
             yield with_enough_volume(ratio, volume)
+
+
+def with_quiet_series(
+    fetched: Iterable[Series | Missing], metrics: Sequence[Metric], expected: Collection[str]
+) -> Iterator[Series | Missing]:
+    """A sparse metric's label set with nothing to count is absent from a reply. Put it back."""
+    sparse = {metric.name: metric for metric in metrics if metric.sparse}
+    absent = {name for name in expected if metric_of(name) in sparse}
+    labelled = {metric_of(name) for name in absent}
+    for item in fetched:
+        if isinstance(item, Missing):
+            absent = {name for name in absent if item.subject not in (name, metric_of(name))}
+        elif not len(item) and item.name in labelled and item.name not in absent:
+            continue  # it stands for "no points at all", which the label sets will say
+        else:
+            absent.discard(item.name)
+        yield item
+    for name in sorted(absent):
+        yield Series(name, sparse[metric_of(name)], np.empty(0), np.empty(0))
 
 
 def extent(all_series: Iterable[Series]) -> Span | None:

@@ -154,6 +154,11 @@ def why_unknown(signal: Signal, limits: CheckLimits, window: Span) -> str:
     return ""
 
 
+def silence_limit_s(step_s: float, limits: CheckLimits) -> float:
+    """How long a metric may go without a sample and still be judged."""
+    return max(limits.silent_steps * step_s, _SHORTEST_SILENCE_S)
+
+
 def too_thin(signal: Signal, limits: CheckLimits, at: float) -> bool:
     """Whether a ratio's samples are still arriving, but on too few events to count."""
     thin = signal.series.thin
@@ -187,7 +192,7 @@ def band_text(low: float, high: float) -> str:
 
 
 def _allowed_silence_s(signal: Signal, limits: CheckLimits) -> float:
-    return max(limits.silent_steps * signal.step_s, _SHORTEST_SILENCE_S) + signal.lag_s
+    return silence_limit_s(signal.step_s, limits) + signal.lag_s
 
 
 def _with_unit(value: float, signal: Signal) -> str:

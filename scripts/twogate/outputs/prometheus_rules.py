@@ -13,9 +13,10 @@ from twogate.analysis.baseline import Baseline
 from twogate.analysis.conditions import Condition
 from twogate.analysis.detector.tuning import PERSISTENCE
 from twogate.analysis.rules import ChronicEntry, Rules, names_subject
+from twogate.analysis.signals import silence_limit_s
 from twogate.model import Metric
 from twogate.outputs.promql_terms import any_of, band_edge, during, in_a_row, selector
-from twogate.times import HOUR, MINUTE, duration
+from twogate.times import HOUR, duration
 
 Rule = dict[str, Any]
 
@@ -23,7 +24,6 @@ Rule = dict[str, Any]
 HEALTHCHECK, METRIC, TEST, SIDE, IMPACT = (
     f"twogate_{name}" for name in ("healthcheck", "metric", "test", "side", "impact")
 )
-_SHORTEST_SILENCE_S = 15 * MINUTE
 _HEADER = "# Written by `twogate export prometheus`. Edit the living files, and export again.\n"
 
 
@@ -133,7 +133,7 @@ class _Stages:
             raw = self._series("raw")
             absent = [f"absent({self._series('raw', each.labels)})" for each in self.subjects]
             gone = any_of([*absent, f"{raw} != {raw}"])  # only NaN differs from itself
-            silence_s = max(check.silent_steps * self.step_s, _SHORTEST_SILENCE_S)
+            silence_s = silence_limit_s(self.step_s, check)
             alert = _alert("TwogateUnknown", gone, self.own, "has no samples")
             yield alert | {"for": f"{silence_s:.0f}s"}
 

@@ -96,7 +96,7 @@ def _table_for(source: str, home: Home) -> dict[str, object]:
     if source.startswith(_GITHUB):
         repository = source.removeprefix(_GITHUB[0]).removeprefix(_GITHUB[1])
         return {"type": "github-actions", "repo": repository.strip("/").removesuffix(".git")}
-    if table := source_table(source):
+    if table := source_table(source, home.root):
         return table
     path = Path(source).expanduser()
     if not path.exists():

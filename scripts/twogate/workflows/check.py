@@ -137,7 +137,7 @@ def _check_service(
     if yardstick.lessons:
         after = min(after, yardstick.learn_until - yardstick.lessons.window_s)
     signals, missing = [], []
-    for item in fetch(source, healthcheck, after, at):
+    for item in fetch(source, healthcheck, after, at, written):
         if isinstance(item, Missing):
             missing.append(item)
         else:

@@ -1,14 +1,14 @@
 """Getting a service's samples from its source, ready to be judged or learned from."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 
 from twogate.analysis import detector
 from twogate.analysis.baseline import Baseline
 from twogate.analysis.detector.views import STEP
-from twogate.analysis.prepare import extent, prepared
+from twogate.analysis.prepare import extent, prepared, with_quiet_series
 from twogate.analysis.rules import Rules
 from twogate.errors import SourceError
-from twogate.model import Healthcheck, Metric, Missing, Series
+from twogate.model import Healthcheck, Missing, Series
 from twogate.sources import MetricSource
 from twogate.system.secrets import mask
 from twogate.times import DAY
@@ -21,12 +21,13 @@ def fetch(
     healthcheck: Healthcheck,
     after: float,
     until: float,
-    metrics: Sequence[Metric] | None = None,
+    expected: Collection[str] = (),
 ) -> Iterator[Series | Missing]:
-    """A source that cannot be reached gives Missing; bad input raises InputError."""
-    metrics = healthcheck.metrics if metrics is None else metrics
+    """`expected` has the subjects with baselines. A source that cannot be reached gives Missing."""
+    metrics = healthcheck.metrics
     try:
         raw: Iterable[Series | Missing] = source.fetch(metrics, after, until)
+        raw = with_quiet_series(raw, metrics, expected)
         span = after, until - source.lag_s
         if not after:  # all that there is: a sparse count is zero only while the data lasts
             raw = list(raw)
