@@ -20,7 +20,7 @@ from twogate.workflows.backtest import backtest
 from twogate.workflows.targets import resolve
 
 # What cross-validation may choose from: the numbers that set how sensitive the detector is.
-GRID = {"ABRUPT": (1.5, 1.9, 2.4), "RECORD": (1.1, 1.2, 1.4), "HELD_RISE": (2.5, 3.5, 5.0)}
+GRID = {"ABRUPT": (1.6, 2.0, 2.5), "RECORD": (1.1, 1.2, 1.4), "TOWER_WOBBLES": (5, 7, 10)}
 # Series with one origin are held out together, as they tend to share incidents.
 _SAME_ORIGIN = {"ec2": "aws", "rds": "aws", "elb": "aws"}
 _SAME_ORIGIN |= dict.fromkeys(("TravelTime", "occupancy", "speed"), "road")

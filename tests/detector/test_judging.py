@@ -39,6 +39,7 @@ def after_calm(*tail, step_s=300, **metric):
         ("cliff", written({"least cliff": 10}), [69] * 3, [69, 70, 69]),
         ("cliff", written({"least cliff": 40}), [59] * 3, [60] * 3),
         ("cliff", written({"least cliff": 10}), [40] * 3, [40] * 2),
+        ("cliff", written({"least cliff": 100}), [59] * 4, [60] * 9),
         ("tower", written({"least tower": 300}), [401, 111], [400, 111]),
         ("drift", written(drift=(30, 30)), [131] * 4, [130] * 9),
     ],

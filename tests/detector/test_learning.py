@@ -137,3 +137,11 @@ def test_rare_counts_that_fall_together_are_no_surprise():
 def test_normal_noise_stays_healthy_for_a_fortnight(step_s, noise, swing):
     series = steady(28, step_s, noise=noise, swing=swing)
     assert not scan(series, learn(series.between(0, MONDAY + 14 * DAY))).passing.any()
+
+
+def test_two_days_of_hourly_samples_do_not_pass_for_a_perfect_fit():
+    alarms = 0
+    for seed in range(40):
+        series = steady(3, HOUR, noise=15, swing=50, seed=seed)
+        alarms += scan(series, learn(series.between(0, MONDAY + 2 * DAY - 1))).passing.any()
+    assert alarms <= 4

@@ -64,8 +64,11 @@ class _History:
         return self._written(low, self.pattern, high, limits)
 
     def _views(self) -> Floats:
-        level = self.values - self.centre
-        off = self._off_the_pattern() if self.pattern.rows > 1 else level
+        off = level = self.values - self.centre
+        if self.pattern.rows > 1:
+            # A median of few samples sits closer to those than it will to the next one.
+            per_row = len(level) / self.pattern.rows
+            off = self._off_the_pattern() * (1 + tuning.OVERFIT / per_row**2)
         noise = self.pattern.noise.take(self.slots)
         return views.views_of(self.times, level, off, noise, self.step_s)
 

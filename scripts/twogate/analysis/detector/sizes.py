@@ -24,7 +24,7 @@ def size_ratios(outside: Outside, baseline: Baseline, medians: Floats, noise: Fl
     usual = medians[slots_of(times)] if minute is None else usual_at(times, medians, minute % 60)
     level = values - traits.get(views.CENTRE, baseline.pooled.median)
     seen = views.views_of(times, level, values - usual, noise, outside.step_s)
-    before = _level_before(outside, usual, seen[views.DRIFT] * noise)
+    drop = _drop(outside, values, usual, seen[views.DRIFT] * noise)
     seen, values, usual, noise = seen[:, at], values[at], usual[at], noise[at]
 
     rising = outside.side > 0
@@ -37,10 +37,7 @@ def size_ratios(outside: Outside, baseline: Baseline, medians: Floats, noise: Fl
     stopped = (values == 0) & (usual > 0) & (sizes[views.HELD] < np.inf)
     held = outside.least_of(np.where(stopped, np.maximum(held, _JUST_OVER), held))
 
-    highest = -outside.least_of(-values)
-    fell = ~rising & (outside.in_a_row >= tuning.HELD_SAMPLES) & (before > 0)
-    fell &= highest < tuning.CLIFF_SHARE * before
-    cliff = ratio(fell * (before - highest) / noise, traits.get(views.CLIFF, np.inf))
+    cliff = ratio(drop / noise, traits.get(views.CLIFF, np.inf))
     tower = ratio(rising * off, traits.get(views.TOWER, np.inf))
     # The last four limits rest on calm days, so a fault passes them many times over. Their
     # roots keep all the rules on one scale of strength.
@@ -53,9 +50,21 @@ def ratio(distance: Floats, limit: "Floats | float") -> Floats:
     return np.where(np.greater(limit, 0), distance / limit, np.sign(distance) + distance)
 
 
-def _level_before(outside: Outside, usual: Floats, drift: Floats) -> Floats:
-    """What each sample would be had it kept the course of HELD_SAMPLES ago; 0 if not known."""
-    times, at = outside.series.times, outside.index
-    back = np.maximum(at - tuning.HELD_SAMPLES, 0)
-    known = (at >= tuning.HELD_SAMPLES) & (times[at] - times[back] <= views.REACH_S)
-    return np.where(known, usual[at] + drift[back], 0)
+def _drop(outside: Outside, values: Floats, usual: Floats, drift: Floats) -> Floats:
+    """How far a sample below the band has suddenly fallen; 0 unless that is a cliff.
+
+    Three samples in a row can show it, or in noise a median of six, which is trusted further.
+    """
+    times, at, usual = outside.series.times, outside.index, usual[outside.index]
+
+    def fall(level: Floats, samples_ago: int, ceiling: "Floats | float") -> Floats:
+        back = np.maximum(at - samples_ago, 0)
+        known = (at >= samples_ago) & (times[at] - times[back] <= views.REACH_S)
+        before = np.minimum(usual + drift[back], ceiling)
+        fell = known & (outside.side < 0) & (before > 0) & (level < tuning.CLIFF_SHARE * before)
+        return np.where(fell, before - level, 0)
+
+    short = fall(-outside.least_of(-values[at]), tuning.HELD_SAMPLES, np.inf)
+    # The end of a rise is no cliff, so the longer form falls from the usual value at most.
+    long = fall(usual + drift[at], 6 * views.drift_stride(outside.step_s), usual)
+    return np.maximum(short * (outside.in_a_row >= tuning.HELD_SAMPLES), long / tuning.LONG_CLIFF)

@@ -13,6 +13,7 @@ PAD = 0.05  # of the span from p5 to p95, added to every distance
 WEEKEND_GAIN = 0.2  # the share of the error that weekend rows must remove
 DAILY_GAIN = 0.05  # the same for hourly rows, beyond what they would remove by chance
 JOB = 8.0  # an hour that strays this many times as far as most also earns hourly rows
+OVERFIT = 3.0  # errors from n samples to a row grow by this over n squared
 # Times the p95 jump up, and down, so that noise rarely lends a stray sample a neighbour.
 BAND_WOBBLES = (2.2, 1.5)
 
@@ -37,6 +38,7 @@ HELD_SAMPLES = 3
 HELD_LOW = 0.6  # of the usual value
 HELD_HIGH = 2.5
 CLIFF_SHARE = 0.7  # of the level before the drop
+LONG_CLIFF = 0.4  # of the least cliff, where a median of six samples shows the drop
 LASTING_S = 18 * HOUR  # this long outside the band passes, however small
 LEAST_FROZEN_S = 30 * MINUTE
 MOST_FROZEN_S = 12 * HOUR

@@ -31,8 +31,7 @@ def views_of(times: Floats, level: Floats, off: Floats, noise: Floats, step_s: f
     jump, surge, record, held, drift = views
     held[:], middles = off, sorted_threes(off)[1]
     _fill(held, middles, times)
-    # Six evenly spread samples stand for the last half hour, so any step costs the same.
-    stride = max(1, round(_RECENT_S / 6 / max(step_s, 1)))
+    stride = drift_stride(step_s)
     spread = middles if stride > 2 else off
     if len(spread) > 5 * stride:
         _fill(drift, medians_of_six(spread, stride), times)
@@ -43,6 +42,11 @@ def views_of(times: Floats, level: Floats, off: Floats, noise: Floats, step_s: f
     views /= noise
     record[:] = level
     return views
+
+
+def drift_stride(step_s: float) -> int:
+    """Six evenly spread samples stand for the last half hour, so any step costs the same."""
+    return max(1, round(_RECENT_S / 6 / max(step_s, 1)))
 
 
 def _fill(view: Floats, results: Floats, times: Floats) -> None:
