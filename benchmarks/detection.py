@@ -63,9 +63,10 @@ def cross_validated():
 
 
 def row(title, alarms):
-    sets = {name.split("/")[0] for name in alarms}
-    scored = labelled.score(alarms, [n for n in labelled.names() if n.split("/")[0] in sets])
-    each = [f"{scored['datasets'][s]['f1']:.2f}" if s in sets else "-" for s in ("nab", "msft")]
+    """Over the series that the detector was run on, which for some peers is not all."""
+    scored = labelled.score(alarms, list(alarms))
+    sets = scored["datasets"]
+    each = [f"{sets[s]['f1']:.2f}" if s in sets else "-" for s in ("nab", "msft")]
     macro = scored["macro"]
     rest = [f"{macro[key]:.2f}" for key in ("recall", "precision", "false_per_series_week")]
     overall = f"{macro['f1']:.3f}" if len(sets) > 1 else "-"

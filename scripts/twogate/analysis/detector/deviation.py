@@ -1,11 +1,9 @@
 """Gather a scan's samples into the stretches that a report speaks of."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
-import numpy as np
-
 from twogate.analysis.detector import tuning
-from twogate.analysis.detector.ranks import Ints
 from twogate.analysis.detector.scanning import RULES, Scan
 
 _SPIKE_TIMES = 2.0  # of the median; a lesser rise is a shift
@@ -36,11 +34,13 @@ class Deviation:
 def deviations(scan: Scan, at: float, window_s: float) -> list[Deviation]:
     """The stretches that touch (at - window_s, at], oldest first, from samples up to `at`."""
     first, stop = scan.series.times.searchsorted((at - window_s, at), side="right").tolist()
-    found = [
-        _describe(scan, begin, first + np.flatnonzero(labels == begin), range(first, stop), frozen)
-        for frozen, labels in ((False, scan.stretch[first:stop]), (True, scan.frozen[first:stop]))
-        for begin in set(labels.tolist()) - {-1}
-    ]
+    found = []
+    for frozen, labels in ((False, scan.stretch), (True, scan.frozen)):
+        members = defaultdict(list)
+        for index, begin in enumerate(labels[first:stop].tolist(), first):
+            if begin >= 0:
+                members[begin].append(index)
+        found += [_describe(scan, *each, range(first, stop), frozen) for each in members.items()]
     return sorted(found, key=lambda deviation: deviation.start)
 
 
@@ -52,38 +52,38 @@ def is_worse(strength: float, told_strength: float, since_told_s: float) -> bool
     return strength > factor * told_strength
 
 
-def _describe(scan: Scan, begin: int, members: Ints, window: range, frozen: bool) -> Deviation:
-    times, values, last = scan.series.times, scan.series.values, int(members[-1])
+def _describe(scan: Scan, begin: int, members: list[int], window: range, frozen: bool) -> Deviation:
+    # A backtest asks at every sample, and for a few of them `item` is quicker than indexing.
+    time, value, median = scan.series.times.item, scan.series.values.item, scan.median.item
+    last = members[-1]
     if frozen:
         side, peak, count = "frozen", last, last + 1 - max(begin, window.start)
         passed, strength, rule = True, 1.0, "frozen"
     else:
-        side, count = "high" if scan.side[last] > 0 else "low", len(members)
-        distances = values[members] / 2 - scan.median[members] / 2  # halves cannot overflow
-        peak = int(members[np.abs(distances).argmax()])
-        strongest = members[scan.severity[members].argmax()]
-        passed = bool((scan.passing[members] & (scan.frozen[members] < 0)).any())
-        strength, rule = float(scan.severity[strongest]), RULES[scan.rule[strongest]]
+        side, count = "high" if scan.side.item(last) > 0 else "low", len(members)
+        peak = max(members, key=lambda index: abs(value(index) - median(index)))
+        strongest = max(members, key=scan.severity.item)
+        passed = any(scan.passing.item(i) and scan.frozen.item(i) < 0 for i in reversed(members))
+        strength, rule = scan.severity.item(strongest), RULES[scan.rule.item(strongest)]
         if passed and strength < 1:
             strength, rule = 1.0, "lasting"
-    value, median = float(values[peak]), float(scan.median[peak])
     return Deviation(
-        _kind(side, value, median, began_earlier=begin < window.start),
-        side,
-        float(times[begin]),
-        float(times[last + 1]) if last + 1 < window.stop else None,
-        float(times[last]),
-        value,
-        float(times[peak]),
-        float(scan.low[peak]),
-        median,
-        float(scan.high[peak]),
-        count,
-        len(window),
-        strength,
-        passed,
-        "" if passed else "brief" if strength > 1 else "small",
-        rule,
+        kind=_kind(side, value(peak), median(peak), began_earlier=begin < window.start),
+        side=side,
+        start=time(begin),
+        end=time(last + 1) if last + 1 < window.stop else None,
+        last=time(last),
+        value=value(peak),
+        value_at=time(peak),
+        low=scan.low.item(peak),
+        median=median(peak),
+        high=scan.high.item(peak),
+        outside=count,
+        samples=len(window),
+        strength=strength,
+        passed=passed,
+        why_not="" if passed else "brief" if strength > 1 else "small",
+        rule=rule,
     )
 
 

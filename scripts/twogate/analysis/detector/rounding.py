@@ -23,12 +23,12 @@ def rounded_band(low: float, median: float, high: float, noise: float = 1.0) -> 
     if median:
         of_median = _DIGITS - 1 - math.floor(math.log10(abs(median)))
         places = max(places, min(of_median, places + _DIGITS))
-    down, up = round(low, places), round(high, places)
-    if down > low:
-        down = round(down - 10.0**-places, places)
-    if up < high:
-        up = round(up + 10.0**-places, places)
+    # Whole numbers divide exactly, and give the float that the written digits will be read as.
+    times, over = (1, 10**places) if places > 0 else (10**-places, 1)
+    scale = over / times
+    under, above = round(low * scale), round(high * scale)
+    down = (under - (under * times / over > low)) * times / over
+    up = (above + (above * times / over < high)) * times / over
     if low > 0 >= down:  # zero must stay outside a band that it was outside
         down = rounded(low / 2)
-    middle = max(round(median, places), down)
-    return Band(down + 0.0, middle + 0.0, up + 0.0, noise)  # -0.0 + 0.0 is 0.0
+    return Band(down, max(round(median * scale) * times / over, down), up, noise)

@@ -76,8 +76,10 @@ def _frozen(series: Series, baseline: Baseline, step_s: float, spared: Bools) ->
     frozen = np.full(len(series), -1)
     if after_s <= 0 or series.metric.per_run or after_s / step_s >= len(series):
         return frozen
-    needed = max(1, round(after_s / step_s))
-    since = latest(np.concatenate(([True], series.values[1:] != series.values[:-1])))
+    needed, changed = max(1, round(after_s / step_s)), series.values[1:] != series.values[:-1]
+    if len(changed) - np.count_nonzero(changed) < needed:
+        return frozen
+    since = latest(np.concatenate(([True], changed)))
     at = np.flatnonzero((np.arange(len(series)) - since >= needed) & ~spared)
     at = at[times[at] - times[at - needed] < LOOKBACK_S]
     if series.metric.worse == "high":  # errors that stay at zero are not stuck
