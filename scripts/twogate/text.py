@@ -10,7 +10,8 @@ _MARKUP = re.compile(r"[\\`*|~\[\]]|<(?=[A-Za-z/!?])|&(?=#?\w+;)|(?<![^\W_])_|_(
 _ESCAPED = re.compile(r"\\([!-/:-@\[-`{-~])|&#?\w{1,30};")
 _TOKENS = re.compile(
     r"\b(?:sk-[\w-]{16,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w-]{16,}|xai-\w{20,}"
-    r"|xox[a-z]-[\w-]{10,}|A[KS]IA[0-9A-Z]{16}|AIza[\w-]{30,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"
+    r"|xox[a-z]-[\w-]{10,}|A[KS]IA[0-9A-Z]{16}|AIza[\w-]{30,}"
+    r"|eyJ[\w-]{8,}+(?:\.[\w-]{8,}+\.[\w-]*)?)"
     r"|(?<!\d)\d{8,10}:[\w-]{35}"
 )
 _LABELLED_SECRETS = re.compile(

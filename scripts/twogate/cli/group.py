@@ -1,6 +1,7 @@
 """The `twogate` command: finds a subcommand, and turns errors into messages and exit codes."""
 
 import io
+import os
 import sys
 from importlib import import_module
 from typing import Any, cast
@@ -36,6 +37,8 @@ COMMANDS = (
     "export",
     "doctor",
 )
+# As a shell reports these two. click would exit with 1, which here means findings.
+_INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
 class _LazyGroup(click.Group):
@@ -51,20 +54,32 @@ class _LazyGroup(click.Group):
         ctx.fail(f"No such command '{cmd_name}'. {did_you_mean(cmd_name, COMMANDS)}")
 
     def invoke(self, ctx: click.Context) -> Any:
-        for stream in (sys.stdout, sys.stderr):
+        for name in ("stdout", "stderr"):
+            if (stream := getattr(sys, name)) is None:  # closed with `>&-`, for the exit code alone
+                setattr(sys, name, io.StringIO())
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(errors="replace")  # cron often runs in an ASCII locale
         try:
             return super().invoke(ctx)
         except TwogateError as error:
             failure = error
+        except KeyboardInterrupt:
+            ctx.exit(_INTERRUPTED)
         except BrokenPipeError:
-            raise
+            _discard_output()
+            ctx.exit(_PIPE_CLOSED)
+        except MemoryError:
+            failure = InputError("out of memory", "Split the input, or allow more memory.")
         except OSError as error:
             remedy = "Check the path, its permissions and the free space."
             failure = InputError(error.strerror or str(error), remedy, str(error.filename or ""))
         click.echo(mask(str(failure)), err=True)
         ctx.exit(failure.exit_code)
+
+
+def _discard_output() -> None:
+    """Or Python would try the closed pipe once more as it exits, and complain."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})

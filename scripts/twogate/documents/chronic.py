@@ -11,6 +11,7 @@ from twogate.analysis.hours import parse_hours
 from twogate.analysis.rules import ChronicEntry
 from twogate.documents.markdown import Document, Edit, Section
 from twogate.errors import InputError, did_you_mean
+from twogate.system.secrets import mask
 from twogate.text import escape_markdown, one_line, unescape_markdown
 from twogate.times import parse_time
 
@@ -24,6 +25,7 @@ _BY_LOWER_CASE = {label.lower(): label for label in _LABELS}
 _BULLET = r"\s*(?:[-*+•]|\d{1,3}[.)])\s+"
 _FIELD = re.compile(rf"({_BULLET})?[*_]{{0,2}}([A-Za-z][A-Za-z ]{{1,30}})(?:[*_]{{0,2}}:|:)(.*)")
 _FORMAT = re.compile(r"<!--\s*format\s*[:=]\s*(\d{1,9})\s*-->")
+_FAULT_CHARACTERS = 400
 _Value = TypeVar("_Value")
 
 _TEMPLATE = f"""\
@@ -158,13 +160,13 @@ def _fields(
 ) -> tuple[dict[str, str], dict[str, range], str]:
     values: dict[str, str] = {}
     lines: dict[str, range] = {}
-    ignored = [span for section in group for span in section.ignored]
+    ignored = {number for section in group for span in section.ignored for number in span}
     fault, label = "", None
     for number in range(group[0].start, group[-1].stop):
         line = document.lines[number].rstrip()
         field = _FIELD.fullmatch(line)
         name = " ".join(field[2].lower().split()) if field else ""
-        if any(number in span for span in ignored):
+        if number in ignored:
             label = None
         elif field and name in _BY_LOWER_CASE:
             label = _BY_LOWER_CASE[name]
@@ -193,7 +195,7 @@ def _field(values: Mapping[str, str], label: str, parse: Callable[[str], _Value]
     try:
         return parse(values[label])
     except ValueError as error:
-        raise _FaultError(label, f"{label}: {error}") from None
+        raise _FaultError(label, one_line(f"{label}: {error}", _FAULT_CHARACTERS)) from None
 
 
 def _parse_match(text: str) -> tuple[str, str]:
@@ -221,8 +223,8 @@ def _is_releases(text: str) -> bool:
 
 
 def _title(typed: str) -> str:
-    return one_line(typed).strip("# ")
+    return one_line(mask(typed)).strip("# ")
 
 
 def _line(label: str, value: str) -> str:
-    return f"- **{label}:** {escape_markdown(value)}"
+    return f"- **{label}:** {escape_markdown(mask(value))}"

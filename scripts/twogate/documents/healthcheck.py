@@ -9,12 +9,14 @@ from twogate.documents.toml_blocks import read_toml, toml_fences
 from twogate.errors import InputError, did_you_mean
 from twogate.model import Healthcheck, Metric
 from twogate.settings import Settings
+from twogate.system import limits
 from twogate.text import escape_markdown, one_line
 
 FORMAT = 1
 DEFAULT_ENV = "prod"
 _KEYS = {"format", "source", "metric", "timezone", "env", "notify", "deadman"}
 _KEYS |= {"model", "repair", "score", "explain"}
+_METRIC_HEADER = re.compile(r"\[\[ *metric *\]\]")
 _PERCENTILES = re.compile(r"p(\d\d?(?:\.\d+)?) ?- ?p(\d\d?(?:\.\d+)?|100)")
 
 
@@ -27,6 +29,9 @@ def parse_healthcheck(
 ) -> Healthcheck:
     """`where` names the file in errors."""
     document = Document(text, where)
+    if len(_METRIC_HEADER.findall(text)) > limits.SERIES:  # counted first: parsing them is slow
+        problem = f"has more metrics than the limit of {limits.SERIES:,}"
+        raise InputError(problem, "Split the healthcheck.", where)
     settings = read_toml(document, toml_fences(document))
     settings.refuse_newer_than(FORMAT)
     settings.allow(_KEYS)
@@ -98,10 +103,10 @@ def _metrics(
         metrics[name] = _metric(table.overlaid(overrides.table(name)), source)
     overrides.allow(metrics)
     for metric in metrics.values():
-        others = metrics.keys() - {metric.name}
         named = [("volume", metric.volume)] + [("depends_on", name) for name in metric.depends_on]
         for key, name in named:
-            if name and name not in others:
+            if name and (name not in metrics or name == metric.name):
+                others = metrics.keys() - {metric.name}
                 problem = f"{key} names '{name}', which is not another metric here"
                 raise metric.settings.error(key, problem, did_you_mean(name, others) or "Add it.")
     return tuple(metrics.values())

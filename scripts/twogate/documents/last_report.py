@@ -39,11 +39,13 @@ def channel_states(text: str, path: Path, healthcheck: str) -> dict[str, Channel
 
 
 def with_channel(
-    text: str, path: Path, healthcheck: str, key: str, state: ChannelState, at: float
+    text: str, path: Path, healthcheck: str, key: str, state: ChannelState, at: float, told: bool
 ) -> str:
     document = _parse(text, path)
     channels = _entry(document, healthcheck)["channels"]
     channels[key] = {"used_at": iso(at), "memory": state.memory.to_json()}
+    if told:
+        document["last_notified_at"] = iso(at)
     if state.firing:
         channels[key]["firing"] = list(state.firing)
     for name in [name for name, stored in channels.items() if _is_forgotten(stored, at)]:

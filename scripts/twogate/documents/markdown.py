@@ -9,6 +9,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from twogate.errors import InputError
+from twogate.system import limits
 from twogate.text import unescape_markdown
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 # Only these end a line in Markdown; `str.splitlines` would also split at form feeds and more.
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _MERGE_MARKER = re.compile(r"[\r\n](?:<{7}|>{7})(?:[ \r\n]|$)")
+_HEADING_LINE = re.compile(r"(?<![^\r\n])#[^\r\n]*")
 _RULE_CELL = re.compile(r":?-+:?")
 _CELL_OR_BAR = re.compile(r"(?:\\.|[^|\\]|\\$)*\|?")
 
@@ -65,7 +67,11 @@ class Document:
 
     def __init__(self, text: str, name: str) -> None:
         self.name = name
+        if max(text.count("\n"), text.count("\r")) > limits.MARKDOWN_LINES:
+            problem = f"is over the limit of {limits.MARKDOWN_LINES:,} lines"
+            raise InputError(problem, "Trim or split it.", name)
         self.lines: list[str] = _LINE.findall(text)
+        self._refuse_long_lines()
         first = self.lines[0] if self.lines else ""
         self.newline = first[len(first.rstrip("\r\n")) :] or "\n"
         self.fences: list[Fence] = []
@@ -73,7 +79,8 @@ class Document:
         self._refuse_merge_markers(text)
         self.body_start = front_matter_length(self.lines)
         skipped = sum(map(len, self.lines[: self.body_start]))
-        self._outline(_parser().parse("\n" * self.body_start + text[skipped:]) if text else [])
+        body = "\n" * self.body_start + _with_plain_spaces(text[skipped:])
+        self._outline(_parser().parse(body, {"document": self, "blocks": 0}) if text else [])
 
     def where(self, line: int) -> str:
         return f"{self.name}:{line + 1}"
@@ -112,6 +119,12 @@ class Document:
             done = edit.stop
         return "".join(pieces + self.lines[done:])
 
+    def _refuse_long_lines(self) -> None:
+        longest = max(self.lines, key=len, default="")
+        if len(longest.rstrip("\r\n")) > limits.MARKDOWN_LINE:
+            problem = f"the line is over the limit of {limits.MARKDOWN_LINE:,} characters"
+            raise self.error(self.lines.index(longest), problem, "Shorten or break it.")
+
     def _refuse_merge_markers(self, text: str) -> None:
         suspect = "<<<<<<<" in text or ">>>>>>>" in text
         if suspect and (marker := _MERGE_MARKER.search("\n" + text)):
@@ -146,7 +159,7 @@ class Document:
         last = self.lines[stop - 1].strip().lstrip("> ")
         closed = stop - start > 1 and last.startswith(token.markup) and not last.strip(last[0])
         # A missing end is often supplied by the next block's end, which hides all between.
-        swallowed = re.search(rf"(?m)^{token.markup}\w", token.content)
+        swallowed = re.search(rf"(?m)^{token.markup[0]}{{{len(token.markup)}}}\w", token.content)
         if not closed or swallowed:
             remedy = f"End it with a line of {token.markup}."
             raise self.error(start, "this code fence is never closed", remedy)
@@ -191,6 +204,13 @@ def table_head(titles: Sequence[str]) -> list[str]:
     return [table_row(titles), "|" + "---|" * len(titles)]
 
 
+def _with_plain_spaces(text: str) -> str:
+    """Some keyboards slip a no-break space in after `#`, which would hide the whole section."""
+    if "\u00a0" not in text:
+        return text
+    return _HEADING_LINE.sub(lambda heading: heading[0].replace("\u00a0", " "), text)
+
+
 def _without_bar(cell: str) -> str:
     body = cell[:-1]
     escaped = (len(body) - len(body.rstrip("\\"))) % 2
@@ -220,10 +240,25 @@ def _table_rule(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     return True
 
 
+def _limits_rule(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """Matches nothing; it is only tried first at the start of every block."""
+    state.env["blocks"] += 1
+    if state.level > limits.NESTING:
+        problem = f"lists or quotes are nested over the limit of {limits.NESTING} levels"
+        raise state.env["document"].error(start, problem, "Flatten them.")
+    if state.env["blocks"] > limits.MARKDOWN_BLOCKS:
+        problem = f"is over the limit of {limits.MARKDOWN_BLOCKS:,} headings, paragraphs and tables"
+        raise state.env["document"].error(start, problem, "Trim or split it.")
+    return False
+
+
 @cache
 def _parser() -> MarkdownIt:
     from markdown_it import MarkdownIt  # a check with no home has no Markdown to read
 
-    parser = MarkdownIt("commonmark").disable(["inline", "text_join", "reference"])
+    # At its own limit on nesting the parser drops the rest of the file, so ours must come first.
+    parser = MarkdownIt("commonmark", {"maxNesting": 2 * limits.NESTING})
+    parser.disable(["inline", "text_join", "reference"])
+    parser.block.ruler.before("code", "limits", _limits_rule)
     parser.block.ruler.before("code", "whole_table", _table_rule, {"alt": ["paragraph"]})
     return parser

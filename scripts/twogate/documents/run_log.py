@@ -67,11 +67,11 @@ def run_row(run: Run) -> dict[str, Any]:
     optional = {
         "error": one_line(mask(run.error), ERROR_CHARACTERS),
         "score": run.score,
-        "flags": list(run.flags),
+        "flags": [mask(flag) for flag in run.flags],
         "duration_s": None if run.duration_s is None else round(run.duration_s, 3),
         "input_tokens": run.input_tokens,
         "output_tokens": run.output_tokens,
-        "model": run.model,
+        "model": mask(run.model),
         "run_id": run.run_id,
         "attempt": run.attempt if run.attempt > 1 else None,
     }

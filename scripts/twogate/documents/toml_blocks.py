@@ -7,11 +7,16 @@ from collections.abc import Sequence
 
 from twogate.documents.markdown import Document, Fence
 from twogate.settings import Settings
+from twogate.system import limits
+from twogate.system.reading import is_too_deep
 
 _NAME = r"""(?:[\w-]+|"[^"]*"|'[^']*')"""
 _DOTTED = rf"{_NAME}(?:\s*\.\s*{_NAME})*"
 _HEADER = re.compile(rf"\s*(\[\[?)\s*({_DOTTED})\s*\]")
 _KEY = re.compile(rf"\s*({_DOTTED})\s*=")
+# The parser takes the square of a dotted key's length, so a long one must not reach it.
+_LONG_KEY = re.compile(rf"(?:^|[\[{{,])\s*+(?>{_NAME}\s*\.\s*){{{limits.NESTING}}}")
+_TOO_DEEP = f"the TOML is nested over the limit of {limits.NESTING} levels"
 _AT_LINE = re.compile(r"(.*) \(at (?:line (\d+), column \d+|end of document)\)", re.DOTALL)
 
 
@@ -26,6 +31,9 @@ def read_toml(document: Document, fences: Sequence[Fence]) -> Settings:
         content = fence.content.split("\n")[:-1]
         lines[fence.start + 1 : fence.start + 1 + len(content)] = content
     first = fences[0].start if fences else 0
+    for number, written in enumerate(lines):
+        if written.count(".") >= limits.NESTING and _LONG_KEY.search(written):
+            raise document.error(number, _TOO_DEEP, "Simplify it.")
     try:
         values = tomllib.loads("\n".join(lines))
     except tomllib.TOMLDecodeError as error:
@@ -34,9 +42,12 @@ def read_toml(document: Document, fences: Sequence[Fence]) -> Settings:
         problem = f"invalid TOML ({found[1] if found else error})"
         remedy = 'Mend that line; text goes in straight double quotes, as in name = "api".'
         raise document.error(line, problem, remedy) from None
-    except (RecursionError, ValueError):
-        problem = "the TOML is nested too deeply, or holds too long a number"
-        raise document.error(first, problem, "Simplify it.") from None
+    except RecursionError:
+        raise document.error(first, _TOO_DEEP, "Simplify it.") from None
+    except ValueError:
+        raise document.error(first, "the TOML holds too long a number", "Shorten it.") from None
+    if is_too_deep(values):
+        raise document.error(first, _TOO_DEEP, "Simplify it.")
     places = {path: document.where(line) for path, line in _key_lines(lines).items()}
     return Settings(values, document.where(first), places)
 

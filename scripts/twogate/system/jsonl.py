@@ -100,7 +100,9 @@ def _lines(path: Path, limit: int) -> Iterator[tuple[int, str | None]]:
                     raise too_big
                 unfinished = len(piece) == limits.LINE_BYTES and not piece.endswith("\n")
                 if not inside_long_line:
-                    number += 1
+                    if (number := number + 1) > limits.LOG_LINES:
+                        problem = f"is over the limit of {limits.LOG_LINES:,} lines"
+                        raise InputError(problem, "Trim or split it.", name)
                     yield number, None if unfinished else piece
                 inside_long_line = unfinished
     except (gzip.BadGzipFile, EOFError, zlib.error):

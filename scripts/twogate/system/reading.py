@@ -70,13 +70,31 @@ def read_text(path: Path, limit: int = limits.DOCUMENT_BYTES) -> str:
 def parse_json(text: str, name: str, line: int = 1) -> Any:
     """`line` is where `text` starts in the file called `name`."""
     try:
-        return json.loads(text)
+        value = json.loads(text)
+        deep = text.count("{") + text.count("[") > limits.NESTING and is_too_deep(value)
     except json.JSONDecodeError as error:
         where = f"{name}:{line + error.lineno - 1}"
         raise InputError(f"invalid JSON ({error.msg})", "Mend that line.", where) from None
-    except (RecursionError, ValueError):
-        problem = "the JSON is nested too deeply, or holds too long a number"
+    except RecursionError:
+        deep = True
+    except ValueError:
+        problem = "the JSON holds too long a number"
         raise InputError(problem, "Mend or remove it.", f"{name}:{line}") from None
+    if deep:
+        problem = f"the JSON is nested too deeply, over the limit of {limits.NESTING} levels"
+        raise InputError(problem, "Mend or remove it.", f"{name}:{line}")
+    return value
+
+
+def is_too_deep(value: Any) -> bool:
+    """Whether parsed lists and tables are nested beyond the limit."""
+    level = [value] if type(value) in (dict, list) else []
+    for _ in range(limits.NESTING):
+        inside = (outer.values() if type(outer) is dict else outer for outer in level)
+        level = [item for items in inside for item in items if type(item) in (dict, list)]
+        if not level:
+            return False
+    return True
 
 
 def read_json(path: Path) -> Any:

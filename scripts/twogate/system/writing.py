@@ -16,6 +16,10 @@ _EDIT_TRIES = 5
 _held = threading.local()
 
 
+class UnwritableError(InputError):
+    """The disk refused: it is full or read-only, or we lack the permission."""
+
+
 class Writer:
     """Applies edits or, in a dry run, only remembers them so that they can be shown."""
 
@@ -149,17 +153,25 @@ def _replace(path: Path, content: bytes, expected: bytes) -> bool:
         try:
             spare.unlink(missing_ok=True)
             with spare.open("xb") as file:
+                if path.exists():
+                    _copy_access(path, spare)
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
-            if path.exists():
-                shutil.copymode(path, spare)
             if _current(path) != expected:  # editors take no lock
                 return False
             spare.replace(path)
             return True
         finally:
             spare.unlink(missing_ok=True)
+
+
+def _copy_access(path: Path, spare: Path) -> None:
+    """A refresh from root's crontab must not take the file away from its owner."""
+    owned = path.stat()
+    with suppress(OSError, AttributeError):  # only root may, and Windows has no such call
+        os.chown(spare, owned.st_uid, owned.st_gid)
+    shutil.copymode(path, spare)
 
 
 @contextmanager
@@ -169,4 +181,4 @@ def _explained(path: Path) -> Iterator[None]:
     except OSError as error:
         problem = f"cannot be written ({error.strerror}), and is unchanged"
         remedy = "Free some space or mend the permissions, then run again."
-        raise InputError(problem, remedy, shown(path)) from None
+        raise UnwritableError(problem, remedy, shown(path)) from None

@@ -6,7 +6,7 @@ failed one is tried again on the next run, and the channels that got it do not g
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -19,7 +19,7 @@ from twogate.analysis.verdict import Report
 from twogate.documents import last_report
 from twogate.documents.last_report import ChannelState
 from twogate.documents.stored_json import stored_text
-from twogate.errors import TwogateError
+from twogate.errors import InputError, TwogateError
 from twogate.model import Healthcheck
 from twogate.outputs.channels import Alertmanager, Channel, channels_of, deadman_of
 from twogate.outputs.channels.address import Address
@@ -29,7 +29,7 @@ from twogate.settings import Settings
 from twogate.system.http import Client
 from twogate.system.reading import shown
 from twogate.system.secrets import mask
-from twogate.system.writing import Writer
+from twogate.system.writing import UnwritableError, Writer
 from twogate.times import iso
 from twogate.workflows.ledger import LedgerResult, is_aeon, keeper_of, read_ledger
 from twogate.workflows.targets import Target
@@ -46,6 +46,7 @@ class NotifyResult:
     sent: list[str] = field(default_factory=list)  # the channels that were told something
     failures: list[str] = field(default_factory=list)  # sentences, each to be shown as a warning
     withheld: list[str] = field(default_factory=list)  # the channels that a dry run did not tell
+    unsaved: UnwritableError | None = None  # why what was sent could not be remembered
 
     def lines(self, name: str) -> list[str]:
         """What to say of it on stderr, for the target called `name`."""
@@ -68,15 +69,23 @@ def notify(
     path, result = last_report.last_report_path(target.memory), NotifyResult()
     scope = keeper_of(target).healthcheck or "aeon"
     ledger = ledger or read_ledger(target, report)
-    # Held while sending, so that of two runs at once the second finds the news told.
-    with writer.lock(path.parent):
+    with ExitStack() as held:
+        # Held while sending, so that of two runs at once the second finds the news told.
+        with _noting_unsaved(result):
+            held.enter_context(writer.lock(path.parent))
         states = _states(path, scope, writer, result)
         for channel in channels:
             with _noting_failure(channel, result, " It is tried again on the next run."):
                 before = states.get(channel.key, ChannelState())
                 after = _tell(channel, before, report, ledger, limits, writer.dry_run, result)
-                keep = partial(last_report.with_channel, path=path, healthcheck=scope)
-                writer.update(path, partial(keep, key=channel.key, state=after, at=report.at))
+                keep = partial(last_report.with_channel, path=path, healthcheck=scope, at=report.at)
+                told = channel.name in result.sent
+                with _noting_unsaved(result):
+                    writer.update(path, partial(keep, key=channel.key, state=after, told=told))
+        if result.unsaved:
+            what = f"{', '.join(result.sent)} was notified, but that" if result.sent else "the run"
+            problem = f"{what} could not be remembered: {result.unsaved}"
+            raise InputError(" ".join([problem, *result.failures]))
         summary = _summary(report, bool(channels), result)
         writer.update(path, partial(last_report.with_summary, path=path, summary=summary))
     if deadman and not writer.dry_run and _is_alive(report, bool(channels), result):
@@ -179,10 +188,17 @@ def _noting_failure(channel: Channel, result: NotifyResult, then: str = "") -> I
         result.failures.append(mask(f"could not notify through {channel.name}: {error}{then}"))
 
 
+@contextmanager
+def _noting_unsaved(result: NotifyResult) -> Iterator[None]:
+    """A full or read-only disk must not keep the news in: it is sent, and sent again next time."""
+    try:
+        yield
+    except UnwritableError as error:
+        result.unsaved = result.unsaved or error
+
+
 def _summary(report: Report, has_channels: bool, result: NotifyResult) -> dict[str, Any]:
     summary: dict[str, Any] = {"last_run_at": iso(report.at)}
-    if result.sent:
-        summary["last_notified_at"] = iso(report.at)
     if not report.only_skill and not report.error:
         summary["classification"] = classification(report)
         if not report.findings or (has_channels and not result.failures):

@@ -12,7 +12,7 @@ from twogate.documents.sheets import written
 from twogate.documents.toml_blocks import toml_fences
 from twogate.times import iso
 
-_LAST_REFRESHED = re.compile(r"""(\s*["']?last_refreshed["']?\s*=\s*)[^#\r\n]*?(\s*(?:#.*)?)""")
+_LAST_REFRESHED = re.compile(r"""(\s*["']?last_refreshed["']?\s*=\s*)(?:\s*+[^#\s])*+(.*)""")
 
 
 def for_editing(text: str, name: str) -> BaselinesFile:

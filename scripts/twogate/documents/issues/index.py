@@ -29,7 +29,7 @@ _COLUMNS = (
 )
 _FOLLOWED = ("severity", "category", "status", "affected_skills", "fix_pr")
 _ID = re.compile(r"\bISS-(\d{1,9})\b", re.IGNORECASE)
-_PLACEHOLDER = re.compile(r"[\s|_*()—–-]*(?:none(?: yet)?|no open issues)?[\s|_*().—–-]*", re.I)
+_PLACEHOLDER = re.compile(r"[\s|_*()—–-]*+(?:none(?: yet)?|no open issues)?[\s|_*().—–-]*", re.I)
 _BAR = re.compile(r"(?<!\\)\|")
 
 
