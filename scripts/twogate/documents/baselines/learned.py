@@ -20,7 +20,7 @@ def store_baselines(
         pattern = rows.pattern(baseline)
         if (row := summary.get(subject)) is None:
             edits.append(sheet.insert((healthcheck, subject, low, median, high, pattern, mark)))
-        elif not read_summary(row)[2]:
+        elif not read_summary(row)[2] and (row["Mark"], row["Pattern"]) != (mark, pattern):
             edits += row.change(Low=low, Median=median, High=high, Pattern=pattern, Mark=mark)
         if (healthcheck, subject) in file.details:
             edits += _store_details(file, healthcheck, subject, rows.detail_rows(baseline))
