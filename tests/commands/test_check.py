@@ -134,10 +134,37 @@ def test_a_homes_rules_apply_to_a_path_under_its_base_name(home):
     assert report("queue.csv", code=1)["findings"][0]["kind"] == "threshold"
 
 
-def test_a_threshold_on_a_misspelt_subject_is_pointed_out(home):
+def test_a_threshold_on_a_metric_that_is_not_watched_is_unknown(home):
     spiking_service(home, factor=1)
     add_row(home, "Hard thresholds", "| api | p999 | > 5 |")
-    assert "Did you mean 'p99'?" in report(code=0)["notes"][0]
+    why = report(code=3)["unknown"][0]["why"]
+    assert "Did you mean 'p99'? To watch it: twogate watch api p999" in why
+
+
+def test_a_service_with_no_impact_metric_is_told_so(home):
+    spiking_service(home, toml='[[metric]]\nname = "p99"\nrole = "context"')
+    assert "can never have a finding" in report(code=0)["notes"][0]
+
+
+def test_skill_is_refused_for_a_service(home):
+    spiking_service(home)
+    assert "for fleets" in run("check", "--skill", "digest", *AT, code=2).stderr
+
+
+@pytest.mark.parametrize(("hours", "code"), [(17, 0), (19, 3)])
+def test_a_hole_of_a_quarter_of_a_long_window_is_unknown(home, hours, code):
+    times, values = wave()
+    values[-100 - 12 * hours : -100] = float("nan")
+    service(home, times, p99=values, refreshed=NOW - 4 * DAY)
+    report("--window", "72h", code=code)
+
+
+def test_a_reviewers_note_becomes_the_cause(home):
+    spiking_service(home)
+    run("check", "--record", *AT, code=1)
+    run("incident", "confirm", "INC-001", "--note", "A query lost its index.", code=0)
+    assert "- INC-001 (confirmed): A query lost its index." in run("check", *AT).stdout
+    assert run("incident", "list").stdout.startswith("- INC-001 (confirmed) in api: p99 spike;")
 
 
 def test_a_threshold_longer_than_the_window_sees_far_enough_back(home):

@@ -238,3 +238,20 @@ def test_a_confirmed_incident_that_was_never_closed_does_not_stop_all_learning(h
     run("check", "--record", "--at", iso(fault + HOUR), code=1)
     run("incident", "confirm", "INC-001", code=0)
     assert moves(fault + 7 * DAY)["p99"]["change"] == moves()["p99"]["change"] == "moved"
+
+
+def test_a_floor_is_held_through_quiet_weekends_too(home):
+    times, values = wave(days=30, step=900, noise=0.06)
+    values *= np.where((times // DAY + 3) % 7 >= 5, 0.4, 1) * np.where(
+        times > NOW - 12 * DAY, 0.6, 1
+    )
+    service(home, times, requests=values, refreshed=NOW - 13 * DAY)
+    assert {moves(NOW - days * DAY)["requests"]["change"] for days in range(11, -1, -1)} == {"held"}
+
+
+def test_rare_errors_that_became_common_are_held(home):
+    times = wave(days=20)[0]
+    errors = np.random.default_rng(0).poisson(np.where(times > NOW - 4 * DAY, 2.0, 0.1))
+    toml = '[[metric]]\nname = "errors"\nworse = "high"'
+    service(home, times, toml=toml, errors=errors, refreshed=NOW - 5 * DAY)
+    assert {moves(NOW - days * DAY)["errors"]["change"] for days in range(3, -1, -1)} == {"held"}

@@ -7,7 +7,7 @@ from twogate.analysis.fleet.history import between, histories
 from twogate.analysis.fleet.quality import Quality
 from twogate.analysis.fleet.standing import Standing, standing_at, without_retries
 from twogate.analysis.rules import Rules
-from twogate.model import Fleet, Metric
+from twogate.model import Fleet
 from twogate.times import DAY, age, iso_date
 
 _PERIOD_S = 30 * DAY
@@ -15,14 +15,6 @@ _OFTEN = 0.2  # of a skill's slots; about one in fourteen is skipped in real fle
 _FEWEST_SKIPS = 3
 _WASTED_RETRIES = 10
 _LONGEST_CADENCE_S = 2 * DAY
-
-
-def service_advice(metrics: Sequence[Metric], rules: Rules) -> Iterator[str]:
-    if metrics and not rules.thresholds and all(metric.role != "impact" for metric in metrics):
-        yield (
-            f'none of its {len(metrics)} metrics has role = "impact", so it can never have a '
-            "finding. Give that role to what users feel, such as errors or tail latency."
-        )
 
 
 def cadence_advice(age_s: float | None, scheduled: bool) -> Iterator[str]:

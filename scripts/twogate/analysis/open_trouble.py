@@ -9,6 +9,7 @@ from twogate.times import DAY, HOUR, is_weekend
 
 _STILL_DOWN = 0.8  # of the median: a metric under this has not come back from a drop
 _TAIL_SAMPLES = 6
+_RETURNS = 3  # in a day
 
 
 def open_trouble(series: Series, baseline: Baseline, at: float) -> detector.Deviation | None:
@@ -17,19 +18,32 @@ def open_trouble(series: Series, baseline: Baseline, at: float) -> detector.Devi
     if metric.per_run or not len(recent):
         return None
     scan = detector.scan(recent, baseline)
-    passed = [found for found in detector.deviations(scan, at, DAY) if found.passed]
-    if not passed:
+    found = detector.deviations(scan, at, DAY)
+    passed = [deviation for deviation in found if deviation.passed]
+    if (metric.role, metric.worse) == ("impact", "high") and (rise := _open_rise(passed, at)):
+        return rise
+    latest = passed[-1] if passed else None
+    if latest and latest.side == "frozen" and latest.end is None:
+        return latest
+    if metric.worse == "high":
         return None
-    latest = passed[-1]
-    if latest.side == "high":
-        felt = (metric.role, metric.worse) == ("impact", "high")
-        return latest if felt and latest.end is None else None
-    if latest.kind not in ("cliff", "floor") or (metric.worse, latest.side) == ("high", "low"):
-        return None
-    # At night a band can be wide enough to hold a metric that has not come back.
-    since = recent.times > latest.last
-    down = recent.values[since] < _STILL_DOWN * scan.median[since]
-    return latest if latest.end is None or (latest.side == "low" and down.mean() > 0.9) else None
+    down = recent.values < _STILL_DOWN * scan.median
+    if latest and latest.side == "low" and latest.kind != "shift":
+        # At night a band can be wide enough to hold a metric that has not come back.
+        return (
+            latest if latest.end is None or down[recent.times > latest.last].mean() > 0.9 else None
+        )
+    # On a quiet day the same floor is a smaller fall, and may not pass the gate at all.
+    today = recent.times > at - DAY
+    lows = [deviation for deviation in found if deviation.kind in ("cliff", "floor")]
+    return lows[-1] if lows and down[today].mean() > 0.9 else None
+
+
+def _open_rise(passed: list[detector.Deviation], at: float) -> detector.Deviation | None:
+    """One that goes on, or that keeps coming back, as a raised count of rare errors does."""
+    rises = [deviation for deviation in passed if deviation.side == "high"]
+    returning = len(rises) >= _RETURNS and at - rises[-1].last <= DAY / _RETURNS
+    return rises[-1] if rises and (rises[-1].end is None or returning) else None
 
 
 def fall_onset(history: Series, baseline: Baseline) -> float | None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from twogate.analysis.history import Recorded
-from twogate.analysis.verdict import Finding, Report
+from twogate.analysis.verdict import Finding, Incident, Report
 from twogate.model import Floats
 
 
@@ -76,3 +76,20 @@ def _end(record: Recorded, before: float, report: Report, abnormal: Mapping[str,
         return before
     seen = times[(times >= record.start) & (times < before)]
     return float(seen[-1]) if len(seen) else min(record.start + report.window_s, before)
+
+
+def with_notes(report: Report, records: Sequence[Recorded]) -> Report:
+    """Give each incident the note on its record, if a person has written one."""
+    noted = [
+        r
+        for r in records
+        if r.note and r.healthcheck == report.healthcheck and r.start <= report.at
+    ]
+
+    def note_of(incident: Incident) -> str:
+        for record in reversed(noted):
+            if record.subject in incident.subjects and incident.start <= (record.end or report.at):
+                return f"{record.id} ({record.review}): {record.note}"
+        return ""
+
+    return replace(report, incidents=tuple(replace(i, note=note_of(i)) for i in report.incidents))

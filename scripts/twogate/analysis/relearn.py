@@ -15,6 +15,7 @@ from twogate.analysis.settling import settled
 from twogate.model import Series
 from twogate.times import DAY, HOUR
 
+_ENOUGH_RUNS, _MOST_ON_TRIAL = 9, 5
 _QUIET_S = 2 * HOUR  # an incident whose end nobody recorded is over after this long in its band
 
 
@@ -40,9 +41,10 @@ def relearn(
 ) -> Relearned:
     """Learn from samples up to `until`. Later ones, up to `at`, only show what is still open."""
     after = until - lessons.window_s
-    # A skill's latest two runs stand until its next, so they stay out of their own baseline.
-    if series.metric.per_run and len(judged := series.between(after, at).times[-2:]):
-        until = min(until, float(judged[0]) - 1e-3)
+    if series.metric.per_run and len(runs := series.between(after, at).times):
+        # A skill's latest runs are what is on trial, so they stay out of their own baseline.
+        on_trial = min(max(len(runs) - _ENOUGH_RUNS, 2), _MOST_ON_TRIAL)
+        until = min(until, float(runs[-on_trial:][0]) - 1e-3)
     changes = [c.end for c in _about(series, lessons.accepted) if after < c.end <= at]
     series = series.between(max(changes) - 1e-3 if changes else after, at)
     outdated = bool(changes) and not (

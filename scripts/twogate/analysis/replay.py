@@ -16,8 +16,8 @@ def replay_checks(
 ) -> None:
     """Leave `timeline` as if it had been given a check's report at every tick.
 
-    A report can differ from the last only while something is abnormal, when an abnormal sample
-    leaves the window, or when an all-clear falls due. Signals with none of that are left out.
+    A report can differ from the last only while something is abnormal or reported, or when an
+    all-clear falls due. Signals with none of that are left out.
     """
     window_s = rules.check.window_s
     abnormal = [(signal, abnormal_times(signal, rules)) for signal in signals]
@@ -29,7 +29,6 @@ def replay_checks(
             length_s = -signal.window(0, window_s)[0]
             lively.append((signal, times, length_s))
             due[ticks.searchsorted(times)] = True
-            due[ticks.searchsorted(times + length_s)] = True
     due_ticks = np.append(np.flatnonzero(due), len(ticks))
     by_name = {signal.series.name: signal for signal in signals}
     index = 0
@@ -42,9 +41,9 @@ def replay_checks(
         chosen = [s for subject, s in by_name.items() if subject in names] if names else []
         report = judge_service(name, chosen, (), rules, at, window_s)
         timeline.add(report)
-        ongoing = any(found.end is None for found in report.findings)
-        ongoing |= any(c.end is None and c.why == "chronic" for c in report.context)
-        if ongoing or (chosen and report.unknown and timeline.watched):
+        # Even a finding that has ended can be drawn out by a sample that would not pass alone.
+        reported = report.findings or any(context.why == "chronic" for context in report.context)
+        if reported or (chosen and report.unknown and timeline.watched):
             index += 1
             continue
         clears = [told.seen_at + rules.check.reopen_s for told in timeline.memory.told.values()]

@@ -88,8 +88,22 @@ def observations(
     signal: Signal, rules: Rules, window: Span, deviations: list[detector.Deviation]
 ) -> list[Observation]:
     """The deviations that pass the baseline gate, then the breaches of hard thresholds."""
-    seen = [from_deviation(signal, found, window[1]) for found in deviations if found.passed]
+    slack_s = rules.check.together_s
+    seen = [from_deviation(signal, found, window[1]) for found in _passed(deviations, slack_s)]
     return seen + [from_breach(signal, b, window[1]) for b in breaches_in(signal, rules, window)]
+
+
+def _passed(deviations: list[detector.Deviation], slack_s: float) -> list[detector.Deviation]:
+    """Each with the lesser stretches that follow close behind it: it was not over until they were."""
+    passed: list[detector.Deviation] = []
+    for found in deviations:
+        before = passed[-1] if passed else None
+        if found.passed:
+            passed.append(found)
+        elif before and before.side == found.side and found.start - before.last <= slack_s:
+            outside = before.outside + found.outside
+            passed[-1] = replace(before, end=found.end, last=found.last, outside=outside)
+    return passed
 
 
 def abnormal_times(signal: Signal, rules: Rules) -> Floats:
@@ -144,13 +158,18 @@ def why_unknown(signal: Signal, limits: CheckLimits, window: Span) -> str:
     if not stop:
         return "no samples"
     newest = float(signal.series.times[stop - 1])
-    if at - newest > _allowed_silence_s(signal, limits):
+    if at - newest > (silence_s := _allowed_silence_s(signal, limits)):
         return f"no samples since {short_time(newest, at)}"
     if signal.baseline is None:
         return signal.why_no_baseline
     expected = int((at - after - signal.lag_s) // signal.step_s) if signal.step_s else 0
     if expected >= 1 / _LEAST_COVERAGE and stop - first < _LEAST_COVERAGE * expected:
         return f"only {stop - first} of the window's {expected} samples"
+    edges = np.append(after, signal.series.times[first:stop])
+    gaps = np.diff(edges)
+    if len(gaps) and gaps.max() > max(_LEAST_COVERAGE * (at - after), limits.window_s, silence_s):
+        start, end = edges[gaps.argmax() :][:2].tolist()
+        return f"no samples from {short_time(start, at)} to {short_time(end, at)}"
     return ""
 
 

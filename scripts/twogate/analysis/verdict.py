@@ -58,6 +58,7 @@ class Incident:
     end: float | None = None
     systemic: bool = False
     cause: str = ""  # what its subjects share, shown once
+    note: str = ""  # what a person wrote when reviewing its record
     category: str = "unknown"
     aftermath: bool = False  # an outage that has lifted, though these skills have not recovered
 

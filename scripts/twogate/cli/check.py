@@ -47,9 +47,10 @@ def command(
     """
     from twogate.analysis.verdict import Report, exit_code
     from twogate.workflows.check import check_argument
-    from twogate.workflows.targets import arguments_or_all
+    from twogate.workflows.targets import arguments_or_all, fleets_among
 
     arguments, writer = arguments_or_all(targets, home, env), Writer(dry_run)
+    arguments = fleets_among(arguments, home, env) if skill else arguments
     results: list[Checked | Report] = []
     with terminal.progress("Checking") as step:
         for argument in arguments:

@@ -39,9 +39,12 @@ def list_incidents(home: Path | None, form: str) -> None:
         rows = [asdict(r) | {"start": iso(r.start), "end": time_json(r.end)} for r in records]
         options.print_json({"incidents": rows})
         return
-    for r in records:
-        span = f"{iso(r.start)} to {time_json(r.end) or 'now'}"
-        line = f"{r.id} ({r.review}): {r.healthcheck} / {r.subject} {r.kind}, {span}. {r.note}"
+    for name in dict.fromkeys(record.id for record in records):
+        first, *_ = parts = [record for record in records if record.id == name]
+        what = ", ".join(f"{part.subject} {part.kind}" for part in parts)
+        end = "now" if any(p.end is None for p in parts) else iso(max(p.end or 0 for p in parts))
+        span = f"{iso(min(part.start for part in parts))} to {end}"
+        line = f"{name} ({first.review}) in {first.healthcheck}: {what}; {span}. {first.note}"
         click.echo(f"- {plain(line)}")
     if not records:
         click.echo("No incident is recorded.")

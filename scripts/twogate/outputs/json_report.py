@@ -93,6 +93,7 @@ def _incident(incident: Incident) -> dict[str, Any]:
         "start": iso(incident.start),
         "end": time_json(incident.end),
         "cause": incident.cause or None,
+        "note": incident.note or None,
     }
 
 

@@ -1,10 +1,10 @@
 """The report that a person reads. `references/report-template.md` describes the same form."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from twogate.analysis.signals import reading_text
-from twogate.analysis.verdict import Context, Finding, Incident, Reading, Report
+from twogate.analysis.verdict import Context, Finding, Incident, Reading, Report, SkillHealth
 from twogate.outputs.commands import code_span, suggested
 from twogate.text import counted, one_line
 from twogate.text import escape_markdown as plain
@@ -79,11 +79,7 @@ def _summary(report: Report) -> str:
 
 def _impact(report: Report, sparklines: bool) -> list[str]:
     if report.skills is not None:
-        counts = Counter(health.status for health in report.skills.values())
-        idle = [name for name, health in report.skills.items() if health.status == "NO DATA"]
-        tally = ", ".join(f"{count} {status}" for status, count in counts.items())
-        lines = [f"{counted(len(report.skills), 'skill')}: {tally}"] if counts else []
-        return lines + ([f"Not yet run: {plain(', '.join(idle))}"] if idle else [])
+        return _tally(report.skills, {finding.subject for finding in report.findings})
     found = {finding.subject for finding in report.findings}
     felt = [reading for reading in report.readings if reading.role == "impact"]
     felt.sort(key=lambda reading: reading.subject not in found)
@@ -91,6 +87,26 @@ def _impact(report: Report, sparklines: bool) -> list[str]:
     if others := len(report.readings) - len(lines):
         lines.append(f"{counted(others, 'other metric' if lines else 'metric')} judged")
     return lines
+
+
+def _tally(skills: Mapping[str, SkillHealth], found: set[str]) -> list[str]:
+    def label(name: str, health: SkillHealth) -> str:
+        runs_fine = health.status in ("HEALTHY", "WARNING")
+        return "running, but with a finding" if runs_fine and name in found else health.status
+
+    counts = Counter(label(*skill) for skill in skills.items())
+    tally = ", ".join(f"{count} {status}" for status, count in counts.items())
+    named = {
+        "Not yet run": [name for name, health in skills.items() if health.status == "NO DATA"],
+        "Idle since it last failed": [
+            name
+            for name, health in skills.items()
+            if health.status == "HEALTHY"
+            and (health.last_failure or 0) > (health.last_success or 0)
+        ],
+    }
+    lines = [f"{counted(len(skills), 'skill')}: {tally}"] if skills else []
+    return lines + [f"{what}: {plain(', '.join(names))}" for what, names in named.items() if names]
 
 
 def _reading(reading: Reading, sparklines: bool) -> str:
@@ -133,6 +149,8 @@ def _context(context: Context) -> str:
 def _cause(incident: Incident, report: Report) -> str:
     lead = next(found for found in report.findings if found.subject == incident.subjects[0])
     count = len(incident.subjects)
+    if incident.note:
+        return plain(incident.note)
     if incident.cause or lead.cause:
         whose = f"shared by {counted(count, 'skill')}" if count > 1 else f"in {plain(lead.subject)}"
         return f"{plain(incident.cause or lead.cause)} ({whose})."

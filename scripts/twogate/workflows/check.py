@@ -1,13 +1,14 @@
 """The check: read the living files and the source, and judge. It writes and sends nothing."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from twogate import sources
 from twogate.analysis.baseline import Baseline
+from twogate.analysis.recording import with_notes
 from twogate.analysis.relearn import Lessons, relearn
-from twogate.analysis.rules import Rules, metric_of, names_subject
+from twogate.analysis.rules import Rules
 from twogate.analysis.service import judge_service
 from twogate.analysis.settling import with_pins
 from twogate.analysis.signals import Signal
@@ -18,6 +19,7 @@ from twogate.model import Fleet, Missing, Series
 from twogate.outputs.commands import suggested
 from twogate.system.secrets import mask
 from twogate.times import age, iso
+from twogate.workflows.blind_spots import blind_spot_notes, unwatched, vanished
 from twogate.workflows.fetching import fetch, lookback_s
 from twogate.workflows.living import Living, idle_entry_notes, read_living
 from twogate.workflows.targets import Target, load_fleet, resolve
@@ -91,8 +93,12 @@ def check(
         checked = _check_fleet(target, rules, yardstick, window_s)
     else:
         checked = _check_service(target, rules, yardstick, window_s, history_s)
-    report = checked.report
-    notes = [*report.notes, *idle_entry_notes(rules.chronic, at), *_unused_thresholds(checked)]
+    report = with_notes(checked.report, [record for _, record in living.baselines.incidents])
+    notes = [
+        *report.notes,
+        *idle_entry_notes(rules.chronic, at),
+        *blind_spot_notes(target, rules, report, checked.signals),
+    ]
     faults = [str(fault) for _, fault in living.baselines.faulty_thresholds]
     lost = [Unknown(target.name, yardstick.why_none)] if expired and target.is_fleet else []
     report = replace(
@@ -142,7 +148,9 @@ def _check_service(
             missing.append(item)
         else:
             signals.append(yardstick.signal(item, source.lag_s))
-    missing += _vanished(target, written, signals, missing)
+    heard = {signal.series.name for signal in signals} | {gap.subject for gap in missing}
+    missing += vanished(target, written, heard)
+    missing += unwatched(target, rules, heard | {gap.subject for gap in missing})
     report = judge_service(target.name, signals, missing, rules, at, window_s)
     by_name = {signal.series.name: signal.series for signal in signals}
     findings = tuple(
@@ -151,20 +159,6 @@ def _check_service(
     )
     report = replace(report, findings=findings, notes=tuple(source.notes))
     return Checked(target, report, signals, None, rules, tuple(missing))
-
-
-def _vanished(
-    target: Target, learned: Iterable[str], signals: list[Signal], missing: list[Missing]
-) -> list[Missing]:
-    """Series that have a baseline, and of which the source no longer says anything."""
-    heard = {signal.series.name for signal in signals} | {gap.subject for gap in missing}
-    declared = {metric.name for metric in target.healthcheck.metrics}
-    return [
-        Missing(subject, "has a baseline, but the source no longer has it")
-        for subject in sorted(learned)
-        if not heard & {subject, metric_of(subject), target.healthcheck.name}
-        and (not declared or metric_of(subject) in declared)
-    ]
 
 
 def _check_fleet(target: Target, rules: Rules, yardstick: _Yardstick, window_s: float) -> Checked:
@@ -179,17 +173,6 @@ def _check_fleet(target: Target, rules: Rules, yardstick: _Yardstick, window_s: 
     signals = [yardstick.signal(series) for series in skill_series(fleet, at)]
     report = judge_fleet(target.name, fleet, signals, rules, at, window_s)
     return Checked(target, report, signals, fleet, rules, fleet.missing)
-
-
-def _unused_thresholds(checked: Checked) -> list[str]:
-    report = checked.report
-    subjects = [*(signal.series.name for signal in checked.signals), *(report.skills or ())]
-    return [
-        f"{rule.where}: this threshold names nothing here. {did_you_mean(rule.subject, subjects)}"
-        for rule in checked.rules.thresholds
-        if rule.healthcheck in checked.target.names and not report.unknown
-        if not any(names_subject(rule.subject, subject) for subject in subjects)
-    ]
 
 
 def _narrowed(report: Report, skill: str) -> Report:

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from twogate.analysis.advice import cadence_advice, fleet_advice, service_advice
+from twogate.analysis.advice import cadence_advice, fleet_advice
 from twogate.analysis.rules import names_any
 from twogate.documents import last_report
 from twogate.documents.eval_results import eval_files, skills_with_evals
@@ -149,7 +149,6 @@ def _advice(checked: Checked, at: float) -> Iterator[str]:
     target = checked.target
     if checked.fleet:
         yield from fleet_advice(checked.fleet, checked.rules, at)
-    yield from service_advice(target.healthcheck.metrics, checked.rules)
     if target.home and not target.is_path:
         refreshed = read_living(target.home).baselines.refreshed_at(target.name)
         yield from cadence_advice(refreshed and max(0, at - refreshed), _is_scheduled(target.home))

@@ -3,6 +3,7 @@
 import gzip
 import zlib
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -94,6 +95,19 @@ def arguments_or_all(arguments: Sequence[str], home_option: Path | None, env: st
             "there are no healthchecks", remedy if home else f"Run `twogate init`. {remedy}"
         )
     return [name for name in home.names() if _knows(home, name, env)] or home.names()
+
+
+def fleets_among(arguments: Sequence[str], home_option: Path | None, env: str) -> list[str]:
+    """Leaves out the services. A target that cannot be read stays, to be reported in its turn."""
+    services = set()
+    for argument in arguments:
+        with suppress(InputError):
+            services |= set() if resolve(argument, home_option, env).is_fleet else {argument}
+    if services.issuperset(arguments):
+        raise InputError(
+            "--skill is for fleets, and there is none here", "For a metric, see `twogate explain`."
+        )
+    return [argument for argument in arguments if argument not in services]
 
 
 def load_fleet(target: Target, at: float) -> Fleet:

@@ -166,4 +166,5 @@ def _github_settings(source: Settings) -> Settings | None:
 def _history_notes(past: Past, state_file: Path) -> list[str]:
     if not state_file.exists() and not past.state.sightings:
         return [f"There is no {STATE_FILE} yet, so this is taken for a new fleet."]
-    return [f"Judged from the snapshot, as {past.lacking}."] if past.lacking else []
+    note = f"Judged from the snapshot, as {past.lacking}, so start times are estimates."
+    return [note] if past.lacking else []
