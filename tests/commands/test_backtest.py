@@ -61,7 +61,7 @@ def test_it_agrees_with_repeated_refresh_and_check(home, seed):
 
 
 @pytest.mark.parametrize(
-    "name", ["nab/ec2_cpu_utilization_fe7f93", "nab/speed_t4013", "msft/app1-04"]
+    "name", ["nab/machine_temperature_system_failure", "nab/speed_t4013", "msft/app1-04"]
 )
 def test_cutting_the_data_short_changes_no_earlier_alert(tmp_path, name):
     path = real_data(f"series/{name}.csv")

@@ -335,3 +335,9 @@ def test_watch_keeps_watching_what_was_watched_without_being_named(home):
         "p99": "impact",
         "lag": "context",
     }
+
+
+def test_a_schedule_written_into_the_runs_is_pointed_out(tmp_path):
+    row = f'{{"skill": "a", "ts": "{iso(NOW)}", "status": "success", "schedule": "0 6 * * *"}}\n'
+    (tmp_path / "runs.jsonl").write_text(row)
+    assert "put it in schedule.jsonl" in report("runs.jsonl", code=0)["notes"][0]

@@ -94,7 +94,7 @@ def observations(
 
 
 def _passed(deviations: list[detector.Deviation], slack_s: float) -> list[detector.Deviation]:
-    """Each with the lesser stretches that follow close behind it: it was not over until they were."""
+    """Each with the lesser stretches close behind it: it was not over until they were."""
     passed: list[detector.Deviation] = []
     for found in deviations:
         before = passed[-1] if passed else None

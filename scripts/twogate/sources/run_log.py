@@ -128,7 +128,10 @@ def parse_schedule(row: Mapping[str, Any], zone: tzinfo = UTC) -> Schedule:
 def _parsed(
     path: Path, notes: list[str], parse: Callable[[Mapping[str, Any], tzinfo], _Row], zone: tzinfo
 ) -> Iterator[_Row]:
+    misplaced = f"{shown(path)}: a run's 'schedule' is not read; put it in {SCHEDULE_FILE}"
     for line, row in read_rows(path, notes):
+        if "schedule" in row and "status" in row and misplaced not in notes:
+            notes.append(misplaced)
         try:
             yield parse({key.strip().lower(): value for key, value in row.items()}, zone)
         except InputError as error:

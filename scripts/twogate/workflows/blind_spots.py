@@ -46,7 +46,7 @@ def blind_spot_notes(
         return []
     subjects = {*report.skills, *(signal.series.name for signal in signals)}
     return [
-        f"{rule.where}: this threshold names no enabled skill. {did_you_mean(rule.subject, subjects)}"
+        f"{rule.where}: no enabled skill has this name. {did_you_mean(rule.subject, subjects)}"
         for rule in _idle_thresholds(target, rules, subjects)
     ]
 
