@@ -98,7 +98,17 @@ class Settings:
         value = self.values.get(key, [])
         if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
             raise self.error(key, f"'{key}' must be a list of tables", f"Write it as [[{key}]].")
-        return tuple(self._inner(item, f"{key}.{index}") for index, item in enumerate(value))
+        # Sorted out in one pass: a healthcheck may have thousands of tables.
+        listed = self._inner({}, key)
+        places: dict[str, dict[str, str]] = {str(index): {} for index in range(len(value))}
+        for path, at in listed.places.items():
+            index, dot, rest = path.partition(".")
+            if dot and index in places:
+                places[index][rest] = at
+        return tuple(
+            Settings(item, listed.places.get(index, listed.where), own)
+            for item, (index, own) in zip(value, places.items(), strict=True)
+        )
 
     def refuse_newer_than(self, known_format: int) -> None:
         if (found := self.number("format", 1, minimum=1)) > known_format:

@@ -18,13 +18,12 @@ from twogate.analysis.timeline import Episode, Timeline
 from twogate.documents.baselines.rows import through_markdown
 from twogate.errors import InputError, SourceError
 from twogate.model import Fleet, Floats, Missing, Series, Span
-from twogate.times import DAY, HOUR, iso, iso_date
+from twogate.times import DAY, HOUR, MINUTE, duration, iso, iso_date
 from twogate.workflows.fetching import fetch, lookback_s
 from twogate.workflows.living import Living, read_living
 from twogate.workflows.targets import Target, load_fleet
 
 _BACKEND_PERIOD_S = 30 * DAY  # a file or a fleet is replayed from its start
-_MOST_CHECKS_A_DAY = 86_400
 
 # Stands in for a person: given the episodes so far and the time, the windows they have confirmed.
 Operator = Callable[[Sequence[Episode], float], Sequence[Exclusion]]
@@ -64,8 +63,10 @@ def backtest(
     """Stops at the last sample or run, unless `to_end`: nothing is known of what came after."""
     living = living or read_living(target.home)
     rules, lessons = living.rules(target), living.lessons(target)
-    if every_s and DAY / every_s > _MOST_CHECKS_A_DAY:
-        raise InputError("--every is under a second", "Give a longer one, such as 5m.")
+    if every_s and every_s < (shortest_s := MINUTE if target.is_fleet else 1):
+        raise InputError(
+            f"--every is under {duration(shortest_s)}", "Give a longer one, such as 5m."
+        )
     loaded = (
         _load_fleet(target, end) if target.is_fleet else _load_service(target, start, end, lessons)
     )
