@@ -1,10 +1,13 @@
 """The command line. `main` and `refresh_baselines` are the public entry points."""
 
+import gc
 import sys
 
 __all__ = ["main", "refresh_baselines"]
 
 _OLDEST_PYTHON = (3, 11)
+# A command makes many small objects and few cycles, so the default of 700 wastes its time.
+_ALLOCATIONS_PER_COLLECTION = 100_000
 
 
 def main(command: str = "") -> None:
@@ -12,6 +15,7 @@ def main(command: str = "") -> None:
     arguments = [command, *sys.argv[1:]] if command else sys.argv[1:]
     if sys.version_info < _OLDEST_PYTHON:
         _stop("twogate needs Python 3.11 or newer. Run the script with `uv run`, which finds one.")
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     try:
         from twogate.cli.group import twogate
 

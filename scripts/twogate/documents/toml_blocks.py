@@ -26,7 +26,7 @@ def toml_fences(document: Document) -> list[Fence]:
 
 def read_toml(document: Document, fences: Sequence[Fence]) -> Settings:
     # Each block stays on its own lines, so that the parser's line numbers are the file's.
-    lines = [""] * len(document.lines)
+    lines = [""] * (fences[-1].stop if fences else 0)
     for fence in fences:
         content = fence.content.split("\n")[:-1]
         lines[fence.start + 1 : fence.start + 1 + len(content)] = content

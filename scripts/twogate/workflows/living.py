@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
 from twogate.analysis.conditions import Condition
 from twogate.analysis.fleet.limits import MEASURES
 from twogate.analysis.history import Exclusion
 from twogate.analysis.relearn import Lessons
 from twogate.analysis.rules import ChronicEntry, Rules, names_any
-from twogate.documents.baselines import BaselinesFile
+from twogate.documents.baselines import BaselinesFile, parse_baselines
 from twogate.documents.chronic import ChronicFile
 from twogate.documents.markdown import Edit
 from twogate.errors import InputError, did_you_mean
@@ -18,8 +17,6 @@ from twogate.system.writing import Writer
 from twogate.times import iso_date
 from twogate.workflows.home import Home
 from twogate.workflows.targets import Target
-
-_parse_baselines = lru_cache(maxsize=1)(BaselinesFile)  # one file serves all of a home's targets
 
 
 @dataclass(frozen=True)
@@ -68,7 +65,7 @@ def read_living(home: Home | None, writer: Writer | None = None) -> Living:
         return Living(BaselinesFile("", ""), ChronicFile("", ""))
     read = (writer or Writer()).read
     return Living(
-        _parse_baselines(read(home.baselines), shown(home.baselines)),
+        parse_baselines(read(home.baselines), shown(home.baselines)),
         ChronicFile(read(home.chronic), shown(home.chronic)),
     )
 

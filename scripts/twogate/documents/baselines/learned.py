@@ -15,7 +15,10 @@ def store_baselines(
 ) -> list[Edit]:
     summary, sheet = file.summary.get(healthcheck, {}), file.sheets(layout.SUMMARY)[-1]
     edits, new_sections = [], []
+    written = file.baselines(healthcheck)
     for subject, baseline in baselines.items():
+        if baseline == written.get(subject):
+            continue
         _, low, median, high, mark = rows.summary_row(baseline)
         pattern = rows.pattern(baseline)
         if (row := summary.get(subject)) is None:

@@ -1,8 +1,9 @@
 """Reading `baselines.md`. A healthcheck's learned rows are read only when asked for."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import fields
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
 from twogate.analysis.baseline import Baseline, ScoreReference
@@ -37,6 +38,7 @@ class BaselinesFile:
         days = self.header.number(_HEADER_KEYS[3], layout.WINDOW_DAYS, minimum=1)
         self.learning_window_s = DAY * min(days, _LONGEST_WINDOW_DAYS)
         self.last_refreshed = self._last_refreshed()
+        self._baselines: dict[str, dict[str, Baseline]] = {}
         self._titled: dict[str, list[Section]] = defaultdict(list)
         for section in self.document.sections:
             self._titled[section.title.strip("*_: ").lower()].append(section)
@@ -157,12 +159,16 @@ class BaselinesFile:
         section = self.details.get((healthcheck, subject))
         found = []
         for table in self.document.tables(section) if section else []:
-            kind = max(rows.KINDS, key=lambda kind: _shared(kind, table.header))
-            if _shared(kind, table.header) > 1:
+            if kind := _kind_of(table.header):
                 found.append((kind, Sheet(self.document, table, kind.columns)))
         return found
 
-    def baselines(self, healthcheck: str) -> dict[str, Baseline]:
+    def baselines(self, healthcheck: str) -> Mapping[str, Baseline]:
+        if healthcheck not in self._baselines:
+            self._baselines[healthcheck] = self._read_baselines(healthcheck)
+        return self._baselines[healthcheck]
+
+    def _read_baselines(self, healthcheck: str) -> dict[str, Baseline]:
         found = {}
         summary = self.summary.get(healthcheck, {})
         for subject in summary.keys() | {s for name, s in self.details if name == healthcheck}:
@@ -232,12 +238,19 @@ class BaselinesFile:
         return limits(**values)
 
 
+# One parse serves all of a home's targets, and a refresh's reading as well as its edit.
+parse_baselines = lru_cache(maxsize=1)(BaselinesFile)
+
+
 def read_summary(row: Row) -> rows.Read:
     return rows.read_row([rows.SUMMARY_KEY, row["Low"], row["Median"], row["High"], row["Mark"]])
 
 
-def _shared(kind: Kind, header: tuple[str, ...]) -> int:
-    return sum(column.lower() in header for column in kind.columns)
+@lru_cache
+def _kind_of(header: tuple[str, ...]) -> Kind | None:
+    shared = {kind: sum(column.lower() in header for column in kind.columns) for kind in rows.KINDS}
+    likeliest = max(shared, key=shared.__getitem__)
+    return likeliest if shared[likeliest] > 1 else None
 
 
 def _remedy(error: ValueError) -> str:

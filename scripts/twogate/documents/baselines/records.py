@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from twogate.analysis.baseline import ScoreReference
 from twogate.analysis.history import Recorded
 from twogate.documents.baselines import layout, rows
-from twogate.documents.baselines.reading import BaselinesFile
+from twogate.documents.baselines.reading import BaselinesFile, parse_baselines
 from twogate.documents.markdown import Edit
 from twogate.documents.sheets import written
 from twogate.documents.toml_blocks import toml_fences
@@ -17,7 +17,7 @@ _LAST_REFRESHED = re.compile(r"""(\s*["']?last_refreshed["']?\s*=\s*)(?:\s*+[^#\
 
 def for_editing(text: str, name: str) -> BaselinesFile:
     """The file, checked throughout, with any section that was deleted put back empty."""
-    file = BaselinesFile(text if text.strip() else layout.template(), name)
+    file = parse_baselines(text if text.strip() else layout.template(), name)
     file.validate()
     document, end = file.document, len(file.document.lines)
     edits = []
