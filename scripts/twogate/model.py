@@ -200,3 +200,5 @@ class Fleet:
     totals: Mapping[str, Totals] = field(default_factory=dict)
     missing: tuple[Missing, ...] = ()
     notes: tuple[str, ...] = ()  # what the reader should know: a torn line, a shallow checkout
+    # What analysis has worked out from the rest. `replace` starts it afresh.
+    memo: dict[str, object] = field(default_factory=dict, init=False, repr=False, compare=False)

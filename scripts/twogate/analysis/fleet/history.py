@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar, cast
 
 from twogate.model import Counters, EvalResult, Fleet, Run, Schedule, Score, TokenUse, Totals
 from twogate.times import DAY, MINUTE
@@ -69,17 +69,11 @@ def count_until(events: Sequence[_Event], at: float) -> int:
     return bisect_right(events, at, key=_time)
 
 
-_last_split: list[tuple[Fleet, dict[str, History]]] = []
-
-
 def histories(fleet: Fleet) -> dict[str, History]:
     """Each skill's history, by name. A backtest asks about the same fleet thousands of times."""
-    for known, split in _last_split:
-        if known is fleet:
-            return split
-    split = _split(fleet)
-    _last_split[:] = [(fleet, split)]
-    return split
+    if "histories" not in fleet.memo:
+        fleet.memo["histories"] = _split(fleet)
+    return cast(dict[str, History], fleet.memo["histories"])
 
 
 def _split(fleet: Fleet) -> dict[str, History]:
