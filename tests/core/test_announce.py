@@ -107,3 +107,14 @@ def test_a_skill_clears_at_once_but_not_from_a_report_on_another_skill():
 def test_a_damaged_memory_is_refused(stored):
     with pytest.raises(ValueError, match=r"form|convert"):
         Memory.from_json(stored)
+
+
+def test_trouble_that_was_over_when_told_and_then_returns_gets_its_all_clear():
+    over = check(0, "bad", start=NOW - HOUR, end=NOW - 60)
+    said = notices([over, check(2, "bad"), check(25, "bad", start=NOW), check(50, "fine")])
+    assert said == {0: "new", 25: "reminders", 50: "cleared"}
+
+
+def test_a_hole_before_a_recovery_does_not_hide_the_next_incident():
+    reports = [check(0, "bad"), check(1, "blind"), check(3, "fine"), check(30, "bad")]
+    assert notices(reports)[30] == "new"

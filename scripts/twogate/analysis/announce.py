@@ -26,7 +26,7 @@ class Told:
     told_at: float
     seen_at: float  # when it was last abnormal
     aspects: tuple[str, ...] = ()  # see `_aspect`
-    ongoing: bool = True  # False: it was already over when announced, so needs no all-clear
+    ongoing: bool = True  # False: it was over whenever it was seen, so needs no all-clear
     unseen: bool = False  # missing or muted since `seen_at`, so not known to have recovered
     outage: str = ""  # the stage of the outage that it was told with, or "easing"
 
@@ -82,8 +82,7 @@ def announce(memory: Memory, report: Report, limits: CheckLimits) -> tuple[Memor
             worse.append(finding.subject)
             told[finding.subject] = _tell(finding, before, report.at)
         else:
-            seen_at = max(before.seen_at, finding.end or report.at)
-            told[finding.subject] = replace(before, seen_at=seen_at, unseen=False)
+            told[finding.subject] = _seen_again(finding, before, report.at)
     cleared = _let_go(told, report, limits)
     new, worse = _beyond_outage(memory.told, told, report, new, worse)
     cleared = _recoveries_to_tell(memory.told, told, cleared)
@@ -101,12 +100,10 @@ def announce(memory: Memory, report: Report, limits: CheckLimits) -> tuple[Memor
 
 def next_reminder(memory: Memory, limits: CheckLimits) -> float:
     days = (memory.reminded_at - memory.news_at) // DAY
-    weekly = (days // 7 + 1) * 7
-    due = (
-        days + 1
-        if limits.daily_reminders
-        else next((d for d in _REMINDER_DAYS if d > days), weekly)
-    )
+    if limits.daily_reminders:
+        due = days + 1
+    else:
+        due = next((day for day in _REMINDER_DAYS if day > days), (days // 7 + 1) * 7)
     return memory.news_at + due * DAY
 
 
@@ -176,6 +173,11 @@ def _tell(finding: Finding, before: Told | None, at: float) -> Told:
     )
 
 
+def _seen_again(finding: Finding, before: Told, at: float) -> Told:
+    seen_at, ongoing = max(before.seen_at, finding.end or at), before.ongoing or finding.end is None
+    return replace(before, seen_at=seen_at, ongoing=ongoing, unseen=False)
+
+
 def _let_go(told: dict[str, Told], report: Report, limits: CheckLimits) -> tuple[str, ...]:
     """Drop from `told` what is over, and return the subjects that deserve an all-clear."""
     muted = {context.subject for context in report.context if context.why == "chronic"}
@@ -192,6 +194,8 @@ def _let_go(told: dict[str, Told], report: Report, limits: CheckLimits) -> tuple
         elif waited or report.skills is not None:
             del told[subject]
             cleared += [subject] if before.ongoing else []
+        elif before.unseen:
+            told[subject] = replace(before, unseen=False)
     return tuple(cleared)
 
 

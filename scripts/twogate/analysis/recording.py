@@ -1,62 +1,95 @@
 """Keeping the list of recorded incidents in step with a report."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import count
 
 from twogate.analysis.history import Recorded
 from twogate.analysis.verdict import Finding, Incident, Report
 from twogate.model import Floats
 
 
+@dataclass(frozen=True)
+class Sighting:
+    """One check, as the list of incidents sees it."""
+
+    report: Report
+    abnormal: Mapping[str, Floats]  # each metric's recent abnormal times
+    quiet_s: float  # this long in its band ends a metric's incident, however long the window
+
+    def continues(self, record: Recorded, finding: Finding) -> bool:
+        if record.end is not None:
+            return finding.start <= record.end + (self.quiet_s if finding.side else 0)
+        times = self.abnormal.get(finding.subject)
+        if times is None or finding.start <= record.start + self.quiet_s:
+            return True
+        if finding.start <= self.report.at - self.report.window_s - 2 * self.quiet_s:
+            return True  # the samples before it are out of reach
+        # The last check saw it still going on. Was there a quiet spell that no check saw?
+        return bool(((times < finding.start) & (times >= finding.start - self.quiet_s)).any())
+
+    def closed(self, record: Recorded, before: float) -> Recorded:
+        """Ended when last seen abnormal or, with its samples out of reach, soon after its start."""
+        if record.end is not None:
+            return record
+        times = self.abnormal.get(record.subject)
+        if times is None:
+            return replace(record, end=before)
+        seen = times[(times >= record.start) & (times < before)]
+        end = float(seen[-1]) if len(seen) else min(record.start + self.quiet_s, before)
+        return replace(record, end=end)
+
+    def carried_on(self, record: Recorded, finding: Finding) -> Recorded:
+        if record.end is not None and record.end > self.report.at:
+            return record  # a later check has seen more of it than this one
+        if finding.end is not None and finding.end <= record.start:
+            # Once all is over, the finding is the window's strongest spell, not its latest.
+            return self.closed(record, self.report.at)
+        return _updated(record, finding)
+
+
 def recorded_after(
-    records: Sequence[Recorded], healthcheck: str, report: Report, abnormal: Mapping[str, Floats]
+    records: Sequence[Recorded], healthcheck: str, sighting: Sighting
 ) -> list[Recorded]:
-    """The records that are new or changed. `abnormal` has each metric's recent abnormal times."""
+    """The records that are new or changed."""
+    report = sighting.report
     latest = {
         record.subject: record
         for record in sorted(records, key=lambda record: record.start)
         if record.healthcheck == healthcheck and record.start <= report.at
     }
     findings = {finding.subject: finding for finding in report.findings}
-    numbers = (int(found[0]) for r in records if (found := re.search(r"\d{1,9}$", r.id)))
-    number = max(numbers, default=0)
+    new_ids, taken = _new_ids(records), {(record.id, record.subject) for record in records}
     changed = []
     for incident in report.incidents:
         continued = {
             subject: latest.pop(subject)
             for subject in incident.subjects
-            if subject in latest
-            and _continues(latest[subject], findings[subject], report, abnormal)
+            if subject in latest and sighting.continues(latest[subject], findings[subject])
         }
-        taken = {(record.id, record.subject) for record in records}
         name = next((record.id for record in continued.values()), "")
         for subject in incident.subjects:
             finding = findings[subject]
-            if subject not in continued and (not name or (name, subject) in taken):
-                number += 1
-                name = f"INC-{number:03}"
+            if subject in continued:
+                changed.append(sighting.carried_on(continued[subject], finding))
+                continue
+            if not name or (name, subject) in taken:
+                name = next(new_ids)
             opened = Recorded(name, healthcheck, subject, finding.kind, finding.start, None)
-            changed.append(_updated(continued.get(subject, opened), finding))
+            changed.append(_updated(opened, finding))
     for subject, record in latest.items():
-        if record.end is None and (subject in findings or report.judged(subject)):
-            before = findings[subject].start if subject in findings else report.at
-            changed.append(replace(record, end=_end(record, before, report, abnormal)))
-    return [record for record in changed if record not in records]
+        if subject in findings:
+            changed.append(sighting.closed(record, findings[subject].start))
+        elif report.judged(subject):
+            changed.append(sighting.closed(record, report.at))
+    known = set(records)
+    return [record for record in changed if record not in known]
 
 
-def _continues(
-    record: Recorded, finding: Finding, report: Report, abnormal: Mapping[str, Floats]
-) -> bool:
-    if record.end is not None:
-        return finding.start <= record.end + (report.window_s if finding.side else 0)
-    times = abnormal.get(finding.subject)
-    if times is None or finding.start <= max(
-        record.start + report.window_s, report.at - 3 * report.window_s
-    ):
-        return True
-    # The last check saw it still going on. Was there a quiet spell that no check saw?
-    return bool(((times < finding.start) & (times >= finding.start - report.window_s)).any())
+def _new_ids(records: Sequence[Recorded]) -> Iterator[str]:
+    numbers = (int(found[0]) for r in records if (found := re.search(r"\d{1,9}$", r.id)))
+    return (f"INC-{number:03}" for number in count(max(numbers, default=0) + 1))
 
 
 def _updated(record: Recorded, finding: Finding) -> Recorded:
@@ -67,15 +100,6 @@ def _updated(record: Recorded, finding: Finding) -> Recorded:
         record = replace(record, peak=value, usual=usual)
     end = finding.end and max(finding.end, record.end or 0)
     return replace(record, end=end)
-
-
-def _end(record: Recorded, before: float, report: Report, abnormal: Mapping[str, Floats]) -> float:
-    """When it was last seen abnormal; with its samples out of reach, a window after its start."""
-    times = abnormal.get(record.subject)
-    if times is None:
-        return before
-    seen = times[(times >= record.start) & (times < before)]
-    return float(seen[-1]) if len(seen) else min(record.start + report.window_s, before)
 
 
 def with_notes(report: Report, records: Sequence[Recorded]) -> Report:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from twogate.analysis.gates import judge_signals
-from twogate.analysis.rules import Rules, metric_of, names_subject
+from twogate.analysis.rules import Rules, metric_of
 from twogate.analysis.signals import Signal
 from twogate.analysis.verdict import Finding, Incident, Report, Unknown, worst_severity
 from twogate.model import Metric, Missing
@@ -58,7 +58,7 @@ def _incident(group: list[Finding], metrics: Mapping[str, Metric]) -> Incident:
         # What rests on another abnormal metric is an effect. Then: what moved first; a resource
         # before what users feel; the larger move.
         metric = metrics[finding.subject]
-        effect = any(names_subject(d, other) for d in metric.depends_on for other in abnormal)
+        effect = not abnormal.isdisjoint(metric.depends_on)
         return effect, finding.start, metric.role == "impact", -finding.strength
 
     lead, *others = sorted(group, key=as_cause)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 SEVERITIES = ("low", "medium", "high", "critical")
 
@@ -32,7 +33,7 @@ class Context:
 
     subject: str
     kind: str
-    why: str  # no-impact, chronic, brief, warning
+    why: str  # no-impact, chronic, brief, warning, within-band
     evidence: str
     start: float | None = None
     end: float | None = None
@@ -113,11 +114,19 @@ class Report:
         """Whether the lack of a finding means recovery. One gone from a whole report counts."""
         if self.error or self.only_skill not in ("", subject):
             return False
-        if any(unknown.subject == subject for unknown in self.unknown):
+        if self.unknown and subject in self._unknown_subjects:
             return False
         if self.skills and subject in self.skills:
             return self.skills[subject].status != "NO DATA"
-        return not self.unknown or any(reading.subject == subject for reading in self.readings)
+        return not self.unknown or subject in self._read_subjects
+
+    @cached_property
+    def _unknown_subjects(self) -> set[str]:
+        return {unknown.subject for unknown in self.unknown}
+
+    @cached_property
+    def _read_subjects(self) -> set[str]:
+        return {reading.subject for reading in self.readings}
 
 
 def worst_severity(severities: Iterable[str]) -> str:

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from twogate.analysis.recording import recorded_after
+from twogate.analysis.fleet.quality import next_references
+from twogate.analysis.recording import Sighting, recorded_after
 from twogate.analysis.recurring import Proposal, proposals
 from twogate.analysis.signals import abnormal_times
 from twogate.documents import chronic
@@ -74,23 +75,22 @@ def _new_home(checked: Checked, writer: Writer) -> Home:
             "--record needs a home", "Make one with `twogate init`, or pass --home DIR."
         )
     home = Home(root / FLEET_HOME)
-    if not writer.dry_run:
-        (home.root / "healthchecks").mkdir(parents=True, exist_ok=True)
     writer.update(home.chronic, lambda text: text or chronic.template())
+    if not writer.dry_run:
+        (home.root / "healthchecks").mkdir(exist_ok=True)
     return home
 
 
 def _record_incidents(checked: Checked, home: Home, writer: Writer) -> None:
     name, report = checked.target.name, checked.report
     abnormal = {s.series.name: abnormal_times(s, checked.rules) for s in checked.signals}
+    sighting = Sighting(report, abnormal, checked.rules.check.window_s)
 
     def plan(file: BaselinesFile) -> list[Edit]:
         known = [record for _, record in file.incidents]
-        edits = records.store_incidents(file, recorded_after(known, name, report, abnormal))
+        edits = records.store_incidents(file, recorded_after(known, name, sighting))
         if checked.fleet and checked.target.is_path:
             # No refresh will come for a path, and aeon forgets all but a skill's last 30 scores.
-            from twogate.analysis.fleet.quality import next_references
-
             old = file.score_references(name)
             references = next_references(checked.fleet, report.at, old, file.skill_limits)
             edits += records.store_score_references(file, name, references)
