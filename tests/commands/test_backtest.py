@@ -201,3 +201,16 @@ def test_a_fleets_backtest_agrees_with_its_checks():
         at = parse_time(episode[key])
         subjects = [[f["subject"] for f in report(log, at=t)["findings"]] for t in (at - HOUR, at)]
         assert [episode["subjects"][0] in each for each in subjects] == [not reported, reported]
+
+
+def test_a_target_that_cannot_be_replayed_hides_no_other(home):
+    eventful(home)
+    (home / "healthchecks" / "broken.md").write_text("```toml\n[source\n```\n")
+    broken, api = run_json("backtest", "broken", "api", code=2)["reports"]
+    assert (broken["healthcheck"], broken["episodes"]) == ("broken", [])
+    assert "broken.md" in broken["error"]
+    assert api == backtest("api")
+    result = run("backtest", code=2)
+    assert "# api: " in result.stdout
+    assert "broken.md" in result.stderr
+    assert run("backtest", "broken", code=2).stdout == ""

@@ -1,7 +1,7 @@
 """Whether a chronic entry still earns its place."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from twogate.analysis.conditions import Condition
 from twogate.analysis.rules import ChronicEntry
@@ -11,7 +11,7 @@ from twogate.times import WEEK, age, iso_date
 _NEAR = 0.9  # of the way from the usual value to the ceiling
 
 
-@dataclass(frozen=True)
+@dataclass
 class Muted:
     """A stretch in which an entry kept a subject out of the findings."""
 
@@ -19,7 +19,7 @@ class Muted:
     entry: str
     start: float
     end: float
-    seen: tuple[Mapping[str, float], ...] = ()  # its numbers or measures at each check
+    seen: list[Mapping[str, float]] = field(default_factory=list)  # its numbers at each check
 
 
 @dataclass(frozen=True)

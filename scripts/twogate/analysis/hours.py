@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 
@@ -34,12 +35,17 @@ class Hours:
 def parse_hours(text: str) -> Hours:
     """Raises ValueError."""
     joined = re.sub(r" ?(?:[-\u2013\u2014]| to ) ?", "-", " ".join(text.lower().split()))
-    spans, weekdays = [], set[int]()
+    spans, weekdays, parts = [], set[int](), []
     for word in re.findall(r"[^\s,;()`.]+", joined):
         if found := _RANGE.fullmatch(word):
             spans.append(_span(found))
+            parts.append("hours")
         elif word not in _FILLERS:
             weekdays.update(_weekdays(word))
+            parts.append("days")
+    if len(list(groupby(parts))) > 2:
+        # Every span holds on every weekday, which would mute more than was meant.
+        raise ValueError("it gives different days different hours; write an entry for each")
     if not spans and not weekdays:
         raise ValueError("it names no hours or weekdays")
     return Hours(tuple(spans) or Hours.spans, frozenset(weekdays) or Hours.weekdays)

@@ -1,6 +1,6 @@
 """What a series of checks adds up to: episodes, alerts, notifications and muted spells."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from math import inf
 
 from twogate.analysis.announce import Memory, announce
@@ -35,7 +35,7 @@ class Timeline:
     muted: list[Muted] = field(default_factory=list)
     memory: Memory = field(default_factory=Memory)
     _open: dict[str, Episode] = field(default_factory=dict)  # by subject
-    _muting: dict[tuple[str, str], int] = field(default_factory=dict)  # indexes into `muted`
+    _muting: dict[tuple[str, str], Muted] = field(default_factory=dict)  # by subject and entry
 
     def add(self, report: Report) -> None:
         """Reports must come in order of time."""
@@ -65,8 +65,9 @@ class Timeline:
                 self.episodes.append(episode)
             episode.systemic |= incident.systemic
             for subject in incident.subjects:
-                now_open[subject] = own = self._open.get(subject, episode)
-                own.subjects += [] if subject in own.subjects else [subject]
+                now_open[subject] = self._open.get(subject, episode)
+                if subject not in self._open and subject not in episode.subjects:
+                    episode.subjects.append(subject)
         still_open = set(map(id, now_open.values()))
         for episode in self._open.values():
             if id(episode) not in still_open:
@@ -77,15 +78,12 @@ class Timeline:
         muting = {}
         for context in (context for context in report.context if context.why == "chronic"):
             key, start = (context.subject, context.entry), context.start or report.at
-            index = self._muting.get(key)
-            if index is None:
-                index = len(self.muted)
-                self.muted.append(Muted(*key, start, start))
+            spell = self._muting.get(key)
+            if spell is None:
+                spell = Muted(*key, start, start)
+                self.muted.append(spell)
             skill = (report.skills or {}).get(context.subject)
-            self.muted[index] = replace(
-                self.muted[index],
-                end=context.end or report.at,
-                seen=(*self.muted[index].seen, skill.measures if skill else context.numbers),
-            )
-            muting[key] = index
+            spell.end = context.end or report.at
+            spell.seen.append(skill.measures if skill else context.numbers)
+            muting[key] = spell
         self._muting = muting

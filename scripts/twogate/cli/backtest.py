@@ -1,12 +1,21 @@
 """`twogate backtest`."""
 
+from __future__ import annotations
+
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from twogate.cli import options, terminal
-from twogate.errors import InputError
+from twogate.errors import InputError, TwogateError
+from twogate.system.secrets import mask
+
+if TYPE_CHECKING:
+    from twogate.outputs.backtests import Failed, Replayed
+    from twogate.workflows.backtest import Replay
 
 
 @click.command("backtest")
@@ -55,27 +64,48 @@ def command(
     from twogate.workflows.targets import arguments_or_all, resolve
     from twogate.workflows.versions import other_living
 
-    if start is not None and start > min(end or at, at):
+    until = min(end or at, at)
+    if start is not None and start > until:
         raise InputError("--from is later than the end of the replay", "Give an earlier --from.")
-    arguments, replays, results = arguments_or_all(targets, home, env), [], []
+    run = partial(backtest, start=start, end=until, every_s=every, to_end=end is not None)
+    arguments, replays = arguments_or_all(targets, home, env), []
+    results: list[backtests.Replayed | backtests.Failed] = []
     with terminal.progress("Replaying") as step:
-        for count, target in enumerate([resolve(each, home, env) for each in arguments], 1):
-            label = f"{target.name} ({count} of {len(arguments)})"
-            run = partial(
-                backtest, target, start, min(end or at, at), every, to_end=end is not None
-            )
-            run = partial(run, progress=lambda day, label=label: step(f"{label}: {day}"))
-            other = run(living=other_living(against, target.home)).timeline if against else None
-            replay = run()
-            replays += [replay] if form == "html" else []
-            results.append((target.name, (replay.start, replay.end), replay.timeline, other))
+        for count, argument in enumerate(arguments, 1):
+            progress = partial(_show_day, step, f"{argument} ({count} of {len(arguments)})")
+            try:
+                target = resolve(argument, home, env)
+                living = other_living(against, target.home) if against else None
+                other = run(target, living=living, progress=progress).timeline if living else None
+                replay = run(target, progress=progress)
+            except TwogateError as error:
+                results.append(backtests.Failed(argument, mask(str(error)), error.exit_code))
+                continue
+            replays += [replay] if form == "html" else []  # only the page needs their samples
+            span = replay.start, replay.end
+            results.append(backtests.Replayed(target.name, span, replay.timeline, other))
             for note in replay.notes:
                 options.warn(f"{target.name}: {note}")
+    failures = [result for result in results if isinstance(result, backtests.Failed)]
+    for message in dict.fromkeys(failure.error for failure in failures):
+        click.echo(message, err=True)
+    if len(failures) < len(results):
+        _print(results, replays, form)
+    click.get_current_context().exit(min((failure.exit_code for failure in failures), default=0))
+
+
+def _show_day(step: Callable[[str], None], label: str, day: str) -> None:
+    step(f"{label}: {day}")
+
+
+def _print(results: list[Replayed | Failed], replays: list[Replay], form: str) -> None:
+    from twogate.outputs import backtests
+
     if form == "json":
-        options.print_json({"reports": [backtests.as_json(*result) for result in results]})
+        options.print_json({"reports": [*map(backtests.as_json, results)]})
     elif form == "html":
         from twogate.workflows.charts import backtest_page
 
         click.echo(backtest_page(replays))
     else:
-        terminal.print_markdown("\n".join(backtests.as_markdown(*result) for result in results))
+        terminal.print_markdown("\n".join(map(backtests.as_markdown, results)))

@@ -1,9 +1,10 @@
 """A backtest's timeline, for a person and as JSON."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from twogate.analysis.timeline import Episode, Timeline
+from twogate.analysis.tunables import CheckLimits
 from twogate.model import Span
 from twogate.outputs.json_report import time_json
 from twogate.outputs.tables import table
@@ -14,9 +15,26 @@ from twogate.times import age, iso
 _SUBJECTS_SHOWN = 4
 
 
-def as_json(name: str, span: Span, timeline: Timeline, other: Timeline | None) -> dict[str, Any]:
-    """`other` is the same replay under another version of the living files."""
+class Replayed(NamedTuple):
+    name: str
+    span: Span
+    timeline: Timeline
+    other: Timeline | None  # the same replay under another version of the living files
+
+
+class Failed(NamedTuple):
+    name: str
+    error: str
+    exit_code: int
+
+
+def as_json(result: Replayed | Failed) -> dict[str, Any]:
+    if isinstance(result, Failed):
+        empty = {"from": None, "to": None, **_json(Timeline(CheckLimits()))}
+        return {"healthcheck": result.name, **empty, "error": result.error}
+    name, span, timeline, other = result
     document = {"healthcheck": name, "from": iso(span[0]), "to": iso(span[1]), **_json(timeline)}
+    document["error"] = None
     if other:
         document["against"] = _json(other)
         document["raised"] = [*map(_episode, timeline.not_in(other))]
@@ -24,7 +42,10 @@ def as_json(name: str, span: Span, timeline: Timeline, other: Timeline | None) -
     return document
 
 
-def as_markdown(name: str, span: Span, timeline: Timeline, other: Timeline | None) -> str:
+def as_markdown(result: Replayed | Failed) -> str:
+    if isinstance(result, Failed):
+        return f"# {plain(result.name)}: not replayed\n\n{plain(result.error)}\n"
+    name, span, timeline, other = result
     lines = [f"# {plain(name)}: {_tally(timeline)}", "", f"From {iso(span[0])} to {iso(span[1])}."]
     if timeline.muted:
         lines[-1] += f" Chronic entries muted {counted(len(timeline.muted), 'spell')}."

@@ -1,21 +1,24 @@
 """Adding, accepting and auditing chronic entries."""
 
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
-from twogate.analysis.audit import Audit, audit_entry
+from twogate.analysis.audit import Audit, Muted, audit_entry
 from twogate.analysis.rules import ChronicEntry, names_any
 from twogate.documents import chronic
+from twogate.documents.healthcheck import DEFAULT_ENV
 from twogate.errors import InputError, TwogateError
 from twogate.system.reading import shown
 from twogate.system.secrets import mask
 from twogate.system.writing import Writer
 from twogate.times import DAY, iso_date, parse_duration
+from twogate.workflows.backtest import backtest
 from twogate.workflows.home import Home
 from twogate.workflows.living import Living, edit_chronic, read_living
 from twogate.workflows.targets import Target, named
 
-_DEFAULT_LIFE = "90d"  # a mute that nobody looks at again ends by itself
+_DEFAULT_LIFE_S = 90 * DAY  # a mute that nobody looks at again ends by itself
 
 
 def add_entry(
@@ -40,7 +43,10 @@ def accept_entry(
     changes |= {chronic.STATUS: "", **_verified(values.get(chronic.EXPIRES, ""), at)}
 
     def change(file: chronic.ChronicFile) -> str:
-        cause = {**file.find(title).values, **changes}.get(chronic.CAUSE, "")
+        written = file.find(title)
+        if not values.get(chronic.EXPIRES) and _keeps_its_expiry(written, at):
+            changes.pop(chronic.EXPIRES, None)
+        cause = {**written.values, **changes}.get(chronic.CAUSE, "")
         if cause.strip() in ("", chronic.UNEXPLAINED):
             raise InputError("this entry has no cause yet", 'Give it with --cause "...".')
         return file.with_fields(title, changes)
@@ -55,23 +61,21 @@ def reject_entry(home: Home, title: str, writer: Writer) -> None:
 
 def audit(home: Home, at: float, period_s: float) -> list[Audit]:
     """Replay the period with the entries in force, to see which were used and how fully."""
-    from twogate.workflows.backtest import backtest
-
     living = read_living(home)
-    uses = []
-    unseen: dict[str, str] = {}
-    for target in _targets(home):
-        entries = [e for e in living.rules(target).chronic if e.state(at) == "active"]
+    active = [entry for entry in living.chronic.entries if entry.state(at) == "active"]
+    uses: list[Muted] = []
+    unseen: dict[ChronicEntry, str] = {}
+    for (name, env), entries in _by_healthcheck(home, active).items():
         try:
-            uses += backtest(target, at - period_s, at).timeline.muted if entries else []
+            target = named(home, name, env)
+            uses += backtest(target, at - period_s, at, living=living).timeline.muted
         except TwogateError as error:
-            unseen |= dict.fromkeys((entry.title for entry in entries), mask(str(error)))
-    names = home.names()
+            unseen |= dict.fromkeys(entries, mask(str(error)))
     return [
         audit_entry(
             entry,
             [use for use in uses if use.entry == entry.title],
-            unseen.get(entry.title, "" if names_any(entry.healthcheck, names) else _no_such(entry)),
+            unseen.get(entry) or _no_healthcheck(entry, home),
             at,
             period_s,
         )
@@ -79,17 +83,42 @@ def audit(home: Home, at: float, period_s: float) -> list[Audit]:
     ]
 
 
-def _no_such(entry: ChronicEntry) -> str:
+def _by_healthcheck(
+    home: Home, entries: Sequence[ChronicEntry]
+) -> dict[tuple[str, str], list[ChronicEntry]]:
+    """Each entry under the healthchecks that it names, with the environment that it names."""
+    found = defaultdict(list)
+    for entry in entries:
+        pattern, _, env = entry.healthcheck.partition("@")
+        for name in home.names():
+            if names_any(pattern, [name]):
+                found[name, env or DEFAULT_ENV].append(entry)
+    return found
+
+
+def _no_healthcheck(entry: ChronicEntry, home: Home) -> str:
+    """Empty when the entry names one of the home's healthchecks."""
+    if names_any(entry.healthcheck.partition("@")[0], home.names()):
+        return ""
     return f"no healthcheck here matches '{entry.healthcheck}', so it applies only to paths"
 
 
 def _verified(expires: str, at: float) -> dict[str, str]:
-    expires = expires or _DEFAULT_LIFE
+    """`expires` is a date, a duration or "never"; empty for the default."""
     try:
-        expires = iso_date(at + max(DAY, parse_duration(expires)))
+        expires = iso_date(at + max(DAY, parse_duration(expires) if expires else _DEFAULT_LIFE_S))
     except ValueError:
         expires = "" if expires.lower() == "never" else expires
     return {chronic.VERIFIED: iso_date(at), chronic.EXPIRES: expires}
+
+
+def _keeps_its_expiry(written: chronic.Written, at: float) -> bool:
+    """An expiry that a person wrote stands, unless it is past or a renewal would extend it."""
+    entry = written.entry
+    if chronic.EXPIRES not in written.values or entry.fault:
+        return False
+    life_s = 0 if entry.status == "proposed" else _DEFAULT_LIFE_S
+    return entry.expires is None or entry.expires > at + life_s
 
 
 def _change(
@@ -110,9 +139,7 @@ def _change(
 
     edit_chronic(home, writer, checked)
     entry = outcome[-1].entry
-    warnings = (
-        [] if names_any(entry.healthcheck.partition("@")[0], home.names()) else [_no_such(entry)]
-    )
+    warnings = [unmatched] if (unmatched := _no_healthcheck(entry, home)) else []
     warnings += ["it has expired already"] if entry.state(at) == "expired" else []
     return outcome[-1], warnings
 
