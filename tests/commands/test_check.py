@@ -341,3 +341,10 @@ def test_a_schedule_written_into_the_runs_is_pointed_out(tmp_path):
     row = f'{{"skill": "a", "ts": "{iso(NOW)}", "status": "success", "schedule": "0 6 * * *"}}\n'
     (tmp_path / "runs.jsonl").write_text(row)
     assert "put it in schedule.jsonl" in report("runs.jsonl", code=0)["notes"][0]
+
+
+def test_a_threshold_on_an_unwatched_metric_is_unknown_whatever_its_capitals(home):
+    times, values = wave()
+    service(home, times, p99=values)
+    add_row(home, "Hard thresholds", "| API | dlq | > 0 |")
+    assert [unknown["subject"] for unknown in report(code=3)["unknown"]] == ["dlq"]

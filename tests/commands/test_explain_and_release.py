@@ -165,3 +165,28 @@ def test_follow_looks_again_until_the_window_ends(home):
 def test_follow_stops_at_the_first_finding(home):
     since = released(home, 3)
     assert not release(since, "--follow", at=since + HOUR, code=1)["release"]["complete"]
+
+
+def test_explain_names_the_rule_that_gave_the_size(home):
+    slow_api(home)
+    edit_row(home, "| api | p99 |", c5="200")
+    detail = gates(run_json("explain", "api", "p99", *AT))["baseline"]["detail"]
+    assert "by the band rule" in detail
+
+
+def test_explain_does_not_call_a_finding_muted_because_a_later_spell_is(home):
+    times, values = wave()
+    values[-20:-17] *= 20
+    values[-3:] *= 4
+    service(home, times, p99=values)
+    mute = "--match", "api / p99", "--cause", "Known.", "--ceiling", "> 900"
+    run("chronic", "add", "Slow", *mute, *AT, code=0)
+    result = run_json("explain", "api", "p99", *AT)
+    assert (result["state"], result["muted_by"]) == ("finding", None)
+    assert "ceiling is passed" in gates(result)["chronic"]["detail"]
+
+
+def test_explain_leaves_out_a_threshold_that_is_for_skills(home):
+    slow_api(home)
+    add_row(home, "Hard thresholds", "| * | * | consecutive_failures >= 10 |")
+    assert "threshold" not in gates(run_json("explain", "api", "p99", *AT))

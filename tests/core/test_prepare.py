@@ -84,3 +84,12 @@ def test_a_sparse_label_set_that_is_absent_is_zero_unless_its_query_failed():
     ]
     refused = Missing("m", "refused")
     assert list(with_quiet_series([refused], [nothing.metric], expected)) == [refused]
+
+
+def test_a_sparse_count_is_not_taken_for_zero_before_the_data_begins(home):
+    times, requests = wave(days=2)
+    errors = np.random.default_rng(0).poisson(20, len(times)).astype(float)
+    toml = '[[metric]]\nname = "requests"\n[[metric]]\nname = "errors"\nsparse = true\n'
+    service(home, times, toml=toml, requests=requests, errors=errors)
+    readings = {reading["subject"]: reading for reading in report(code=0)["readings"]}
+    assert readings["errors"]["low"] > 5

@@ -1,7 +1,8 @@
 """Why a subject was or was not a finding, gate by gate, and the evidence for a cause."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from heapq import nlargest
 
 from twogate.analysis import signals as one
 from twogate.analysis.chronic import metric_objection, why_idle
@@ -10,9 +11,10 @@ from twogate.analysis.rules import ChronicEntry, Rules, metric_of
 from twogate.analysis.signals import Signal
 from twogate.analysis.verdict import Report
 from twogate.model import Span
-from twogate.text import number
+from twogate.text import counted, number
 from twogate.times import DAY, HOUR, is_weekend, short_time
 
+NOTHING_TO_MUTE = "there is nothing to mute"
 _STRETCHES_SHOWN = 5
 
 
@@ -77,29 +79,14 @@ def dependencies_of(needs: Sequence[str], others: Mapping[str, Other]) -> list[O
 
 def metric_steps(signal: Signal, report: Report, rules: Rules) -> list[Step]:
     window = signal.window(report.at, report.window_s)
-    samples = signal.series.between(*window)
-    why = one.why_unknown(signal, rules.check, window)
-    detail = f"{len(samples)} samples in the window"
-    if len(samples):
-        detail += f", from {number(samples.values.min())} to {number(samples.values.max())}"
-    steps = [
-        Step("data", not why, f"{detail}; {why}" if why else detail, {"samples": len(samples)})
-    ]
-    steps += _baseline_steps(signal, window)
-    breaches = one.breaches_in(signal, rules, window)
-    for rule in rules.thresholds_for(signal.series.name):
-        breach = next((b for b in reversed(breaches) if b.condition == rule.condition), None)
-        held = int(rule.condition.holds_each(samples.values).sum())
-        detail = f"{rule.condition} ({rule.where}) held in {held} of {len(samples)} samples"
-        detail += ", but not for long enough" if held and not breach else ""
-        steps.append(Step("threshold", bool(breach), detail, {"threshold": rule.condition.limit}))
     seen = one.observations(signal, rules, window, one.deviations_in(signal, window))
-    steps.append(_impact_step(signal, report, seen))
-    for entry in rules.entries_for(signal.series.name):
-        objections = [metric_objection(entry, rules, each, window) for each in seen]
-        idle = why_idle(entry, rules, report.at) or "there is nothing to mute"
-        steps.append(chronic_step(entry, objections[-1] if objections else idle))
-    return steps
+    return [
+        _data_step(signal, rules, window),
+        *_baseline_steps(signal, window),
+        *_threshold_steps(signal, rules, window),
+        _impact_step(signal, report, seen),
+        *_chronic_steps(signal, rules, window, seen),
+    ]
 
 
 def chronic_step(entry: ChronicEntry, objection: str) -> Step:
@@ -111,14 +98,46 @@ def chronic_step(entry: ChronicEntry, objection: str) -> Step:
     )
 
 
+def _data_step(signal: Signal, rules: Rules, window: Span) -> Step:
+    values = signal.series.between(*window).values
+    why = one.why_unknown(signal, rules.check, window)
+    detail = f"{counted(len(values), 'sample')} in the window"
+    if len(values):
+        detail += f", from {number(values.min())} to {number(values.max())}"
+    return Step("data", not why, f"{detail}; {why}" if why else detail, {"samples": len(values)})
+
+
+def _threshold_steps(signal: Signal, rules: Rules, window: Span) -> Iterator[Step]:
+    values = signal.series.between(*window).values
+    breached = {breach.condition for breach in one.breaches_in(signal, rules, window)}
+    for rule in one.thresholds_on(signal.series, rules):
+        condition, held = rule.condition, int(rule.condition.holds_each(values).sum())
+        detail = f"{condition} ({rule.where}) held in {held} of {len(values)} samples"
+        if held and condition not in breached:
+            detail += ", but not for long enough"
+        yield Step("threshold", condition in breached, detail, {"threshold": condition.limit})
+
+
+def _chronic_steps(
+    signal: Signal, rules: Rules, window: Span, seen: Sequence[one.Observation]
+) -> Iterator[Step]:
+    entries = rules.entries_for(signal.series.name)
+    # One spell that no entry explains is enough for a finding, so those are the ones to answer for.
+    unmuted = [s for s in seen if all(metric_objection(e, rules, s, window) for e in entries)]
+    for entry in entries:
+        if seen:
+            objection = metric_objection(entry, rules, (unmuted or seen)[-1], window)
+        else:
+            objection = why_idle(entry, rules, window[1]) or NOTHING_TO_MUTE
+        yield chronic_step(entry, objection)
+
+
 def _baseline_steps(signal: Signal, window: Span) -> list[Step]:
     at, series = window[1], signal.series.between(0, window[1])
     if signal.baseline is None or not len(series):
         return [Step("baseline", False, "it could not be applied")]
     deviations = one.deviations_in(signal, window)
-    telling = sorted(deviations, key=lambda found: (found.passed, found.strength))[
-        -_STRETCHES_SHOWN:
-    ]
+    telling = nlargest(_STRETCHES_SHOWN, deviations, lambda found: (found.passed, found.strength))
     steps = [_deviation_step(signal, found, at) for found in deviations if found in telling]
     newest = float(series.times[-1])
     band = signal.baseline.band(int(newest % DAY // HOUR), is_weekend(newest))
@@ -138,8 +157,12 @@ def _deviation_step(signal: Signal, found: Deviation, at: float) -> Step:
         "brief": "too few samples in a row",
         "small": "no further than it strays on an ordinary day",
     }.get(found.why_not, f"a {found.kind}")
-    detail = f"{seen.evidence}; size {found.strength:.2f}, where over 1 passes: {why}"
-    return Step("baseline", found.passed, detail, {**seen.numbers, "size": found.strength})
+    size = {
+        "frozen": "unchanged for longer than is usual",
+        "lasting": "small, but outside its band for too long to be a stray",
+    }.get(found.rule, f"size {found.strength:.2f} by the {found.rule} rule, where over 1 passes")
+    numbers = {**seen.numbers, "size": found.strength}
+    return Step("baseline", found.passed, f"{seen.evidence}; {size}: {why}", numbers)
 
 
 def _impact_step(signal: Signal, report: Report, seen: Sequence[one.Observation]) -> Step:

@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from twogate.analysis.detector import persistence_of
 from twogate.analysis.signals import Signal
 from twogate.analysis.verdict import Context, Report, Unknown
 from twogate.model import Series
 from twogate.text import counted, number
-from twogate.times import DAY, HOUR
+from twogate.times import DAY
 
-_FEWEST = 2  # short samples after the release, before it can be called healthy
+_FEWEST = 3  # samples on each side of the release, for their medians to be compared
 _SHIFT = 0.1  # of the earlier median: a smaller change is not worth a line
 _USUAL_PERCENTILES = (5, 95)
 
@@ -87,7 +88,7 @@ def _compare(signal: Signal, since: float, at: float) -> Comparison:
         outside = int(np.count_nonzero(signal.scan.side[first:stop]))
     was, now = _median(before), _median(after)
     shifted = False
-    if was is not None and now is not None and min(len(before), len(after)) > _FEWEST:
+    if was is not None and now is not None and min(len(before), len(after)) >= _FEWEST:
         low, high = np.percentile(before.values, _USUAL_PERCENTILES)
         shifted = not low <= now <= high and abs(now - was) > _SHIFT * abs(was)
     return Comparison(signal.series.name, was, now, len(after), outside, shifted)
@@ -115,7 +116,5 @@ def _too_early(
     return [
         Unknown(c.subject, f"only {counted(c.samples, 'sample')} since the release")
         for signal, c in zip(signals, comparisons, strict=True)
-        if c.subject in judged
-        and c.samples
-        < (signal.series.metric.persistence or (1 if signal.step_s >= HOUR else _FEWEST))
+        if c.subject in judged and c.samples < persistence_of(signal.series.metric, signal.step_s)
     ]

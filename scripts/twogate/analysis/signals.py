@@ -8,7 +8,7 @@ import numpy as np
 from twogate.analysis import detector
 from twogate.analysis.baseline import Baseline
 from twogate.analysis.conditions import Breach, breaches
-from twogate.analysis.rules import Rules
+from twogate.analysis.rules import Rules, Threshold
 from twogate.analysis.tunables import CheckLimits
 from twogate.analysis.verdict import Reading
 from twogate.model import Floats, Series, Span
@@ -74,13 +74,16 @@ def deviations_in(signal: Signal, window: Span) -> list[detector.Deviation]:
     return detector.deviations(signal.scan, window[1], window[1] - window[0])
 
 
+def thresholds_on(series: Series, rules: Rules) -> list[Threshold]:
+    """Those that test its value: a glob can also catch a threshold that is meant for skills."""
+    return [rule for rule in rules.thresholds_for(series.name) if rule.condition.is_about(series)]
+
+
 def breaches_in(signal: Signal, rules: Rules, window: Span) -> list[Breach]:
-    series = signal.series
     return [
         breach
-        for rule in rules.thresholds_for(series.name)
-        if rule.condition.is_about(series)
-        for breach in breaches(rule.condition, series, signal.step_s, *window)
+        for rule in thresholds_on(signal.series, rules)
+        for breach in breaches(rule.condition, signal.series, signal.step_s, *window)
     ]
 
 
@@ -110,7 +113,7 @@ def abnormal_times(signal: Signal, rules: Rules) -> Floats:
     """The samples that could be part of a finding. Outside their windows there is none."""
     series = signal.series
     abnormal = signal.scan.passing.copy() if signal.scan else np.zeros(len(series), dtype=bool)
-    for rule in rules.thresholds_for(series.name):
+    for rule in thresholds_on(series, rules):
         abnormal |= rule.condition.holds_each(series.values)
     return series.times[abnormal]
 
@@ -126,7 +129,8 @@ def from_deviation(signal: Signal, found: detector.Deviation, at: float) -> Obse
     numbers = {"value": found.value, "low": found.low, "median": found.median, "high": found.high}
     numbers |= {"outside": found.outside, "samples": found.samples}
     span = found.start, found.last, found.end
-    evidence = f"{moved} {_extent(signal, found.outside, found.samples, *span[::2], at)}"
+    extent = _extent(signal, found.outside, found.samples, found.start, found.end, at)
+    evidence = f"{moved} {extent}"
     return Observation(signal, found.kind, found.side, *span, found.strength, evidence, numbers)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from twogate.analysis.chronic import skill_objection, why_idle
-from twogate.analysis.explanation import Other, Step, chronic_step
+from twogate.analysis.explanation import NOTHING_TO_MUTE, Other, Step, chronic_step
 from twogate.analysis.fleet.signatures import signature
 from twogate.analysis.rules import Rules
 from twogate.analysis.verdict import SkillHealth
@@ -42,7 +42,7 @@ def skill_steps(
         (signature(run.error).text for run in reversed(runs) if run.status == "failed"), ""
     )
     for entry in rules.entries_for(standing.subject):
-        objection = why_idle(entry, rules, at) or "there is nothing to mute"
+        objection = why_idle(entry, rules, at) or NOTHING_TO_MUTE
         if standing.start is not None and standing.state != "normal":
             objection = skill_objection(entry, rules, (standing.start, at), measures, error)
         steps.append(chronic_step(entry, objection))

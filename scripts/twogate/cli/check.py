@@ -62,10 +62,22 @@ def command(
                 result = follow_up(result, writer, record, notify, options.inform)
             results.append(result)
     reports = [result if isinstance(result, Report) else result.report for result in results]
+    _warn(results, reports, at)
     _print(arguments, results, reports, form)
     if record or notify:
         options.print_dry_run(writer, err=form != "markdown")
     click.get_current_context().exit(exit_code(reports))
+
+
+def _warn(results: list[Checked | Report], reports: list[Report], at: float) -> None:
+    from twogate.workflows.check import Checked
+    from twogate.workflows.living import idle_entry_notes
+
+    entries = [e for each in results if isinstance(each, Checked) for e in each.rules.chronic]
+    for note in dict.fromkeys(idle_entry_notes([entry for entry in entries if entry.fault], at)):
+        options.warn(note)
+    for error in dict.fromkeys(report.error for report in reports if report.error):
+        click.echo(error, err=True)
 
 
 def _print(
@@ -75,12 +87,6 @@ def _print(
     from twogate.outputs.markdown import render
     from twogate.workflows.check import Checked
 
-    checked = [result for result in results if isinstance(result, Checked)]
-    faulty = {entry for each in checked for entry in each.rules.chronic if entry.fault}
-    for entry in sorted(faulty, key=lambda entry: entry.where):
-        options.warn(f'{entry.where}: "{entry.title}" mutes nothing: {entry.fault}')
-    for error in dict.fromkeys(report.error for report in reports if report.error):
-        click.echo(error, err=True)
     if form == "json":
         options.print_json(reports_json(reports))
     elif form == "html":

@@ -10,7 +10,7 @@ from twogate.analysis.conditions import parse_condition
 from twogate.analysis.hours import parse_hours
 from twogate.analysis.rules import ChronicEntry
 from twogate.documents.markdown import Document, Edit, Section
-from twogate.errors import InputError, did_you_mean
+from twogate.errors import InputError, did_you_mean, refuse_newer
 from twogate.system.secrets import mask
 from twogate.text import escape_markdown, one_line, unescape_markdown
 from twogate.times import parse_time
@@ -70,11 +70,8 @@ class ChronicFile:
     def __init__(self, text: str, name: str) -> None:
         self.document = Document(text, name)
         for line, content in enumerate(self.document.lines):
-            if (found := _FORMAT.match(content)) and int(found[1]) > FORMAT:
-                problem = (
-                    f"this file is in format {found[1]}, and this twogate knows up to {FORMAT}"
-                )
-                raise self.document.error(line, problem, "Upgrade twogate; the file is untouched.")
+            if found := _FORMAT.match(content):
+                refuse_newer(int(found[1]), FORMAT, self.document.where(line))
         groups: list[list[Section]] = []
         for section in self.document.sections:
             if section.level > 2 and groups and groups[-1][0].level == 2:

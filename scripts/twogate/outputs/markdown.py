@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 
 from twogate.analysis.signals import reading_text
 from twogate.analysis.verdict import Context, Finding, Incident, Reading, Report, SkillHealth
-from twogate.outputs.commands import code_span, suggested
-from twogate.text import counted, one_line
+from twogate.outputs.commands import suggested
+from twogate.text import code_span, counted, one_line
 from twogate.text import escape_markdown as plain
 from twogate.times import age, duration, iso, short_time
 
@@ -62,19 +62,14 @@ def _headline(report: Report) -> str:
 
 def _summary(report: Report) -> str:
     lead = report.incidents[0]
-    state = (
-        "is still going on" if lead.end is None else f"ended at {short_time(lead.end, report.at)}"
-    )
-    others = len(report.incidents) - 1
-    more = (
-        f" There {'is' if others == 1 else 'are'} {counted(others, 'other incident')}."
-        if others
-        else ""
-    )
+    title = f"{plain(lead.title.rstrip('.'))} ({lead.severity})"
+    state = f"ended at {short_time(lead.end, report.at)}" if lead.end else "is still going on"
     began = f"began at {short_time(lead.start, report.at)} and {state}"
-    if more:
-        return f"{plain(lead.title.rstrip('.'))} ({lead.severity}): it {began}.{more}"
-    return f"{plain(lead.title.rstrip('.'))} ({lead.severity}). It {began}."
+    others = len(report.incidents) - 1
+    if not others:
+        return f"{title}. It {began}."
+    verb = "is" if others == 1 else "are"
+    return f"{title}: it {began}. There {verb} {counted(others, 'other incident')}."
 
 
 def _impact(report: Report, sparklines: bool) -> list[str]:

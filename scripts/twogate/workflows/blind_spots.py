@@ -56,6 +56,6 @@ def _idle_thresholds(target: Target, rules: Rules, subjects: set[str]) -> list[T
     return [
         rule
         for rule in rules.thresholds
-        if rule.healthcheck in target.names and "*" not in rule.subject
+        if target.is_called(rule.healthcheck) and "*" not in rule.subject
         if not any(names_subject(rule.subject, s) or metric_of(rule.subject) == s for s in subjects)
     ]

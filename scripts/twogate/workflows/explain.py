@@ -37,7 +37,8 @@ def explain(
     if subject not in others and signal is None:
         raise InputError(f"{target.name} has no subject '{subject}'", did_you_mean(subject, others))
     standing = others.get(subject, Other(subject, "unknown", "too few runs for a baseline"))
-    muted_by = next((c.entry for c in report.context if c.subject == subject and c.entry), "")
+    entries = [c.entry for c in report.context if c.subject == subject and c.entry]
+    muted_by = entries[0] if entries and standing.state != "finding" else ""
     # A skill's own signals bear on it; those of other skills would only bury the skills themselves.
     nearby = [
         o

@@ -8,12 +8,13 @@ from twogate.analysis.detector.views import STEP
 from twogate.analysis.prepare import extent, prepared, with_quiet_series
 from twogate.analysis.rules import Rules
 from twogate.errors import SourceError
-from twogate.model import Healthcheck, Missing, Series
+from twogate.model import Healthcheck, Missing, Series, Span
 from twogate.sources import MetricSource
 from twogate.system.secrets import mask
 from twogate.times import DAY
 
 _STEPS_BACK = 12  # what the longest view of a slow metric spans
+_JUST_BEFORE_S = 1e-3  # a span leaves out its own start
 
 
 def fetch(
@@ -29,12 +30,23 @@ def fetch(
         raw: Iterable[Series | Missing] = source.fetch(metrics, after, until)
         raw = with_quiet_series(raw, metrics, expected)
         span = after, until - source.lag_s
-        if not after:  # all that there is: a sparse count is zero only while the data lasts
+        if any(metric.sparse for metric in metrics):
             raw = list(raw)
-            span = extent(item for item in raw if isinstance(item, Series)) or (until, until)
+            span = _counted_span([item for item in raw if isinstance(item, Series)], span)
         yield from prepared(raw, metrics, span)
     except SourceError as error:
         yield Missing(healthcheck.name, mask(str(error)), unreachable=True)
+
+
+def _counted_span(fetched: list[Series], asked: Span) -> Span:
+    """When a sparse count's silence means zero: not before the source had anything to say."""
+    after, until = asked
+    first, last = extent(fetched) or (until, until)
+    if not after:  # all that there is was asked for
+        return first - _JUST_BEFORE_S, last
+    if any(len(series) and not series.metric.sparse for series in fetched):
+        return max(after, first - _JUST_BEFORE_S), until
+    return asked
 
 
 def lookback_s(healthcheck: Healthcheck, rules: Rules, baselines: Iterable[Baseline]) -> float:

@@ -32,6 +32,10 @@ class Target:
         """What a threshold or chronic entry may call it."""
         return self.name, self.healthcheck.name, *self.aliases
 
+    def is_called(self, name: str) -> bool:
+        """Whether `name` is one of its names outright, and not a glob that takes it in."""
+        return name.lower() in map(str.lower, self.names)
+
     @property
     def is_fleet(self) -> bool:
         return sources.is_fleet(self.healthcheck)
@@ -102,7 +106,8 @@ def fleets_among(arguments: Sequence[str], home_option: Path | None, env: str) -
     services = set()
     for argument in arguments:
         with suppress(InputError):
-            services |= set() if resolve(argument, home_option, env).is_fleet else {argument}
+            if not resolve(argument, home_option, env).is_fleet:
+                services.add(argument)
     if services.issuperset(arguments):
         raise InputError(
             "--skill is for fleets, and there is none here", "For a metric, see `twogate explain`."
