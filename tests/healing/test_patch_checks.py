@@ -168,3 +168,13 @@ def test_after_three_attempts_an_issue_is_left_to_a_person():
     tried = [Repair("ISS-1", ("a",), "timeout", n * DAY, "refused") for n in range(3)]
     assert why_not_now("ISS-1", ["a"], tried[:2], RepairLimits(), 9 * DAY) == ""
     assert "needs a person" in why_not_now("ISS-1", ["a"], tried, RepairLimits(), 9 * DAY)
+
+
+def test_the_response_is_found_in_the_fleet_when_the_home_is_elsewhere(fleet, model, tmp_path):
+    home = ("--home", tmp_path / "home")
+    for folder in ("references", "healthchecks"):
+        (tmp_path / "home" / folder).mkdir(parents=True)
+    fleet.break_down()
+    fleet.command("check", "--record", *home)
+    assert fleet.repair(*home)[0]["outcome"] == "branch"
+    assert '"quotes"' in model.material("patch")[0]

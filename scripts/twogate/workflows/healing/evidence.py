@@ -41,7 +41,9 @@ def gather(
 
 def saved_response(workshop: Workshop, skill: Skill) -> Path | None:
     """Where the skill says, from its folder or the fleet's, or else `memory/responses/SKILL.*`."""
-    places = [(workshop.memory, f"responses/{glob.escape(skill.name)}.*")]
+    # A skill saves into its own fleet's memory, even when the books are kept in a home elsewhere.
+    usual = f"responses/{glob.escape(skill.name)}.*"
+    places = [(workshop.root / "memory", usual), (workshop.memory, usual)]
     if skill.response:
         starts = (workshop.folder_of(skill.name), workshop.root)
         places = [(start, skill.response) for start in starts if start]
