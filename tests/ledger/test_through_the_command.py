@@ -107,3 +107,24 @@ def test_a_fleet_with_no_history_still_counts_its_two_successes(tmp_path):
         "open",
         "resolved",
     ]
+
+
+def test_a_run_log_keeps_its_issues_and_what_was_told_under_another_folder_name(
+    tmp_path, monkeypatch
+):
+    def heartbeat(folder, *statuses):
+        rows = [
+            {"skill": "feed", "ts": iso(T0 + hours * HOUR), "status": status}
+            for hours, status in enumerate(statuses)
+        ]
+        (folder / "runs.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+        run("check", folder, "--at", iso(T0 + len(rows) * HOUR), "--record", "--notify")
+        return [issue.status for issue in read_issues(folder / "memory" / "issues")]
+
+    script, failures = recorder(tmp_path / "page"), ["failed"] * 3
+    monkeypatch.setenv("TWOGATE_NOTIFY_COMMAND", str(script))
+    (tmp_path / "fleet").mkdir()
+    assert heartbeat(tmp_path / "fleet", *failures) == ["open"]
+    clone = (tmp_path / "fleet").rename(tmp_path / "clone")
+    assert (heartbeat(clone, *failures), len(received(script))) == (["open"], 1)
+    assert heartbeat(clone, *failures, "success", "success") == ["resolved"]

@@ -67,8 +67,12 @@ def is_aeon(target: Target) -> bool:
 
 
 def keeper_of(target: Target) -> Keeper:
-    """An aeon repository has a ledger to itself, and its repair skill looks for this detector."""
-    return Keeper("skill-health") if is_aeon(target) else Keeper("twogate", target.name)
+    if is_aeon(target):  # it has a ledger to itself, and its repair skill looks for this detector
+        return Keeper("skill-health")
+    if target.is_path and target.fleet_root and target.memory == target.fleet_root / "memory":
+        # This ledger travels with the folder, which a clone may rename. The log keeps its name.
+        return Keeper("twogate", target.aliases[0])
+    return Keeper("twogate", target.name)
 
 
 def issues_folder(memory: Path) -> Path:
