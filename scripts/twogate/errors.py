@@ -25,10 +25,24 @@ class InputError(TwogateError):
     """Bad usage, configuration or data. `where` is `file:line` when there is one."""
 
 
+class NewerFormatError(InputError):
+    """A file that a later twogate wrote. Guessing at it could lose what it holds."""
+
+    def __init__(self, problem: str, where: str) -> None:
+        super().__init__(problem, "Upgrade twogate; nothing was changed.", where)
+
+
 class SourceError(TwogateError):
     """Something outside could not be reached, or refused."""
 
     exit_code = 3
+
+
+def refuse_newer(written: object, known: int, where: str) -> None:
+    """`written` is the `format` that a file gives, if it gives one."""
+    if isinstance(written, int | float) and written > known:
+        problem = f"this file is in format {written}, newer than the {known} that twogate knows"
+        raise NewerFormatError(problem, where)
 
 
 def missing_extra(feature: str, extra: str) -> InputError:

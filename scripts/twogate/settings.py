@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
 from typing import Any
 
-from twogate.errors import InputError, did_you_mean
+from twogate.errors import InputError, did_you_mean, refuse_newer
 from twogate.times import parse_duration
 
 
@@ -111,11 +111,8 @@ class Settings:
         )
 
     def refuse_newer_than(self, known_format: int) -> None:
-        if (found := self.number("format", 1, minimum=1)) > known_format:
-            problem = (
-                f"this file is in format {found:g}, and this twogate knows up to {known_format}"
-            )
-            raise self.error("format", problem, "Upgrade twogate; the file is untouched.")
+        self.number("format", 1, minimum=1)
+        refuse_newer(self.values.get("format"), known_format, self.places.get("format", self.where))
 
     def only(self, *keys: str) -> "Settings":
         places = {path: at for path, at in self.places.items() if path.split(".")[0] in keys}

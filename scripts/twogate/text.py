@@ -41,6 +41,22 @@ def unescape_markdown(text: str) -> str:
     return _ESCAPED.sub(lambda found: found[1] or html.unescape(found[0]), text)
 
 
+def code_span(text: str) -> str:
+    """One line as Markdown code that no backtick inside it can end."""
+    marks = _backticks(text, 1)
+    pad = " " if "`" in text or text != text.strip() else ""
+    return f"{marks}{pad}{text}{pad}{marks}"
+
+
+def code_block(text: str, language: str = "text") -> str:
+    marks = _backticks(text, 3)
+    return f"{marks}{language}\n{text.rstrip()}\n{marks}"
+
+
+def _backticks(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
 def mask_tokens(text: str) -> str:
     """Hide what looks like a credential. `system.secrets.mask` also hides the known ones."""
     text = _URL_PASSWORD.sub(r"\1***@", text)
@@ -56,6 +72,11 @@ def number(value: float, digits: int = 4) -> str:
     decimals = max(0, digits - 1 - math.floor(math.log10(abs(value))))
     written = f"{value:.{decimals}f}"
     return written.rstrip("0").rstrip(".") if decimals else written
+
+
+def percent(share: float) -> str:
+    """One failure in a thousand runs must not read as 100%, nor one success as 0%."""
+    return f"{min(max(share, 0.01), 0.99) if 0 < share < 1 else share:.0%}"
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:

@@ -1,10 +1,12 @@
+import re
+
 import pytest
 
 from support.ledger import T0
-from twogate.analysis.analytics import analyse
-from twogate.analysis.exits import count_exits, exit_kind
 from twogate.analysis.fleet.limits import SkillLimits
-from twogate.analysis.selector import Selection, parse_selector
+from twogate.analysis.views.analytics import analyse
+from twogate.analysis.views.exits import count_exits, exit_kind
+from twogate.analysis.views.selector import Selection, parse_selector
 from twogate.documents.daily_log import read_sections
 from twogate.model import Counters, Fleet, Missing, Run, Schedule, TokenUse, Totals
 from twogate.outputs.analytics import article, as_json, chat, verdict_line
@@ -119,6 +121,7 @@ def test_a_large_fleet_shows_its_busiest_and_counts_the_rest():
     every = sorted((r for n in range(20) for r in runs("F" * (n + 2), f"s{n}")), key=lambda r: r.ts)
     view = view_of(Fleet(tuple(every)))
     busiest = article(view).partition("## Busiest skills")[2].partition("## ")[0]
+    busiest = re.sub(" +", " ", busiest)
     assert (busiest.count("\n| s"), "| s19 | 21 |" in busiest, "| s4 " in busiest) == (
         15,
         True,

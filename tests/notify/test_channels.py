@@ -123,7 +123,7 @@ def test_a_command_can_read_the_message_from_stdin(tmp_path):
         ({"type": "command", "command": ["./absent"]}, "not a program that can be run"),
         (
             {"type": "command", "command": ["sh", "-c", "exec sleep 9"], "timeout": 0.1},
-            "over 0.1 s",
+            "within 0.1 s",
         ),
         ({"type": "webhook", "url_env": "CHAT_URL"}, "CHAT_URL is not set"),
         ({"type": "apprise", "url": "nosuch://x"}, "not one URL that Apprise knows"),

@@ -90,7 +90,7 @@ def test_a_failed_delivery_is_tried_again_and_only_where_it_failed(tmp_path, cha
     service = target(tmp_path, notify=[{"type": "command", "command": ["./page"]}, chat.table])
     first = tell(service, BAD)
     assert first.sent == ["webhook"]
-    assert "./page exited with 1: no route to chat" in first.failures[0]
+    assert "./page exited 1: no route to chat" in first.failures[0]
     assert json.loads(state.read_text())["hash"] is None
     recorder(script)
     assert tell(service, replace(BAD, at=T0 + HOUR)).sent == ["./page"]

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from support import real_data, run, run_json
 from support.claude import NOON, config, history, skill_log, write_lines
-from twogate.analysis.stability import slowdown, stability
+from twogate.analysis.views.stability import slowdown, stability
 from twogate.times import HOUR, iso
 
 GOOD, BAD = ["success"], ["failure"]
@@ -90,6 +90,11 @@ def test_a_trend_must_be_large_and_beyond_the_noise(values, graded, trend):
 )
 def test_a_slowdown_must_be_large_and_consistent(latest, slower):
     assert bool(slowdown([10] * 5 + latest)) is slower
+
+
+def test_a_steady_creep_is_a_slowdown_and_an_old_step_is_not():
+    assert slowdown([100 + 5 * run for run in range(100)]).before == 172.5
+    assert slowdown([10] * 30 + [20] * 100) is None
 
 
 def test_durations_and_dates_are_reported():

@@ -33,7 +33,7 @@ def command(
     \b
     Example: twogate analytics ./my-fleet --hours 72
     """
-    from twogate.analysis.analytics import DEFAULT_HOURS, MOST_HOURS
+    from twogate.analysis.views.analytics import DEFAULT_HOURS, MOST_HOURS
     from twogate.outputs.analytics import article, as_json
     from twogate.workflows.analytics import analytics, follow_up
     from twogate.workflows.targets import resolve

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from twogate.analysis.exits import LogSection
+from twogate.analysis.views.exits import LogSection
 from twogate.system.reading import encoding_of, read_bytes
 from twogate.system.secrets import mask
 from twogate.system.writing import Writer

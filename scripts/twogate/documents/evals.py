@@ -5,13 +5,12 @@ import re
 from pathlib import Path
 
 from twogate.analysis.healing.checks import Check, Eval, parse_check
-from twogate.analysis.healing.quoting import code_span
 from twogate.documents.markdown import Document, Section
-from twogate.documents.stored_json import FORMAT, refuse_newer
-from twogate.errors import InputError
+from twogate.documents.stored_json import FORMAT
+from twogate.errors import InputError, refuse_newer
 from twogate.system import limits
 from twogate.system.reading import read_text, shown
-from twogate.text import escape_markdown, unescape_markdown
+from twogate.text import code_span, escape_markdown, unescape_markdown
 
 MOST_OUTPUTS = 30
 
@@ -41,7 +40,7 @@ def parse_eval(name: str, text: str, where: str) -> Eval:
     document = Document(text.replace("#\xa0", "# "), where)  # as pasted from a web page
     for field in document.lines[: document.body_start]:
         if found := _FORMAT.match(field):
-            refuse_newer(int(found[1]), where)
+            refuse_newer(int(found[1]), FORMAT, where)
     checks: list[Check] = []
     outputs, share = Eval.outputs, Eval.share
     for section in document.sections:

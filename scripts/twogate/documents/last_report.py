@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from twogate.analysis.announce import Memory
-from twogate.documents.stored_json import FORMAT, refuse_newer
+from twogate.documents.stored_json import FORMAT
+from twogate.errors import refuse_newer
 from twogate.system.reading import shown
 from twogate.times import DAY, iso, parse_time
 
@@ -63,7 +64,7 @@ def with_summary(text: str, path: Path, summary: Mapping[str, Any]) -> str:
 
 def _parse(text: str, path: Path) -> dict[str, Any]:
     document: dict[str, Any] = json.loads(text) if text.strip() else {}
-    refuse_newer(document.get("twogate", {}).get("format"), shown(path))
+    refuse_newer(document.get("twogate", {}).get("format"), FORMAT, shown(path))
     return document
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from twogate import __version__
-from twogate.errors import InputError
+from twogate.errors import InputError, NewerFormatError, refuse_newer
 from twogate.system.reading import read_json, shown
 
 NAME = ".twogate-bundle.json"
@@ -38,9 +38,10 @@ def read_manifest(root: Path) -> Manifest:
     document = read_json(path)
     document = document if isinstance(document, dict) else {}
     written, version, files = (document.get(key) for key in ("format", "version", "files"))
-    if (isinstance(written, int) and written > FORMAT) or _numbers(version) > _numbers(__version__):
+    refuse_newer(written, FORMAT, shown(path))
+    if _numbers(version) > _numbers(__version__):
         problem = f"this bundle is from a newer twogate than this one, {__version__}"
-        raise InputError(problem, "Upgrade twogate; the bundle is untouched.", shown(path))
+        raise NewerFormatError(problem, shown(path))
     if not isinstance(files, dict) or not isinstance(version, str):
         remedy = "Restore it from git, or remove it: then no file that differs is replaced."
         raise InputError("this is not a bundle's manifest", remedy, shown(path))

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from twogate.errors import InputError
+from twogate.errors import InputError, refuse_newer
 from twogate.system import limits
 from twogate.system.reading import parse_json, read_text, shown
 
@@ -15,18 +15,13 @@ def stored_text(path: Path) -> str:
     return read_text(path, limits.STATE_FILE_BYTES) if path.exists() else ""
 
 
-def refuse_newer(written: object, where: str) -> None:
-    if isinstance(written, int) and written > FORMAT:
-        raise InputError(f"format {written} is newer than this twogate", "Upgrade twogate.", where)
-
-
 def parse_rows(text: str, path: Path, key: str) -> list[dict[str, Any]]:
     """The objects listed under `key`."""
     if not text.strip():
         return []
     document = parse_json(text, shown(path))
     if isinstance(document, dict):
-        refuse_newer(document.get("format"), shown(path))
+        refuse_newer(document.get("format"), FORMAT, shown(path))
         rows = document.get(key)
         if isinstance(rows, list) and all(isinstance(row, dict) for row in rows):
             return rows

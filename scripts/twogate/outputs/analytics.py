@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from twogate.analysis.analytics import Analytics, Usage
-from twogate.analysis.exits import EXIT_KINDS
+from twogate.analysis.views.analytics import Analytics, Usage
+from twogate.analysis.views.exits import EXIT_KINDS
 from twogate.model import RUN_STATUSES
 from twogate.outputs.channels.message import whole_lines
-from twogate.text import counted, escape_markdown, one_line
+from twogate.outputs.tables import table
+from twogate.text import counted, escape_markdown, one_line, percent
 from twogate.times import iso, iso_date
 
 _BUSIEST = 15
@@ -46,13 +47,13 @@ def article(view: Analytics) -> str:
         f"# Skill analytics: {escape_markdown(view.name)}, {iso_date(view.at)}",
         f"**{escape_markdown(verdict_line(view))}**",
         f"{_totals(view)} Window: {view.hours} h, {iso(view.start)} to {iso(view.at)}.",
-        _table("Silent scheduled skills", ("Skill", "Evidence"), silent),
-        _table("Flags", ("Skill", "Flag", "Evidence"), flags),
-        _table("Busiest skills", _SKILL_COLUMNS, _busiest(view)),
-        _table("Failure rates", ("Skill", "Failed", "Runs", "Failure rate"), failures),
-        _table("Exit kinds", ("Exit", "Log entries", "Most often"), exits),
-        _table("Tokens", ("Skill", "Input", "Output"), tokens),
-        _table("Sources", ("Source", "State"), sources),
+        _section("Silent scheduled skills", ("Skill", "Evidence"), silent),
+        _section("Flags", ("Skill", "Flag", "Evidence"), flags),
+        _section("Busiest skills", _SKILL_COLUMNS, _busiest(view)),
+        _section("Failure rates", ("Skill", "Failed", "Runs", "Failure rate"), failures),
+        _section("Exit kinds", ("Exit", "Log entries", "Most often"), exits),
+        _section("Tokens", ("Skill", "Input", "Output"), tokens),
+        _section("Sources", ("Source", "State"), sources),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
 
@@ -202,17 +203,13 @@ def _most(view: Analytics, kind: str) -> str:
 
 
 def _percent(share: float | None) -> str:
-    if share is None:
-        return "—"
-    # One failure in a thousand runs must not read as 100%, nor one success as 0%.
-    return f"{share if share in (0, 1) else min(max(share, 0.01), 0.99):.0%}"
+    return "—" if share is None else percent(share)
 
 
 def _cell(value: object) -> str:
     return "—" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
 
 
-def _table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    body = [f"| {' | '.join(escape_markdown(_cell(cell)) for cell in row)} |" for row in rows]
-    head = [f"## {title}", "", f"| {' | '.join(header)} |", "|" + "---|" * len(header)]
-    return "\n".join(head + body) if body else ""
+def _section(title: str, head: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = table(head, ([*map(_cell, row)] for row in rows))
+    return "\n".join([f"## {title}", "", *lines]) if lines else ""

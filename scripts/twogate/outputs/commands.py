@@ -8,11 +8,3 @@ def suggested(verb: str, target: str, *arguments: str) -> str:
     name, _, env = target.rpartition("@")
     words = [name, *arguments, "--env", env] if name and "/" not in target else [target, *arguments]
     return shlex.join(["twogate", verb, *words])
-
-
-def code_span(text: str) -> str:
-    """Markdown code that no backtick inside it can end."""
-    fence = "`"
-    while fence in text:
-        fence += "`"
-    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"

@@ -5,7 +5,8 @@ from dataclasses import asdict
 from typing import Any
 
 from twogate.analysis.moves import Refreshed
-from twogate.outputs.commands import code_span, suggested
+from twogate.outputs.commands import suggested
+from twogate.text import code_span
 from twogate.text import escape_markdown as plain
 
 _ORDER = ("held", "waiting", "dropped", "moved", "learned", "unchanged")

@@ -1,10 +1,11 @@
 """The review as Markdown and as JSON."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from twogate.analysis.review import URGENCIES, PluginTotals, SkillReview
-from twogate.text import counted, escape_markdown, number
+from twogate.analysis.views.review import URGENCIES, PluginTotals, SkillReview
+from twogate.outputs.tables import table
+from twogate.text import counted, escape_markdown, number, percent
 from twogate.times import HOUR, MINUTE, iso, iso_date
 
 _NONE = "-"
@@ -34,18 +35,18 @@ def nothing_yet(name: str, at: float) -> str:
 def skills_table(skills: Sequence[SkillReview]) -> str:
     head = "Skill|Runs|Success|Mean|Median|p95|Worst case|Gap|Stability|Trend|First use|Last use"
     rows = (
-        [escape_markdown(s.skill), str(s.runs), _percent(s.success_rate), *_times(s), *_gaps(s)]
+        [s.skill, str(s.runs), _percent(s.success_rate), *_times(s), *_gaps(s)]
         + [_NONE if time is None else iso_date(time) for time in (s.first_used, s.last_used)]
         for s in skills
     )
-    return "\n\n".join([_table(head.split("|"), rows), *_footnotes(skills)])
+    return "\n\n".join(["\n".join(table(head.split("|"), rows)), *_footnotes(skills)])
 
 
 def plugins_table(totals: Sequence[PluginTotals]) -> str:
     head = ["Plugin", "Skills", "Runs", "Success", "Mean", "Unstable or broken"]
     rows = (
         [
-            escape_markdown(total.plugin or "(no plugin)"),
+            total.plugin or "(no plugin)",
             *map(str, (total.skills, total.runs)),
             _percent(total.success_rate),
             _seconds(total.mean_duration_s),
@@ -53,7 +54,7 @@ def plugins_table(totals: Sequence[PluginTotals]) -> str:
         ]
         for total in totals
     )
-    return "## Plugins\n\n" + _table(head, rows)
+    return "\n".join(["## Plugins", "", *table(head, rows)])
 
 
 def in_depth(skill: SkillReview) -> str:
@@ -181,18 +182,8 @@ def _gaps(skill: SkillReview) -> list[str]:
     return [f"{measure.worst:.2f}", f"{measure.gap:.2f}", level, measure.trend or _NONE]
 
 
-def _table(head: list[str], rows: Iterable[list[str]]) -> str:
-    """Padded, as it is mostly read in a terminal."""
-    body = list(rows)
-    widths = [max(3, *map(len, column)) for column in zip(head, *body, strict=True)]
-    lines = [head, ["-" * width for width in widths], *body]
-    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
-
-
 def _percent(rate: float | None) -> str:
-    if rate is None:
-        return _NONE
-    return f"{min(max(rate, 0.01), 0.99) if 0 < rate < 1 else rate:.0%}"  # 100% means every run
+    return _NONE if rate is None else percent(rate)
 
 
 def _seconds(seconds: float | None) -> str:

@@ -18,7 +18,7 @@ PAGE_SIZE = 100  # the most that GitHub gives
 _PUBLIC_API = "https://api.github.com"
 _TOKEN_VARIABLES = ("GITHUB_TOKEN", "GH_TOKEN")
 _REPO = re.compile(r"\w[\w.-]*/(?!\.\.?$)[\w.-]+", re.ASCII)
-_NEXT_PAGE = re.compile(r'<([^>]+)>\s*;\s*rel="next"')
+_NEXT_PAGE = re.compile(r'<([^<>]+)>\s*;\s*rel="next"')
 _MOST_PAGES = 1000
 _UNSTATED_WAIT_S = 60  # GitHub's advice for a limit that comes with no time
 

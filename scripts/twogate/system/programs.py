@@ -24,7 +24,7 @@ class Ran:
 
 
 def run_program(
-    words: Sequence[str],
+    words: Sequence[str | bytes],
     folder: Path,
     stdin: bytes,
     timeout_s: float,

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from functools import partial
 
-from twogate.analysis.analytics import Analytics, analyse
+from twogate.analysis.views.analytics import Analytics, analyse
 from twogate.documents import daily_log
 from twogate.errors import InputError
 from twogate.outputs import analytics as output

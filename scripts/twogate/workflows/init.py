@@ -8,7 +8,7 @@ from pathlib import Path
 
 from twogate.documents import baselines, chronic, manifest
 from twogate.documents.manifest import Manifest, digest, read_manifest
-from twogate.errors import InputError
+from twogate.errors import InputError, NewerFormatError
 from twogate.system.reading import read_bytes, read_text, shown
 from twogate.system.writing import Writer
 from twogate.workflows.bundle import bundle_files, origin, skill_name
@@ -132,7 +132,7 @@ def _faults_in_living_files(home: Home) -> Iterator[str]:
         try:
             if path.exists():
                 reader(read_text(path), shown(path))
+        except NewerFormatError:
+            raise
         except InputError as error:
-            if error.remedy.startswith("Upgrade twogate"):
-                raise
             yield str(error)

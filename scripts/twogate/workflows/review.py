@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from twogate.analysis.review import SkillReview, plugin_totals, review_fleet
+from twogate.analysis.views.review import SkillReview, plugin_totals, review_fleet
 from twogate.errors import InputError, SourceError, did_you_mean
 from twogate.model import Fleet, Healthcheck
 from twogate.outputs import review as output

@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from twogate.analysis.selector import parse_selector
 from twogate.analysis.verdict import Report
+from twogate.analysis.views.selector import parse_selector
 from twogate.errors import InputError, SourceError
 from twogate.outputs import analytics as analytics_output
 from twogate.outputs.chat import chat_form

@@ -2,8 +2,6 @@
 
 import re
 import shutil
-import subprocess
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +9,7 @@ from twogate.errors import SourceError
 from twogate.outputs.channels.address import channel_key
 from twogate.outputs.channels.message import Message, limit_in
 from twogate.settings import Settings
+from twogate.system.programs import run_program
 from twogate.system.secrets import mask
 from twogate.text import one_line
 
@@ -65,26 +64,12 @@ class Command:
     def send(self, message: Message) -> None:
         self.check()
         text = self.text(message).encode()
-        # A file, not a pipe: a pipe would be held open by whatever the program leaves running.
-        with tempfile.TemporaryFile() as output:
-            try:
-                code = subprocess.run(
-                    [self._program(), *self.arguments[1:], *([] if self.stdin else [text])],
-                    input=text + b"\n" if self.stdin else b"",
-                    stdout=output,
-                    stderr=output,
-                    cwd=self.folder,
-                    timeout=self.timeout_s,
-                ).returncode
-            except OSError as error:
-                problem = f"{self.name} could not be started ({error.strerror})"
-                raise SourceError(problem, "A script needs a #! line.") from None
-            except subprocess.TimeoutExpired:
-                raise SourceError(f"{self.name} took over {self.timeout_s:g} s") from None
-            if code:
-                output.seek(0)
-                said = one_line(mask(output.read(4096).decode(errors="replace")), 200)
-                raise SourceError(f"{self.name} exited with {code}" + (f": {said}" if said else ""))
+        words = [self._program(), *self.arguments[1:], *([] if self.stdin else [text])]
+        ran = run_program(words, self.folder, text + b"\n" if self.stdin else b"", self.timeout_s)
+        if ran.failure:
+            said = one_line(mask(f"{ran.stderr} {ran.stdout}"), 200)
+            problem = f"{self.name} {ran.failure}" + (f": {said}" if said else "")
+            raise SourceError(problem, "" if ran.started else "A script needs a #! line.")
 
     def _program(self) -> str:
         return str(self.folder.absolute() / self.name) if "/" in self.name else self.name

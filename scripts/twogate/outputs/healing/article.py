@@ -7,7 +7,8 @@ from typing import Any
 from twogate.analysis.healing.falls import Fall
 from twogate.analysis.healing.review import RECURRING_S, Period, RepairResult, SelfReview
 from twogate.analysis.issue import Issue
-from twogate.outputs.healing.prose import safe, sentence
+from twogate.outputs.healing.prose import calm, safe, sentence
+from twogate.outputs.tables import table
 from twogate.text import counted, one_line
 from twogate.times import WEEK, age, iso, iso_date
 
@@ -84,20 +85,20 @@ def _open_issues(week: SelfReview) -> list[str]:
     def row(issue: Issue) -> list[str]:
         open_for = age(week.at - issue.detected_at) if issue.detected_at else "not known"
         facts = (issue.severity, issue.category, open_for, one_line(issue.title, 100))
-        return [issue.id, _names(issue.affected_skills), *map(safe, facts)]
+        return [issue.id, _plain_names(issue.affected_skills), *facts]
 
     head = ("Issue", "Skills", "Severity", "Category", "Open for", "Title")
-    return _table(head, map(row, week.open_issues))
+    return _table_block(head, map(row, week.open_issues))
 
 
 def _repairs(week: SelfReview) -> list[str]:
     def row(result: RepairResult) -> list[str]:
         repair = result.repair
         verdict = f"{result.verdict}: {result.relapse}" if result.relapse else result.verdict
-        what = f"{safe(repair.issue)}, {iso_date(repair.merged_at or 0)}: {safe(repair.summary)}"
-        return [safe(result.skill), what, _period(result.before), _period(result.after), verdict]
+        what = f"{repair.issue}, {iso_date(repair.merged_at or 0)}: {repair.summary}"
+        return [result.skill, what, _period(result.before), _period(result.after), verdict]
 
-    blocks = _table(("Skill", "Merged", "Before", "After", "Result"), map(row, week.results))
+    blocks = _table_block(("Skill", "Merged", "Before", "After", "Result"), map(row, week.results))
     return blocks + _list(
         f"{safe(r.issue)} has awaited review for {age(week.at - r.at)}: {safe(r.place)}"
         for r in week.awaiting
@@ -120,7 +121,7 @@ def _fall(fall: Fall) -> list[str]:
     which = f"in the category {safe(fall.category)}" if fall.category else "in the fleet"
     share = f"{len(fall.drops)} of the {fall.scored} scored skills {which}"
     lead = f"{share} have scored lower since {iso_date(fall.start)}."
-    rows = ([safe(d.skill), f"{d.before:.1f}", f"{d.after:.1f}", str(d.scores)] for d in fall.drops)
+    rows = ([d.skill, f"{d.before:.1f}", f"{d.after:.1f}", str(d.scores)] for d in fall.drops)
     changes = [
         f"{iso_date(m.ts)}: the model went from {safe(m.old)} to {safe(m.new)} "
         f"for {_names(m.skills)}."
@@ -133,7 +134,7 @@ def _fall(fall: Fall) -> list[str]:
     then = "What changed then:" if changes else "No change of model or shared file was found then."
     return [
         lead,
-        *_table(("Skill", "Before", "After", "Scores since"), rows),
+        *_table_block(("Skill", "Before", "After", "Scores since"), rows),
         then,
         *_list(changes),
     ]
@@ -184,17 +185,24 @@ def _monitor(week: SelfReview) -> list[str]:
 
 
 def _names(names: Sequence[str]) -> str:
+    return safe(_plain_names(names))
+
+
+def _plain_names(names: Sequence[str]) -> str:
     more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
-    return safe(", ".join(names[:_MOST_NAMES])) + more
+    return ", ".join(names[:_MOST_NAMES]) + more
 
 
 def _list(lines: Iterable[str]) -> list[str]:
-    return list(filter(None, ["\n".join(f"- {line}" for line in lines)]))
+    return _block([f"- {line}" for line in lines])
 
 
-def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
-    lines = [f"| {' | '.join(cells)} |" for cells in (head, *rows)]
-    return ["\n".join([lines[0], "|" + "---|" * len(head), *lines[1:]])] if lines[1:] else []
+def _table_block(head: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
+    return _block(table(head, ([*map(calm, row)] for row in rows)))
+
+
+def _block(lines: Sequence[str]) -> list[str]:
+    return ["\n".join(lines)] if lines else []
 
 
 def _result_json(result: RepairResult) -> dict[str, Any]:

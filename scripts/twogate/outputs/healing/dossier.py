@@ -3,10 +3,9 @@
 from twogate.analysis.fleet.quality import Mark
 from twogate.analysis.healing.dossier import Dossier, Evidence
 from twogate.analysis.healing.outputs import start_and_end
-from twogate.analysis.healing.quoting import code_block
 from twogate.outputs.healing.prose import safe, sentence
 from twogate.system.secrets import mask
-from twogate.text import counted, number
+from twogate.text import code_block, counted, number
 from twogate.times import iso, iso_date
 
 _ERROR_CHARACTERS = 1500

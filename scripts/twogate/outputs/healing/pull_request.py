@@ -1,10 +1,10 @@
 """The pull request: diagnosis, evidence, what was checked, risk, and how to verify."""
 
 from twogate.analysis.healing.dossier import Dossier, Proposal
-from twogate.analysis.healing.quoting import code_block
 from twogate.analysis.healing.repair import Repair
 from twogate.outputs.healing.dossier import facts
 from twogate.outputs.healing.prose import calm, safe, sentence
+from twogate.text import code_block
 
 
 def pull_request_title(repair: Repair) -> str:

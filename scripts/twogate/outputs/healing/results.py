@@ -6,11 +6,10 @@ from dataclasses import asdict
 from typing import Any
 
 from twogate.analysis.healing.checks import Eval
-from twogate.analysis.healing.quoting import code_block
 from twogate.analysis.healing.results import Evaluation, Scoring, Step
 from twogate.outputs.healing.prose import safe, sentence
 from twogate.system.secrets import mask
-from twogate.text import number
+from twogate.text import code_block, number
 from twogate.times import iso
 
 

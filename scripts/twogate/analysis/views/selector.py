@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from twogate.analysis.analytics import DEFAULT_HOURS, MOST_HOURS
+from twogate.analysis.views.analytics import DEFAULT_HOURS, MOST_HOURS
 
 _ANALYTICS = re.compile(r"(?:analytics|metrics)(?:[\s:]+(.*))?|([+-]?[0-9]+)", re.I | re.S)
 _HOURS = re.compile(r"\+?0*([1-9][0-9]*)\s*h?", re.I)

@@ -11,6 +11,7 @@ MONITOR_GAP, UNSTABLE_GAP, CRITICAL_GAP = 0.2, 0.3, 0.5
 
 _DIGITS = 9  # so that 0.8 - 0.5 is 0.3, and not just over it
 _EARLIER_RUNS = 30
+_CREEP_RUNS = 100
 _FEWEST_GRADES, _FEWEST_RUNS = 4, 6  # for a trend or a spread to mean anything
 # One failure more in ten runs is chance, so pass/fail runs must move further than grades.
 _SMALLEST_MOVE = {True: 0.1, False: 0.2}
@@ -22,7 +23,7 @@ _SLOWER, _SLOWER_PAIRS = 1.3, 0.85
 
 @dataclass(frozen=True)
 class Change:
-    """The latest `runs` against those just before them."""
+    """The latest `runs` against earlier ones."""
 
     before: float
     after: float
@@ -73,10 +74,15 @@ def slowdown(durations_s: Sequence[float]) -> Change | None:
     """The rise in the median, if nearly every late run took longer than every earlier one."""
     if len(durations_s) < _FEWEST_RUNS:
         return None
-    earlier, latest = _split(durations_s)
-    change = Change(median(earlier), median(latest), len(latest))
-    slower = fmean(late > early for late in latest for early in earlier)
-    return change if change.after >= _SLOWER * change.before and slower >= _SLOWER_PAIRS else None
+    just_before, latest = _split(durations_s)
+    # A steady creep is never far from the runs just before it, so an older stretch is tried too.
+    older = durations_s[-_CREEP_RUNS : -len(latest)][:_EARLIER_RUNS]
+    for earlier in (just_before, older):
+        change = Change(median(earlier), median(latest), len(latest))
+        slower = fmean(late > early for late in latest for early in earlier)
+        if change.after >= _SLOWER * change.before and slower >= _SLOWER_PAIRS:
+            return change
+    return None
 
 
 def _level(gap: float) -> str:

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import TypeVar
 
-from twogate.analysis.exits import SKIPS, LogSection, count_exits
 from twogate.analysis.fleet.cron import cron_of
 from twogate.analysis.fleet.limits import SkillLimits
+from twogate.analysis.views.exits import SKIPS, LogSection, count_exits
 from twogate.model import Counters, Fleet, Missing, Run, Schedule, TokenUse
 from twogate.text import counted
 from twogate.times import HOUR, short_time

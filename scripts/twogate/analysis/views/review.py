@@ -7,7 +7,14 @@ from statistics import fmean, median, quantiles
 
 from twogate.analysis.fleet.history import histories
 from twogate.analysis.fleet.signatures import signature
-from twogate.analysis.stability import STRETCH, UNSTABLE_GAP, Change, Stability, slowdown, stability
+from twogate.analysis.views.stability import (
+    STRETCH,
+    UNSTABLE_GAP,
+    Change,
+    Stability,
+    slowdown,
+    stability,
+)
 from twogate.model import Counters, Fleet, Run
 from twogate.text import counted, number
 

@@ -1,0 +1,1 @@
+"""The fleet views, `analytics` and `review`, and the selector that chooses a view."""
