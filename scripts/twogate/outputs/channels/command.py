@@ -64,7 +64,8 @@ class Command:
     def send(self, message: Message) -> None:
         self.check()
         text = self.text(message).encode()
-        words = [self._program(), *self.arguments[1:], *([] if self.stdin else [text])]
+        words: list[str | bytes] = [self._program(), *self.arguments[1:]]
+        words += [] if self.stdin else [text]
         ran = run_program(words, self.folder, text + b"\n" if self.stdin else b"", self.timeout_s)
         if ran.failure:
             said = one_line(mask(f"{ran.stderr} {ran.stdout}"), 200)
