@@ -214,3 +214,13 @@ def test_a_target_that_cannot_be_replayed_hides_no_other(home):
     assert "# api: " in result.stdout
     assert "broken.md" in result.stderr
     assert run("backtest", "broken", code=2).stdout == ""
+
+
+def test_a_spike_earlier_in_the_day_does_not_hide_a_drop_to_zero(tmp_path):
+    times, values = wave()
+    values[during(times, NOW - 8 * HOUR, 30 * MINUTE)] *= 5
+    values[times >= NOW - 3 * HOUR] = 0
+    write_csv(tmp_path / "api.csv", times, requests=values)
+    replayed = backtest("api.csv")
+    assert [episode["kind"] for episode in replayed["episodes"]] == ["spike", "cliff"]
+    assert replayed["alerts"] == [episode["start"] for episode in replayed["episodes"]]

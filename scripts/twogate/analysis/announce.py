@@ -25,7 +25,7 @@ class Told:
     strength: float
     told_at: float
     seen_at: float  # when it was last abnormal
-    aspects: tuple[str, ...] = ()  # see `_aspect`
+    aspects: tuple[str, ...] = ()  # see `_aspects`
     ongoing: bool = True  # False: it was over whenever it was seen, so needs no all-clear
     unseen: bool = False  # missing or muted since `seen_at`, so not known to have recovered
     outage: str = ""  # the stage of the outage that it was told with, or "easing"
@@ -139,11 +139,15 @@ def _recoveries_to_tell(
     return tuple(subject for subject in cleared if not (waiting and before[subject].outage))
 
 
-def _aspect(finding: Finding) -> str:
+def _aspects(finding: Finding) -> set[str]:
     """What makes a subject's trouble a different one, apart from its size."""
     if not finding.side:
-        return f"{finding.kind} {finding.cause if finding.category != 'unknown' else ''}".strip()
-    return " ".join(limit for limit in ("threshold", "ceiling") if limit in finding.numbers)
+        return {f"{finding.kind} {finding.cause if finding.category != 'unknown' else ''}".strip()}
+    aspects = {"threshold", "ceiling"} & finding.numbers.keys()
+    # A fall can go no further than zero, so by size alone any earlier spike would hide an outage.
+    if finding.side == "low" and finding.numbers.get("value") == 0:
+        aspects.add("zero")
+    return aspects
 
 
 def _is_new_incident(finding: Finding, before: Told, limits: CheckLimits) -> bool:
@@ -153,8 +157,7 @@ def _is_new_incident(finding: Finding, before: Told, limits: CheckLimits) -> boo
 
 
 def _is_worse(finding: Finding, before: Told, report: Report) -> bool:
-    aspect = _aspect(finding)
-    differs = bool(aspect) and aspect not in before.aspects
+    differs = not _aspects(finding).issubset(before.aspects)
     if finding.side:
         return differs or is_worse(finding.strength, before.strength, report.at - before.told_at)
     rise = SEVERITIES.index(finding.severity) - SEVERITIES.index(before.severity)
@@ -162,7 +165,7 @@ def _is_worse(finding: Finding, before: Told, report: Report) -> bool:
 
 
 def _tell(finding: Finding, before: Told | None, at: float) -> Told:
-    aspects = {_aspect(finding), *(before.aspects if before else ())} - {""}
+    aspects = _aspects(finding).union(before.aspects if before else ())
     return Told(
         finding.severity,
         max(finding.strength, before.strength if before else 0),
