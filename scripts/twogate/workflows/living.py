@@ -113,7 +113,7 @@ def _misfit(
     on_metric = measure in ("", subject.lower())
     if not on_metric and measure not in MEASURES:
         return f"there is no measure '{measure}'", did_you_mean(measure, MEASURES)
-    if healthcheck.lower() not in map(str.lower, target.names):
+    if not target.is_called(healthcheck):
         return None  # a glob may be meant for healthchecks of the other kind
     if target.is_fleet and on_metric and "/" not in subject:
         return (
