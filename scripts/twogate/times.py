@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime, tzinfo
+from functools import lru_cache
 from typing import Any
 
 MINUTE, HOUR, DAY, WEEK = 60, 3600, 86400, 604800
@@ -49,6 +50,7 @@ def is_weekend(time: float) -> bool:
     return bool(weekday(time) >= 5)
 
 
+@lru_cache(maxsize=256)  # a replay writes the same few times at check after check
 def iso(time: float) -> str:
     return datetime.fromtimestamp(time, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 

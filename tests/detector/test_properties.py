@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -101,7 +99,7 @@ def test_any_numbers_that_a_person_writes_can_be_judged_by(data):
         st.sampled_from(list(learned.limits)), st.builds(Limit, distance, distance)
     )
     traits = st.dictionaries(st.sampled_from(list(learned.traits)), finite)
-    baseline = Baseline(band, {1: replace(band, pinned=True)}, data.draw(limits), data.draw(traits))
+    baseline = Baseline(band, {1: band._replace(pinned=True)}, data.draw(limits), data.draw(traits))
     found = deviations(scan(series, baseline), series.times[-1], DAY)
     assert all(0 <= each.strength <= 1000 for each in found)
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 HOURS = 24
 
 
-@dataclass(frozen=True)
-class Band:
+class Band(NamedTuple):
     """One row. `noise` is how much this hour strays compared with the metric's average hour."""
 
     low: float

@@ -1,5 +1,6 @@
 """Replaying one day of checks on a service, without making those that could change nothing."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 
 import numpy as np
@@ -27,7 +28,7 @@ def replay_checks(
     for signal, times in abnormal:
         if len(times):
             length_s = -signal.window(0, window_s)[0]
-            lively.append((signal, times, length_s))
+            lively.append((signal, times.tolist(), length_s))
             due[ticks.searchsorted(times)] = True
     due_ticks = np.append(np.flatnonzero(due), len(ticks))
     by_name = {signal.series.name: signal for signal in signals}
@@ -52,6 +53,5 @@ def replay_checks(
         index = max(index + 1, min(next_due, next_clear))
 
 
-def _any_in(times: Floats, after: float, until: float) -> bool:
-    first, stop = times.searchsorted((after, until), side="right")
-    return bool(stop > first)
+def _any_in(times: Sequence[float], after: float, until: float) -> bool:
+    return bisect_right(times, until) > bisect_right(times, after)

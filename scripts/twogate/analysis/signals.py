@@ -169,12 +169,18 @@ def why_unknown(signal: Signal, limits: CheckLimits, window: Span) -> str:
     expected = int((at - after - signal.lag_s) // signal.step_s) if signal.step_s else 0
     if expected >= 1 / _LEAST_COVERAGE and stop - first < _LEAST_COVERAGE * expected:
         return f"only {stop - first} of the window's {expected} samples"
-    edges = np.append(after, signal.series.times[first:stop])
-    gaps = np.diff(edges)
-    if len(gaps) and gaps.max() > max(_LEAST_COVERAGE * (at - after), limits.window_s, silence_s):
-        start, end = edges[gaps.argmax() :][:2].tolist()
-        return f"no samples from {short_time(start, at)} to {short_time(end, at)}"
-    return ""
+    allowed_s = max(_LEAST_COVERAGE * (at - after), limits.window_s, silence_s)
+    return _hole(signal.series.times[first:stop], window, allowed_s)
+
+
+def _hole(times: Floats, window: Span, allowed_s: float) -> str:
+    after, at = window
+    if at - after <= allowed_s or not len(times):
+        return ""
+    edges = np.append(after, times)
+    start, end = edges[np.diff(edges).argmax() :][:2].tolist()
+    hole = f"no samples from {short_time(start, at)} to {short_time(end, at)}"
+    return hole if end - start > allowed_s else ""
 
 
 def silence_limit_s(step_s: float, limits: CheckLimits) -> float:

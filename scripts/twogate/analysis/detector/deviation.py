@@ -61,7 +61,7 @@ def _describe(scan: Scan, begin: int, members: list[int], window: range, frozen:
         passed, strength, rule = True, 1.0, "frozen"
     else:
         side, count = "high" if scan.side.item(last) > 0 else "low", len(members)
-        peak = max(members, key=lambda index: abs(value(index) - median(index)))
+        peak = max(members, key=scan.distance.item)
         strongest = max(members, key=scan.severity.item)
         passed = any(scan.passing.item(i) and scan.frozen.item(i) < 0 for i in reversed(members))
         strength, rule = scan.severity.item(strongest), RULES[scan.rule.item(strongest)]

@@ -7,9 +7,9 @@ from twogate.analysis.detector import peaks, tuning, views
 from twogate.analysis.detector.pattern import Pattern, pattern_of
 from twogate.analysis.detector.ranks import Groups, percentile
 from twogate.analysis.detector.rounding import rounded_band
-from twogate.analysis.detector.timing import slots_of, step_of, usual_at
+from twogate.analysis.detector.timing import grid_of, step_of
 from twogate.model import Floats, Series
-from twogate.times import DAY, HOUR, MINUTE
+from twogate.times import DAY, HOUR
 
 _LEAST_SAMPLES = 3
 
@@ -34,9 +34,10 @@ class _History:
         self.centre = percentile(self.ordered, 50)
         margin = tuning.MARGIN if self.metric.margin is None else self.metric.margin
         self.floor = margin * abs(self.centre)
-        self.slots = slots_of(self.times)
+        self.grid = grid_of(self.times)
+        self.slots = self.grid.slots
         days = len(series) * step_s / DAY
-        self.pattern = pattern_of(self.values, self.slots, self.centre, self.floor, days)
+        self.pattern = pattern_of(self.values, self.grid, self.centre, self.floor, days)
         self.traits = {views.STEP: float(f"{step_s:.6g}")}
 
     def percentile_baseline(self, *percents: float) -> Baseline:
@@ -74,13 +75,12 @@ class _History:
 
     def _off_the_pattern(self) -> Floats:
         """Traffic glides from hour to hour, while a scheduled job steps: take the better fit."""
-        hours, medians = self.times / HOUR, self.pattern.medians
-        minute = round(float((hours - np.floor(hours)).mean()) * HOUR / MINUTE, 1)
+        medians = self.pattern.medians
         stepping: Floats = self.values - medians.take(self.slots)
-        gliding: Floats = self.values - usual_at(self.times, medians, minute)
+        gliding: Floats = self.values - self.grid.usual(medians)
         if np.square(stepping).sum() <= np.square(gliding).sum():
             return stepping
-        self.traits[views.MINUTE_PAST] = minute
+        self.traits[views.MINUTE_PAST] = self.grid.minute
         return gliding
 
     def _frozen_after_s(self) -> float:

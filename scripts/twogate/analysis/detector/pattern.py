@@ -6,8 +6,8 @@ import numpy as np
 
 from twogate.analysis.baseline import HOURS
 from twogate.analysis.detector import tuning
-from twogate.analysis.detector.ranks import Groups, Ints, percentile
-from twogate.analysis.detector.timing import SLOTS
+from twogate.analysis.detector.ranks import percentile
+from twogate.analysis.detector.timing import SLOTS, Grid
 from twogate.model import Floats
 
 _LEAST_HOURS = 20  # that must have been seen twice, before there can be hourly rows
@@ -27,17 +27,17 @@ class Pattern:
     noise: Floats
 
 
-def pattern_of(values: Floats, slots: Ints, centre: float, floor: float, days: float) -> Pattern:
+def pattern_of(values: Floats, grid: Grid, centre: float, floor: float, days: float) -> Pattern:
     """`floor` is the smallest move that matters."""
     flat = Pattern(1, np.full(SLOTS, centre), np.ones(SLOTS))
-    hours = Groups(slots - HOURS * (slots >= HOURS), HOURS)
+    hours, slots = grid.by_hour, grid.slots
     if np.count_nonzero(hours.sizes >= 2) < _LEAST_HOURS:
         return flat
     rows, medians = HOURS, _twice(hours.percentiles(values, (50,), centre)[0])
     errors = np.abs(values - medians.take(slots))
-    sizes = np.bincount(slots, minlength=SLOTS)
+    sizes = grid.by_slot.sizes
     if sizes[HOURS:].min() >= 2 and sizes[:HOURS].min() >= 4:
-        apart = Groups(slots, SLOTS).percentiles(values, (50,), centre)[0]
+        apart = grid.by_slot.percentiles(values, (50,), centre)[0]
         errors_apart = np.abs(values - apart.take(slots))
         if _improves(errors_apart, errors, 1 - tuning.WEEKEND_GAIN):
             rows, medians, errors = SLOTS, apart, errors_apart

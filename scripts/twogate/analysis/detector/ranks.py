@@ -23,13 +23,14 @@ class Groups:
 
     def __init__(self, numbers: Ints, count: int) -> None:
         self.sizes = np.bincount(numbers, minlength=count)
-        self._order = numbers.astype(np.uint8).argsort(kind="stable")
-        self._filled = np.arange(self.sizes.max()) < self.sizes[:, None]
+        filled = np.arange(self.sizes.max()) < self.sizes[:, None]
+        # A row for each group, of its samples' indexes and then one past the last sample.
+        self._table = np.full(filled.shape, len(numbers))
+        self._table[filled] = numbers.astype(np.uint8).argsort(kind="stable")
 
     def percentiles(self, values: Floats, percents: Sequence[float], empty: float) -> Floats:
         """A row for each percent, a column for each group; `empty` for one with no samples."""
-        table = np.full(self._filled.shape, np.inf)
-        table[self._filled] = values.take(self._order)
+        table = np.append(values, np.inf).take(self._table)
         table.sort(axis=1)
         table[self.sizes == 0, 0] = empty
         last = np.maximum(self.sizes - 1, 0)

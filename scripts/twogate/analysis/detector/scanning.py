@@ -1,6 +1,7 @@
 """Judge every sample by a baseline's written numbers, using no later sample."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -33,6 +34,11 @@ class Scan:
     passing: Bools  # passes the baseline gate, by being outside the band or frozen
     stretch: Ints  # the index at which its stretch outside the band began; -1 inside the band
     frozen: Ints  # the index from which its value has not changed; -1 unless that is too long
+
+    @cached_property
+    def distance(self) -> Floats:
+        """Half of each sample's distance from its median: the whole might not be finite."""
+        return np.abs(self.series.values / 2 - self.median / 2)
 
 
 def scan(series: Series, baseline: Baseline) -> Scan:

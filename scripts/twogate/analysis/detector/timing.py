@@ -1,9 +1,11 @@
 """Where samples fall in the day and the week, and how far apart they are."""
 
+from functools import cached_property, lru_cache
+
 import numpy as np
 
 from twogate.analysis.baseline import HOURS
-from twogate.analysis.detector.ranks import Ints
+from twogate.analysis.detector.ranks import Groups, Ints
 from twogate.model import Floats, Series
 from twogate.times import HOUR, MINUTE
 
@@ -30,10 +32,59 @@ def slots_of(times: Floats) -> Ints:
 
 def usual_at(times: Floats, medians: Floats, minute: float) -> Floats:
     """A line through the medians of the SLOTS, each of which stands `minute` past its hour."""
+    return _along(medians, *_places(times, minute))
+
+
+class Grid:
+    """What learning needs to know of a series' times alone."""
+
+    def __init__(self, times: Floats) -> None:
+        self.times, self.slots = times, slots_of(times)
+
+    @cached_property
+    def by_hour(self) -> Groups:
+        return Groups(self.slots - HOURS * (self.slots >= HOURS), HOURS)
+
+    @cached_property
+    def by_slot(self) -> Groups:
+        return Groups(self.slots, SLOTS)
+
+    @cached_property
+    def minute(self) -> float:
+        """How far into its hour a sample lies, on average."""
+        hours = self.times / HOUR
+        return round(float((hours - np.floor(hours)).mean()) * HOUR / MINUTE, 1)
+
+    def usual(self, medians: Floats) -> Floats:
+        """As `usual_at`, for these times and their own `minute`."""
+        return _along(medians, *self._places)
+
+    @cached_property
+    def _places(self) -> tuple[Ints, Floats]:
+        return _places(self.times, self.minute)
+
+
+def grid_of(times: Floats) -> Grid:
+    """A source's metrics mostly share their times, so the last grid is used again if it fits."""
+    return _grid_of(times.astype(np.float64, copy=False).tobytes())
+
+
+@lru_cache(maxsize=1)
+def _grid_of(times: bytes) -> Grid:
+    return Grid(np.frombuffer(times))
+
+
+def _places(times: Floats, minute: float) -> tuple[Ints, Floats]:
+    """For each time, the hour of the week whose median it has passed, and by what share."""
     hours = (times - minute * MINUTE) / HOUR
-    whole, week = np.floor(hours), medians.take(_WEEK)
-    index, slopes = _hour_of_week(whole), np.concatenate((week[1:], week[:1])) - week
-    usual: Floats = week.take(index) + slopes.take(index) * (hours - whole)
+    whole = np.floor(hours)
+    return _hour_of_week(whole), hours - whole
+
+
+def _along(medians: Floats, index: Ints, share: Floats) -> Floats:
+    week = medians.take(_WEEK)
+    slopes = np.concatenate((week[1:], week[:1])) - week
+    usual: Floats = week.take(index) + slopes.take(index) * share
     return usual
 
 
