@@ -7,7 +7,7 @@ import pytest
 
 from support import servers
 from support.vendors import DATADOG_KEYS
-from twogate.system import http
+from twogate.system.http import client
 
 
 @pytest.fixture(autouse=True)
@@ -28,8 +28,8 @@ def _own_credentials_and_no_waits(monkeypatch):
 def waits(monkeypatch):
     """The pauses between HTTP tries, noted but not sat through."""
     waited = []
-    clock = SimpleNamespace(sleep=waited.append, time=time.time, monotonic=time.monotonic)
-    monkeypatch.setattr(http, "time", clock)
+    clock = SimpleNamespace(sleep=waited.append, monotonic=time.monotonic)
+    monkeypatch.setattr(client, "time", clock)
     return waited
 
 

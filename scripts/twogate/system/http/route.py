@@ -19,7 +19,8 @@ class Route:
 
     def __init__(self, site: str, timeout_s: float, ca_file: str) -> None:
         found = requests.Session().merge_environment_settings(site, {}, True, ca_file or None, None)
-        self._options = {**found, "timeout": (min(_CONNECT_S, timeout_s), timeout_s)}
+        timeouts_s = min(_CONNECT_S, timeout_s), timeout_s
+        self._options: dict[str, Any] = {**found, "timeout": timeouts_s}
         self._netrc = requests.utils.get_netrc_auth(site)
         self._adapter = HTTPAdapter()
         self._headers = {"User-Agent": f"twogate/{__version__}", "Accept": "*/*"}
