@@ -12,6 +12,7 @@ from support.loopback import refusing_url
 from support.servers import new_database, run_as_owner
 from twogate.errors import InputError, SourceError
 from twogate.model import Missing
+from twogate.sources.sql.sqlite import Sqlite
 from twogate.times import iso
 
 ROWS = ", ".join(
@@ -285,3 +286,27 @@ def test_a_stopped_server_is_unreachable():
 def test_a_source_needs_exactly_one_known_database(keys):
     with pytest.raises(InputError, match=r"web\.md:\d+"):
         connected({"type": "sql", **keys})
+
+
+@pytest.mark.parametrize("key", ["url", "dsn", "path", "url_env"])
+def test_the_address_decides_the_engine_whichever_key_gives_it(key, tmp_path, monkeypatch):
+    url = sqlite_file(tmp_path / "a.db", TABLE)["url"]
+    monkeypatch.setenv("DATABASE", url)
+    source = {"type": "sql", key: "DATABASE" if key == "url_env" else url}
+    assert isinstance(connected(source)[0].engine, Sqlite)
+    assert fetch_one(source, ONE)[300] == 3
+
+
+@pytest.mark.parametrize(
+    "keys", [{"dsn": "host=db user=me password=open-sesame"}, {"url_env": "DATABASE"}]
+)
+def test_an_address_that_cannot_be_used_is_refused_without_being_quoted(keys, monkeypatch):
+    monkeypatch.setenv("DATABASE", "mysql://me:open-sesame@db/shop")
+    with pytest.raises(InputError, match="postgresql://") as refusal:
+        connected({"type": "sql", **keys})
+    assert "open-sesame" not in str(refusal.value)
+
+
+def test_an_empty_answer_names_the_column_that_was_taken_for_the_time(tmp_path):
+    source = sqlite_file(tmp_path / "a.db", TABLE)
+    assert '"latency" is its time' in fetch_one(source, "SELECT latency, epoch_id FROM data").why

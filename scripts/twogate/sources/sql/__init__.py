@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import closing
 from itertools import groupby
-from pathlib import Path
 
 import numpy as np
 
@@ -13,14 +12,18 @@ from twogate.sources.backends.backend import Answer, Backend
 from twogate.sources.backends.drafts import Draft
 from twogate.sources.backends.grid import Grid, finished
 from twogate.sources.backends.samples import Samples
+from twogate.sources.sql.address import ADDRESS_KEYS, engine_for
 from twogate.sources.sql.discovery import drafts
-from twogate.sources.sql.engines import DuckDb, Engine, Postgres, Row, Sqlite
+from twogate.sources.sql.duck import DuckDb
+from twogate.sources.sql.engine import Row
+from twogate.sources.sql.sqlite import Sqlite
 from twogate.sources.sql.statement import PERCENTILES, Layout, Statement, layout_of, parse_statement
-from twogate.sources.urls import DATABASE_FILES, database_path
 from twogate.times import MINUTE
 
 _MOST_ROWS = 50_000_000  # after aggregation: 12,000 series over two weeks
-_IF_EMPTY = "Check its conditions; a column of epoch seconds compares with :start_s and :end_s."
+_IF_EMPTY = (
+    "Check its conditions, and that {} is its time; epoch seconds compare with :start_s and :end_s."
+)
 
 
 def connect(healthcheck: Healthcheck) -> "Sql":
@@ -28,7 +31,7 @@ def connect(healthcheck: Healthcheck) -> "Sql":
 
 
 class Sql(Backend):
-    source_keys = ("url", "url_env", "path", "password_env", "max_rows")
+    source_keys = (*ADDRESS_KEYS, "password_env", "max_rows")
     metric_keys = ("aggregate", "bucketed", "labels")
 
     def __init__(self, healthcheck: Healthcheck) -> None:
@@ -37,7 +40,7 @@ class Sql(Backend):
         counts = any(each.bucketed or each.aggregate in ("sum", "count") for each in statements)
         super().__init__(healthcheck, delay_s=MINUTE if counts else 0)
         self.max_rows = int(self.settings.number("max_rows", _MOST_ROWS, minimum=1))
-        self.engine = self._engine(healthcheck.root)
+        self.engine = engine_for(self.settings, healthcheck.root, self.timeout_s)
         if isinstance(self.engine, DuckDb):
             self.concurrency = 1  # each of its queries already uses every core
         self._layouts: dict[str, Layout] = {}  # of each metric fetched, for `reproduce`
@@ -52,9 +55,10 @@ class Sql(Backend):
     def read(self, batch: Sequence[Metric], grid: Grid) -> Sequence[Answer]:
         (metric,) = batch
         statement = self.query_of(metric)
-        samples = Samples(metric, grid, _IF_EMPTY, may_be_wider=statement.bucketed)
         layout = layout_of(self.engine.columns(statement.bound(grid, self.engine)), metric)
         self._layouts[metric.name] = layout
+        if_empty = _IF_EMPTY.format(layout.time.sql)
+        samples = Samples(metric, grid, if_empty, may_be_wider=statement.bucketed)
         count = 0
         with closing(self.engine.rows(statement.per_step(grid, self.engine, layout))) as pieces:
             for rows in pieces:
@@ -85,38 +89,3 @@ class Sql(Backend):
             labels = {column.name: value for column, value in pairs if value is not None}
             times, numbers = np.array([row[:2] for row in alike], float).T
             samples.add(labels, times, numbers)
-
-    def _engine(self, root: Path) -> Engine:
-        settings = self.settings
-        given = [key for key in ("url", "url_env", "path") if key in settings]
-        if len(given) != 1:
-            remedy = 'Write url = "postgresql://user@host/database", or path = "metrics.db".'
-            raise settings.error("type", "an sql source needs one of url, url_env and path", remedy)
-        key, written = given[0], settings.text(given[0])
-        kind = written.partition("://")[0].partition("+")[0].lower()
-        if key == "url_env" and not written.isidentifier():
-            raise settings.error(key, "'url_env' is not the name of a variable", "Use 'url'.")
-        if key == "url_env" or (key == "url" and kind in ("postgres", "postgresql")):
-            url, url_env = settings.text("url", ""), settings.text("url_env", "")
-            password_env = settings.text("password_env", "")
-            return Postgres(settings.zone(), self.timeout_s, url, url_env, password_env)
-        if "://" in written and kind not in ("sqlite", "duckdb"):
-            remedy = "Use a postgresql://, sqlite:/// or duckdb:/// URL."
-            raise settings.error(key, f"'{key}' names a database that is not supported", remedy)
-        path = root / Path(database_path(written) if "://" in written else written).expanduser()
-        if path.suffix.lower() == ".parquet" or "://" not in written:
-            kind = _file_kind(path)
-        if kind == "sqlite":
-            return Sqlite(settings.zone(), self.timeout_s, path)
-        return DuckDb(settings.zone(), self.timeout_s, path, kind == "parquet")
-
-
-def _file_kind(path: Path) -> str:
-    """Both engines' files are often called `.db`, so the first bytes decide where they can."""
-    try:
-        with path.open("rb") as file:
-            if file.read(12)[8:] == b"DUCK":
-                return "duckdb"
-    except OSError:
-        pass  # said when it is opened
-    return DATABASE_FILES.get(path.suffix.lower(), "sqlite")

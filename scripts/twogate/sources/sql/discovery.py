@@ -7,7 +7,7 @@ from dataclasses import replace
 from twogate.errors import SourceError
 from twogate.sources.backends.backend import DownError
 from twogate.sources.backends.drafts import MOST_DRAFTS, Draft, draft, shortlist
-from twogate.sources.sql.engines import Engine
+from twogate.sources.sql.engine import Engine
 from twogate.sources.sql.statement import Column, literal, time_column
 
 _MOST_TABLES = 50
