@@ -10,6 +10,7 @@ from support.backends import START, connected, fetch, fetch_one, points
 from support.loopback import Response, in_turn, refusing_url, serve
 from twogate.errors import InputError
 from twogate.model import Missing
+from twogate.sources.backends.drafts import MOST_DRAFTS
 from twogate.sources.prometheus.promql import fixed_labels, per_step
 
 MINUTES = range(61)
@@ -168,6 +169,21 @@ def test_every_drafted_query_works_and_plumbing_is_left_out(source):
     found = fetch(source, *drafts)
     assert not any(isinstance(each, Missing) for each in found.values())
     assert set(found["http_requests_5xx_rate"].values()) == {0}
+
+
+def test_a_server_that_has_just_started_is_drafted_by_what_has_numbers():
+    young = {"up": [1, 1], "idle_seconds_sum": [0, 0], "idle_seconds_count": [0, 0]}
+    young |= {f"a{n}_errors": [0, 0] for n in range(MOST_DRAFTS)}
+    with servers.prometheus({name: points(v, 15) for name, v in young.items()}) as server:
+        drafts = connected(at(server.url))[0].discover(START + 40)
+    names = [draft["name"] for draft in drafts]
+    assert names[0] == "up"
+    assert "idle_seconds_rate" in names
+    assert "idle_seconds_mean" not in names
+
+
+def test_a_url_copied_from_the_browser_works(source):
+    assert fetch_one(at(source["url"] + "/graph?g0.expr=pushed"), "pushed") == {600: 7}
 
 
 def test_prefix_tenant_and_token_are_sent_but_the_token_is_not_printed(monkeypatch):

@@ -25,6 +25,10 @@ def test_a_label_value_survives_being_folded_to_one_line(value):
     assert labels_of(one_line(series_name("m", labels))) == labels
 
 
+def test_a_very_long_word_does_not_stall_the_reading_of_labels():
+    assert labels_of("m{" + "x" * 1_000_000 + ',a="1"}') == {"a": "1"}
+
+
 def test_names_are_sorted_and_hold_no_password():
     labels = {"to": "https://me:hunter22@db", "a": "1"}
     assert series_name("m", labels) == 'm{a="1",to="https://me:***@db"}'

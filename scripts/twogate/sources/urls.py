@@ -6,6 +6,7 @@ from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlencode, urls
 
 from twogate.errors import InputError
 from twogate.sources.backends.samples import quoted
+from twogate.system.http import origin
 
 DATABASE_FILES = {
     **dict.fromkeys((".db", ".sqlite", ".sqlite3"), "sqlite"),
@@ -13,7 +14,7 @@ DATABASE_FILES = {
     ".parquet": "parquet",
 }
 _SCHEMES = "http(s), postgresql, sqlite, duckdb, cloudwatch and datadog"
-_PAGES = ("/graph", "/query", "/api/v1")  # what a URL copied from a browser ends in
+_PAGES = ("/graph", "/query")  # what a URL copied from a browser ends in
 
 
 def source_table(text: str, root: Path | None = None) -> dict[str, object] | None:
@@ -53,6 +54,14 @@ def database_path(url: str) -> str:
     return unquote(path.partition("?")[0])
 
 
+def prometheus_base(url: str) -> str:
+    """The server and its path prefix, without credentials or the page that was open."""
+    path = urlsplit(url).path.partition("/api/v1")[0].rstrip("/")
+    for page in _PAGES:
+        path = path.removesuffix(page)
+    return origin(url) + path
+
+
 def without_password(url: str) -> tuple[str, str]:
     """A PostgreSQL URL that is safe to show, and the password that was in it."""
     parts = urlsplit(url)
@@ -72,11 +81,7 @@ def _database_file(written: str, root: Path | None) -> dict[str, object]:
 
 
 def _prometheus(parts: SplitResult) -> dict[str, object]:
-    path = parts.path.partition("/api/v1")[0].rstrip("/")
-    for page in _PAGES:
-        path = path.removesuffix(page)
-    url = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{path}"
-    table: dict[str, object] = {"type": "prometheus", "url": url}
+    table: dict[str, object] = {"type": "prometheus", "url": prometheus_base(parts.geturl())}
     if parts.username:
         table["user"] = unquote(parts.username)
     table |= _lent("password_env", "PROMETHEUS_PASSWORD", unquote(parts.password or ""))

@@ -21,7 +21,8 @@ from twogate.times import iso
 Labels = Mapping[str, str]
 
 _IN_MEMORY_BYTES = 4 * limits.MIB
-_PAIR = re.compile(r'(\w+)=("(?:\\["\\bfnrt]|\\u[0-9a-f]{4}|[^"\\])*")')
+# The look-behind keeps a long word from being tried again at each of its letters.
+_PAIR = re.compile(r'(?<!\w)(\w+)=("(?:\\["\\bfnrt]|\\u[0-9a-f]{4}|[^"\\])*")')
 _FOLDED = re.compile(r"(?<= ) |[^ -~]")  # what a Markdown cell might not give back unchanged
 
 

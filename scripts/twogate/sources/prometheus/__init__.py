@@ -15,8 +15,9 @@ from twogate.sources.backends.grid import Grid, finished
 from twogate.sources.backends.samples import Labels, Samples, quoted
 from twogate.sources.prometheus import promql
 from twogate.sources.prometheus.discovery import drafts
+from twogate.sources.urls import prometheus_base
 from twogate.system import limits
-from twogate.system.http import Client, HttpError, is_http_url, origin
+from twogate.system.http import Client, HttpError, is_http_url
 from twogate.system.secrets import secret
 from twogate.times import DAY, iso
 
@@ -43,7 +44,7 @@ class Prometheus(Backend):
             remedy = 'Write, for example, url = "http://localhost:9090".'
             raise settings.error("url", "'url' is not an HTTP address", remedy)
         parts = urlsplit(written)
-        self.url = origin(written) + parts.path.partition("/api/v1")[0].rstrip("/")
+        self.url = prometheus_base(written)
         self.user = settings.text("user", unquote(parts.username or ""))
         self._password = unquote(parts.password or "")
         self.password_env = settings.text("password_env", "")
@@ -92,8 +93,12 @@ class Prometheus(Backend):
             return list(self._call("label/__name__/values", form, method="GET") or [])
 
         def works(query: str) -> bool:
-            last_day = finished(at - DAY, at, self.step_s(Metric("")))
-            form = _range_form(f"count({self.query_of(Metric('', query=query))})", last_day)
+            # Up to this moment: a server that has just started has no finished step yet.
+            step_s = self.step_s(Metric(""))
+            last_day = Grid(int(at) - DAY // step_s * step_s, int(at), step_s)
+            # The comparison drops NaN: the mean of what never happens would be unknown for ever.
+            numbers = f"({self.query_of(Metric('', query=query))}) > -Inf"
+            form = _range_form(f"count({numbers})", last_day)
             try:
                 return bool(self._call("query_range", form)["result"])
             except HttpError as error:
@@ -101,9 +106,7 @@ class Prometheus(Backend):
                     return False
                 raise
 
-        if recent := names(at - DAY):
-            return drafts(recent, match, works)
-        return drafts(names(0), match, lambda _: True)
+        return drafts(names(at - DAY), match, works) or drafts(names(0), match, lambda _: True)
 
     def reproduce(self, series: Series, after: float, until: float) -> str:
         query = self.query_of(series.metric)

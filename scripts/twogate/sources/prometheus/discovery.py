@@ -15,7 +15,8 @@ _RATE = "[5m]"
 
 def drafts(names: Sequence[str], match: str, works: Callable[[str], bool]) -> list[Draft]:
     """Each query sums or averages its series, so that a restarted pod costs no baseline."""
-    plain = [name for name in sorted(names) if re.fullmatch(r"[A-Za-z_:][\w:]*", name, re.ASCII)]
+    ordered = sorted(names, key=lambda name: (name != "up", name))  # `up` never misses the cut
+    plain = [name for name in ordered if re.fullmatch(r"[A-Za-z_:][\w:]*", name, re.ASCII)]
     useful = [name for name in plain if not _CONSTANT.fullmatch(name)]
     own = [name for name in useful if not _PLUMBING.fullmatch(name)]
     chosen = useful if own in ([], ["up"]) else own

@@ -20,7 +20,7 @@ _TOKENS = re.compile(
 _KEYWORDS = {"and", "or", "unless", "bool", "atan2", "group_left", "group_right", "inf", "nan"}
 # With these, a value can rightly exist at a step in which no sample arrived.
 _TIMELESS = {"[", "@", "offset", "absent", "vector", "scalar", "time", "timestamp"}
-_MATCHER = re.compile(rf"(\w+)\s*(=~|!~|!=|=)\s*({_STRING})")
+_MATCHER = re.compile(rf"(?<!\w)(\w+)\s*(=~|!~|!=|=)\s*({_STRING})")
 _STEP_WORDS = re.compile(r"\$(?:step|__interval|__rate_interval)\b")
 
 
