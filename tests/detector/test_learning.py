@@ -1,4 +1,4 @@
-from dataclasses import astuple, replace
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -95,9 +95,7 @@ def test_a_narrow_band_on_a_high_level_keeps_its_digits():
 def test_a_percentile_band_is_those_percentiles():
     series = steady(noise=10, percentiles=(5, 95))
     baseline = learn(series)
-    assert astuple(baseline.pooled)[:3] == pytest.approx(
-        np.percentile(series.values, [5, 50, 95]), abs=0.1
-    )
+    assert baseline.pooled[:3] == pytest.approx(np.percentile(series.values, [5, 50, 95]), abs=0.1)
     assert baseline.limits == {}
     assert passed(ending_in(series, [100] * 24 + [118, 118]), baseline)
     assert not passed(ending_in(series, [100] * 24 + [118]), baseline)
