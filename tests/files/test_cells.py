@@ -8,6 +8,7 @@ import pytest
 
 from support.metric_files import START, column, read, refusal, samples, source_of, values
 from twogate.model import Metric
+from twogate.sources.metrics_file.dates import Clock, is_time
 from twogate.times import parse_time
 
 
@@ -153,3 +154,9 @@ def test_an_abbreviation_counts_only_in_the_configured_zone():
     content = "time,v\n" + "".join(sorted(rows))
     assert read(content, timezone="Europe/Berlin")["v"] == expected
     assert "set that timezone" in refusal(content)
+
+
+def test_a_time_as_javascript_prints_it_is_read_by_its_offset():
+    cell = "Mon Mar 16 2026 13:00:00 GMT+0100 (Central European Standard Time)"
+    assert Clock().read(cell) == parse_time("2026-03-16T12:00:00Z")
+    assert not is_time("Mon Mar 16 2026 13:00:00 (Central European Standard Time)")

@@ -47,6 +47,13 @@ def test_a_time_with_no_offset_is_in_the_configured_zone():
     assert read(timezone="Europe/Berlin").runs[0].ts == NOON
 
 
+@pytest.mark.parametrize("scale", [1, 10**3, 10**6, 10**9])
+@pytest.mark.parametrize("kind", [int, float, str])
+def test_an_epoch_time_may_be_in_any_unit(scale, kind):
+    write_rows("runs.jsonl", [ROW | {"ts": kind(int(NOON) * scale)}])
+    assert read().runs[0].ts == NOON
+
+
 def test_a_null_schedule_means_removed():
     write_rows("runs.jsonl", [ROW])
     write_rows("schedule.jsonl", [{"skill": "digest", "schedule": None}, {"skill": "other"}])

@@ -1,7 +1,6 @@
 """Source `runs`: a `runs.jsonl`, and the `schedule.jsonl` that may lie beside it."""
 
 import math
-import re
 from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, tzinfo
 from pathlib import Path
@@ -11,11 +10,11 @@ from twogate.analysis.fleet.cron import DIALECTS, EXAMPLE, cron_of
 from twogate.errors import InputError, did_you_mean
 from twogate.model import RUN_STATUSES, Fleet, Healthcheck, Run, Schedule
 from twogate.settings import Settings
+from twogate.sources.timestamps import read_time
 from twogate.system.jsonl import read_rows
 from twogate.system.reading import shown
 from twogate.system.secrets import mask
 from twogate.text import one_line
-from twogate.times import parse_time
 
 RUNS_FILE, SCHEDULE_FILE = "runs.jsonl", "schedule.jsonl"
 _STATUS_WORDS = {
@@ -25,8 +24,6 @@ _STATUS_WORDS = {
     "canceled": "cancelled",
 }
 _YES_NO = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-_EPOCH = re.compile(r"\d{9,13}(?:\.\d+)?")
-_MILLISECONDS_FROM = 1e11  # as seconds this would be past the year 5000
 _NAME_CHARACTERS = 200
 _Row = TypeVar("_Row", Run, Schedule)
 
@@ -157,11 +154,8 @@ def _skill(row: Mapping[str, Any]) -> str:
 
 
 def _time(written: Any, zone: tzinfo) -> float:
-    text = str(written).strip()
-    if _EPOCH.fullmatch(text):
-        return float(text) / (1000 if float(text) >= _MILLISECONDS_FROM else 1)
     try:
-        return parse_time(text, zone)
+        return read_time(written, zone)
     except ValueError as error:
         raise InputError(one_line(str(error)), "Write 'ts' in that form.") from None
 

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from twogate.times import parse_time
+from twogate.sources.timestamps import read_time
 
 _LARGEST = 1e15  # beyond any count, duration or time; it also keeps NaN and infinity out
-_MILLISECOND_TIMES = 1e11
 
 
 def as_table(value: Any) -> dict[str, Any]:
@@ -26,11 +25,8 @@ def as_number(value: Any) -> float | None:
 
 
 def as_time(value: Any) -> float | None:
-    if (epoch := as_number(value)) is not None:
-        seconds = epoch / 1000 if epoch > _MILLISECOND_TIMES else epoch
-        return seconds if seconds < _MILLISECOND_TIMES else None
     try:
-        return parse_time(as_text(value))
+        return read_time(value)
     except ValueError:
         return None
 

@@ -5,11 +5,9 @@ import unicodedata
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 
 from twogate.sources.metrics_file.cells import Ambiguous, BadCell
+from twogate.sources.timestamps import epoch_seconds
 
 DATE_ORDERS = ("day-first", "month-first")
-# Epoch numbers from 1979 to 2286 in seconds, ms, µs or ns: the four ranges cannot be confused.
-EPOCH_RANGE = (3e8, 1e10)
-EPOCH_SCALES = (1.0, 1e3, 1e6, 1e9)
 
 _CACHED_CELLS = 100_000
 _REMEDY = "Write a time such as 2026-03-16T12:00:00Z, or epoch seconds."
@@ -39,6 +37,7 @@ _CLOCK = re.compile(
     r"(?:[:.](?P<second>\d\d)(?P<fraction>[.,]\d{1,9})?)? ?(?:(?P<half>[AP])\.?M\.?)?)?"
     r" ?(?P<utc>Z|UTC|GMT)?(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?(?: [A-Z]{3,5})?)?"
     r"(?P<zone>(?<= )[A-Z]{3,5})?"
+    r"(?(sign)(?: \([^()]*\))?)"  # JavaScript names the zone after its offset
 )
 
 
@@ -75,7 +74,7 @@ class Clock:
         if found := _COMPACT.fullmatch(text):
             return self._seconds(datetime.fromisoformat(f"{found[1]}T{found[2] or '00'}"))
         if _EPOCH.fullmatch(text):
-            return _epoch(float(text.replace(",", ".")))
+            return epoch_seconds(float(text.replace(",", ".")))
         date, clock = _parts(text)
         month, day = self._month_and_day(date, text)
         year = int(date["year"])
@@ -175,10 +174,3 @@ def _time_of_day(clock: re.Match[str]) -> timedelta:
         hour = hour % 12 + (12 if clock["half"] == "P" else 0)
     fraction = float((clock["fraction"] or "0").replace(",", "."))
     return timedelta(hours=hour, minutes=minute, seconds=second + fraction)
-
-
-def _epoch(number: float) -> float:
-    for scale in EPOCH_SCALES:
-        if EPOCH_RANGE[0] <= number / scale < EPOCH_RANGE[1]:
-            return number / scale
-    raise ValueError(number)

@@ -13,9 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twogate.model import Bools, Floats
-from twogate.sources.metrics_file.dates import EPOCH_RANGE, EPOCH_SCALES, Clock
+from twogate.sources.metrics_file.dates import Clock
 from twogate.sources.metrics_file.numbers import Numbers
 from twogate.sources.metrics_file.store import Ids
+from twogate.sources.timestamps import EPOCH_RANGE, EPOCH_SCALES
 
 Places = NDArray[np.signedinteger[Any]]
 Words = NDArray[np.uint64]
