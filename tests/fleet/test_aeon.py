@@ -276,3 +276,16 @@ def test_github_out_of_reach_is_unknown_and_hides_nothing(monkeypatch):
         monkeypatch.setenv("GITHUB_API_URL", url)
         report = judge(read(github="owner/fleet"))
     assert (report.verdict, report.unknown[0].subject) == ("findings", "github")
+
+
+@pytest.mark.parametrize(("in_a_row", "status"), [(3, "CRITICAL"), (0, "HEALTHY")])
+def test_the_count_of_failures_settles_two_outcomes_at_one_time(in_a_row, status):
+    times = dict.fromkeys(("last_success", "last_failed"), iso(TODAY))
+    lay({"digest": times | {"consecutive_failures": in_a_row}})
+    assert statuses() == {"digest": status}
+
+
+def test_a_missing_total_is_the_sum_of_successes_and_failures():
+    times = {"last_success": iso(TODAY), "last_failed": iso(TODAY - DAY)}
+    lay({"digest": times | {"total_successes": 5, "total_failures": 5}})
+    assert statuses() == {"digest": "DEGRADED"}

@@ -132,29 +132,38 @@ def _sighting(entry: Any) -> Sighting:
         _time(str(written)) if (written := entry.get(key)) else None
         for key in ("last_success", "last_failed", "last_dispatch")
     )
-    times = (success, "success"), (failure, "failed")
-    outcomes = tuple(sorted((ts, status) for ts, status in times if ts is not None))
     in_a_row, status = _count(entry.get("consecutive_failures")), entry.get("last_status")
-    if failure is None and (in_a_row or status == "failed"):
+    is_failing = in_a_row or status == "failed"
+    if is_failing and success is not None and success == failure:
+        success -= 1  # the times cannot say which came last, but the entry does
+    times = (success, "success"), (failure, "failed")
+    outcomes = tuple(sorted((ts, outcome) for ts, outcome in times if ts is not None))
+    if failure is None and is_failing:
         if dispatch is None and success is None:
             raise ValueError("it says that the skill failed, but not when")
         failure = max(dispatch or 0, (success or 0) + 1)
     elif success is None and status == "success":
         success = dispatch
-    total, successes = _count(entry.get("total_runs")), _count(entry.get("total_successes"))
-    if successes is None and total is not None:
-        successes = _successes_among(total, entry)
+    total, successes = _runs_and_successes(entry)
     error = _masked(str(entry.get("last_error") or ""))
     return Sighting(
         Counters(success, failure, dispatch, total, successes, in_a_row, error), outcomes
     )
 
 
-def _successes_among(total: int, entry: Mapping[str, Any]) -> int | None:
-    failures, rate = _count(entry.get("total_failures")), entry.get("success_rate")
+def _runs_and_successes(entry: Mapping[str, Any]) -> tuple[int | None, int | None]:
+    """Any counter may be missing, and is then worked out from the others."""
+    total, successes, failures = (
+        _count(entry.get(key)) for key in ("total_runs", "total_successes", "total_failures")
+    )
+    if total is None:
+        return None if successes is None or failures is None else successes + failures, successes
+    if successes is not None:
+        return total, successes
     if failures is not None:
-        return max(0, total - failures)
-    return round(total * rate) if isinstance(rate, int | float) and 0 <= rate <= 1 else None
+        return total, max(0, total - failures)
+    rate = entry.get("success_rate")
+    return total, round(total * rate) if isinstance(rate, int | float) and 0 <= rate <= 1 else None
 
 
 def _count(written: Any) -> int | None:
