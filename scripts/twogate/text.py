@@ -3,6 +3,7 @@
 import html
 import math
 import re
+from functools import lru_cache
 
 # Control characters, line separators and the marks that reverse the direction of text.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -63,6 +64,7 @@ def mask_tokens(text: str) -> str:
     return _LABELLED_SECRETS.sub(r"\1***", _TOKENS.sub("***", text))
 
 
+@lru_cache(maxsize=256)  # a replay writes the same band at check after check
 def number(value: float, digits: int = 4) -> str:
     """About `digits` significant figures, with no exponent at everyday sizes."""
     if value == 0:

@@ -206,7 +206,8 @@ def _blind_spots(
     memory: Memory, report: Report, limits: CheckLimits
 ) -> tuple[Memory, tuple[str, ...], bool]:
     """Lasting unknowns and stale baselines, each announced once."""
-    if report.only_skill:
+    blind = report.unknown or report.error or report.stale_age_s is not None
+    if report.only_skill or not (blind or memory.unknown_since or memory.stale_told):
         return memory, (), False
     subjects = [unknown.subject for unknown in report.unknown]
     subjects += [report.healthcheck] if report.error else []

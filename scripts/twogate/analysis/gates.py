@@ -88,6 +88,8 @@ def _unmuted(signal: Signal, rules: Rules, window: Span, judgement: Judgement) -
 
 def _leading(seen: list[Observation]) -> Observation:
     """The one that speaks for a subject: ongoing before ended, then harmful, then strongest."""
+    if len(seen) == 1:
+        return seen[0]
     lead = max(seen, key=lambda s: (s.end is None, s.hurts, s.kind == "threshold", s.strength))
     if lead.kind == "threshold":
         for other in seen:

@@ -1,7 +1,7 @@
 """Gather a scan's samples into the stretches that a report speaks of."""
 
-from collections import defaultdict
 from dataclasses import dataclass
+from itertools import groupby
 
 from twogate.analysis.detector import tuning
 from twogate.analysis.detector.scanning import RULES, Scan
@@ -36,11 +36,9 @@ def deviations(scan: Scan, at: float, window_s: float) -> list[Deviation]:
     first, stop = scan.series.times.searchsorted((at - window_s, at), side="right").tolist()
     found = []
     for frozen, labels in ((False, scan.stretch), (True, scan.frozen)):
-        members = defaultdict(list)
-        for index, begin in enumerate(labels[first:stop].tolist(), first):
-            if begin >= 0:
-                members[begin].append(index)
-        found += [_describe(scan, *each, range(first, stop), frozen) for each in members.items()]
+        indexes = ((labels[first:stop] >= 0).nonzero()[0] + first).tolist()
+        for begin, members in groupby(indexes, labels.item):
+            found.append(_describe(scan, begin, list(members), range(first, stop), frozen))
     return sorted(found, key=lambda deviation: deviation.start)
 
 
