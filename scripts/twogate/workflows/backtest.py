@@ -116,7 +116,7 @@ def _refreshes(
             if new and not old and series.name in written:
                 new = with_pins(written[series.name], new)
             if new:
-                baselines[series.name] = new if new is old else through_markdown(new)
+                baselines[series.name] = new if new is old else through_markdown(new, old)
         replay.days.append(Day(midnight, baselines))
         yield replay.days[-1]
 

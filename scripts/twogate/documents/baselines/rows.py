@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from zlib import crc32
 
 from twogate.analysis.baseline import HOURS, Band, Baseline, Limit
@@ -133,13 +133,17 @@ def band_of(numbers: Sequence[float], pinned: bool) -> Band:
     return Band(low, min(max(median, low), high) if pinned else median, high, noise, pinned)
 
 
-def through_markdown(baseline: Baseline) -> Baseline:
-    """The baseline as a check would read it after a refresh had written it."""
+def through_markdown(baseline: Baseline, written: Baseline | None = None) -> Baseline:
+    """The baseline as a check would read it, once a refresh had put it in place of `written`."""
+    kept = {h: b for h, b in written.hours.items() if baseline.hours.get(h) == b} if written else {}
+    changed = {hour: band for hour, band in baseline.hours.items() if hour not in kept}
     builder = Builder()
-    for kind, rows in detail_rows(baseline).items():
+    for kind, rows in detail_rows(replace(baseline, hours=changed)).items():
         for cells in rows:
             builder.add(kind, split_row(table_row(cells)))
-    return builder.baseline(band_of(*read_row(split_row(table_row(summary_row(baseline))))[1:]))
+    _, numbers, pinned = read_row(split_row(table_row(summary_row(baseline))))
+    read = builder.baseline(band_of(numbers, pinned))
+    return replace(read, hours={**kept, **read.hours})
 
 
 def _mark(cells: Sequence[str]) -> str:
