@@ -21,7 +21,9 @@ lint: $(VENV)/.has-test $(VENV)/.has-lint
 	$(BIN)/lint-imports
 
 bench: $(VENV)/.has-test $(VENV)/.has-bench
-	@for name in $(BENCHMARKS); do echo "== $$name"; $(BIN)/python -m benchmarks.$$name || exit; done
+	@failed=0; for name in $(BENCHMARKS); do \
+		echo "== $$name"; PYTHONDONTWRITEBYTECODE= $(BIN)/python -m benchmarks.$$name || failed=1; \
+	done; exit $$failed
 
 docs: $(VENV)/.has-base
 	$(BIN)/python -m examples.reference > docs/commands.md

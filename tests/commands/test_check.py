@@ -348,3 +348,8 @@ def test_a_threshold_on_an_unwatched_metric_is_unknown_whatever_its_capitals(hom
     service(home, times, p99=values)
     add_row(home, "Hard thresholds", "| API | dlq | > 0 |")
     assert [unknown["subject"] for unknown in report(code=3)["unknown"]] == ["dlq"]
+
+
+def test_a_service_with_only_sparse_metrics_is_told_what_that_hides(home):
+    spiking_service(home, factor=1, toml='[[metric]]\nname = "p99"\nsparse = true')
+    assert "a dead source would read as zeros" in report()["notes"][0]

@@ -4,12 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from support import program
+from support import git, program
 from support.fleets import (
     NOON,
     TODAY,
     config_text,
-    git,
     judge,
     repository,
     runs,

@@ -4,7 +4,8 @@ import sys
 
 import pytest
 
-from support.healing import FIX, SKILL, edit, git, patch
+from support import git
+from support.healing import FIX, SKILL, edit, patch
 from twogate.analysis.healing.patches import Edit, Refused, Scope, apply_edits, check_size
 from twogate.analysis.healing.repair import Repair, RepairLimits
 from twogate.analysis.healing.triage import why_not_now

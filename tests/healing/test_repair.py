@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support import run_process, tree
-from support.healing import FIX, KEY_ERROR, NEW_SHAPE, edit, git, grade, patch
+from support import git, run_process, tree
+from support.healing import FIX, KEY_ERROR, NEW_SHAPE, edit, grade, patch
 from support.loopback import Response, refusing_url
 from twogate.times import DAY, HOUR, iso
 

@@ -1,7 +1,7 @@
 import random
 
-from support import tree
-from support.healing import START, git
+from support import git, tree
+from support.healing import START
 from twogate.analysis.fleet.history import histories
 from twogate.analysis.healing.falls import find_falls
 from twogate.analysis.healing.review import plateaus

@@ -4,8 +4,8 @@ import json
 import subprocess
 import sys
 
-from support import run_process
-from support.healing import NEW_SHAPE, OLD_SHAPE, git, grade
+from support import git, run_process
+from support.healing import NEW_SHAPE, OLD_SHAPE, grade
 from twogate.times import HOUR, iso
 
 

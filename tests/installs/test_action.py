@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from support import REPOSITORY, program, run
-from support.installs import DEPENDENCIES, call, commit_all, git, metrics_file
+from support import REPOSITORY, git, program, run
+from support.installs import DEPENDENCIES, call, commit_all, metrics_file
 
 ACTION = yaml.safe_load((REPOSITORY / "action.yml").read_text())
 STEPS = {step["id"]: step for step in ACTION["runs"]["steps"]}

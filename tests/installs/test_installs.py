@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from support import REPOSITORY, tree
+from support import REPOSITORY, git, tree
 from support.claude import config
-from support.installs import PRIVATE, call, environment, git, install, metrics_file
+from support.installs import PRIVATE, call, environment, install, metrics_file
 from twogate import __version__
 
 SCRIPTS = {

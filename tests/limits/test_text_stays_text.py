@@ -10,16 +10,8 @@ import pytest
 import yaml
 from markdown_it import MarkdownIt
 
-from support import run, tree
-from support.fleets import (
-    config_text,
-    git,
-    repository,
-    runs,
-    state_commits,
-    write_files,
-    write_rows,
-)
+from support import git, run, tree
+from support.fleets import config_text, repository, runs, state_commits, write_files, write_rows
 from support.jobs import AT, BASELINES, CHRONIC, EARLIER, chronic_add, lay_home, slow_service
 from support.services import NOW, write_healthcheck
 from twogate.system import secrets

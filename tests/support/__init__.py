@@ -11,6 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 from twogate.cli.group import twogate
+from twogate.times import iso
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 DATA = Path(os.environ.get("TWOGATE_DATA") or REPOSITORY.parent / "shared" / "data")
@@ -56,3 +57,13 @@ def run_process(*arguments, **options):
 def tree(folder):
     """Every file's bytes, to show that a command changed nothing."""
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def git(folder, *arguments, at=None):
+    """Run git in a folder; `at` dates a commit."""
+    dates = dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), iso(at)) if at else {}
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
+    command = ["git", "-C", str(folder), *identity, *map(str, arguments)]
+    done = subprocess.run(command, env=os.environ | dates, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from support import git
 from twogate.analysis.fleet.judge import judge_fleet
 from twogate.analysis.fleet.series import skill_series
 from twogate.analysis.gates import Signal
@@ -116,10 +117,6 @@ def write_files(root, files):
         text = content if isinstance(content, str) else json.dumps(content, indent=2)
         (root / name).write_text(text)
     return root
-
-
-def git(root, *arguments):
-    subprocess.run(["git", "-C", root, *map(str, arguments)], check=True, capture_output=True)
 
 
 def repository(root, commits):

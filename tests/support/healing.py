@@ -1,12 +1,10 @@
 """A small fleet in a real git repository, with stand-ins for a model and for GitHub."""
 
 import json
-import os
-import subprocess
 import sys
 from pathlib import Path
 
-from support import run
+from support import git, run
 from support.loopback import Response
 from twogate.documents.issues import read_issues
 from twogate.times import DAY, HOUR, iso, parse_time
@@ -120,14 +118,6 @@ class GitHubStandIn:
 
     def close(self, number, at):
         self.pulls[number - 1] |= {"state": "closed", "closed_at": iso(at)}
-
-
-def git(folder, *arguments, at=None):
-    dates = dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), iso(at)) if at else {}
-    command = ["git", "-C", str(folder), *map(str, arguments)]
-    done = subprocess.run(command, env=os.environ | dates, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout.strip()
 
 
 class SmallFleet:

@@ -8,7 +8,7 @@ import sysconfig
 import venv
 from pathlib import Path
 
-from support import REPOSITORY
+from support import REPOSITORY, git
 from twogate.documents import baselines, chronic
 from twogate.times import HOUR, iso
 
@@ -16,7 +16,6 @@ PRIVATE = "private-" + "to-this-checkout"
 DEPENDENCIES = sysconfig.get_path("purelib")
 _FOLDERS = (".claude-plugin", "docs", "healthchecks", "hooks", "references", "scripts")
 _FILES = (".gitignore", "LICENSE", "README.md", "SKILL.md", "action.yml", "pyproject.toml")
-_IDENTITY = ("-c", "user.name=test", "-c", "user.email=test@example.com")
 
 
 def call(*command, code=0, env=None, **options):
@@ -31,10 +30,6 @@ def call(*command, code=0, env=None, **options):
     )
     assert code is None or done.returncode == code, done.stdout + done.stderr
     return done
-
-
-def git(folder, *arguments):
-    return call("git", "-C", folder, *_IDENTITY, *arguments).stdout.strip()
 
 
 def commit_all(folder):

@@ -15,7 +15,8 @@ from twogate.times import DAY
 
 _FEWEST = 3  # samples on each side of the release, for their medians to be compared
 _SHIFT = 0.1  # of the earlier median: a smaller change is not worth a line
-_USUAL_PERCENTILES = (5, 95)
+_CHANCE = 0.001
+_RANKED = 24  # samples from each side: close ones are alike, and more would overstate the proof
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Comparison:
     after: float | None
     samples: int
     outside: int  # of those after the release, how many left the band
-    shifted: bool  # the median after lies beyond nearly all the samples before
+    shifted: bool  # the medians differ, and by more than chance
 
     @property
     def change(self) -> float | None:
@@ -89,9 +90,15 @@ def _compare(signal: Signal, since: float, at: float) -> Comparison:
     was, now = _median(before), _median(after)
     shifted = False
     if was is not None and now is not None and min(len(before), len(after)) >= _FEWEST:
-        low, high = np.percentile(before.values, _USUAL_PERCENTILES)
-        shifted = not low <= now <= high and abs(now - was) > _SHIFT * abs(was)
+        shifted = abs(now - was) > _SHIFT * abs(was) and _differ(before, after)
     return Comparison(signal.series.name, was, now, len(after), outside, shifted)
+
+
+def _differ(before: Series, after: Series) -> bool:
+    from scipy.stats import mannwhitneyu
+
+    earlier, later = (side.values[:: math.ceil(len(side) / _RANKED)] for side in (before, after))
+    return bool(mannwhitneyu(earlier, later).pvalue < _CHANCE)
 
 
 def _median(series: Series) -> float | None:

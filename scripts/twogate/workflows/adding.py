@@ -35,6 +35,9 @@ def add(home: Home, name: str, source: str, at: float, writer: Writer) -> Health
         sources.fleet_source(probe).read(at)
     else:
         metrics = sources.metric_source(probe).discover(at)
+        if not metrics:
+            remedy = "See that it has recent data, or copy one of healthchecks/_*.md and edit it."
+            raise InputError(f"{mask(source)} offers no metric to watch", remedy)
     text = draft(name, table, metrics)
     healthcheck = parse_healthcheck(text, name, shown(path), home.root)
 

@@ -42,6 +42,8 @@ def blind_spot_notes(
     metrics = target.healthcheck.metrics
     if metrics and not rules.thresholds and all(metric.role != "impact" for metric in metrics):
         return [f'no metric of {target.name} has role = "impact", so it can never have a finding']
+    if metrics and all(metric.sparse for metric in metrics):
+        return [f"every metric of {target.name} is sparse, so a dead source would read as zeros"]
     if not report.skills:
         return []
     subjects = {*report.skills, *(signal.series.name for signal in signals)}

@@ -35,8 +35,8 @@ _VOLATILE = (
     (re.compile(r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", re.I), "ID"),
     (re.compile(r"\b(?:req|msg|toolu|run)_\w{6,}|\b(?:0x)?(?=[a-f]*\d)[0-9a-f]{7,}\b"), "ID"),
     (re.compile(r"/tmp/\S+"), "PATH"),
-    # Every number but what may be an HTTP status, which tells one cause from another.
-    (re.compile(r"(?<![\w.-])(?![45]\d\d\b(?!\.\d| ?m?s\b))\d+(?:\.\d+)*"), "N"),
+    # Every number but an exit code or what may be an HTTP status: those tell causes apart.
+    (re.compile(r"(?<![\w.-])(?<!exit code )(?![45]\d\d\b(?!\.\d| ?m?s\b))\d+(?:\.\d+)*"), "N"),
 )
 # Words that say that a run failed, and nothing of why.
 _EMPTY_WORDS = re.compile(
