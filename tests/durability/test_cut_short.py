@@ -43,7 +43,7 @@ def die_at(step):
 
 def allow_files_of(size):
     """A write past this size is cut there, and then fails, as on a full disk."""
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
 
 
 def contents(folder="."):

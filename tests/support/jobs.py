@@ -17,7 +17,9 @@ AT = ("--at", iso(NOW))
 EARLIER = ("--at", iso(NOW - 6 * HOUR))
 BASELINES = Path("references/baselines.md")
 CHRONIC = Path("references/known-chronic.md")
-PAGER = '[[notify]]\ntype = "command"\ncommand = ["sh", "-c", "echo paged >> ../pages"]\n'
+# It lifts any limit on file size that it inherits: a real pager is on another machine.
+_PAGE = "ulimit -S -f unlimited; echo paged >> ../pages"
+PAGER = f'[[notify]]\ntype = "command"\ncommand = ["sh", "-c", "{_PAGE}"]\n'
 P99 = '[[metric]]\nname = "p99"\n'
 
 

@@ -213,6 +213,8 @@ def _bears_on(measure: str, kind: str) -> bool:
 def _with_company(finding: Finding, troubles: list[Finding], aside: list[Context]) -> Finding:
     others = [trouble.evidence for trouble in troubles]
     others += [_about(context) for context in aside if context.why == "no-impact"]
+    if finding.kind == "failing":  # its failure rate says the same again
+        others = [other for other in others if not other.startswith("failure_rate ")]
     company = dict.fromkeys(other for other in others if other != finding.evidence)
     return replace(finding, moved_with=tuple(company))
 
