@@ -13,8 +13,8 @@ from statistics import mean
 from unittest import mock
 
 from benchmarks import labelled
+from benchmarks.reviewer import Reviewer
 from twogate.analysis.detector import tuning
-from twogate.analysis.history import Exclusion
 from twogate.times import iso, parse_time
 from twogate.workflows.backtest import backtest
 from twogate.workflows.targets import resolve
@@ -29,12 +29,6 @@ _SAME_ORIGIN |= dict.fromkeys(("TravelTime", "occupancy", "speed"), "road")
 def family_of(name):
     prefix = re.split("[-_/]", name)[1]
     return name.split("/")[0], _SAME_ORIGIN.get(prefix, prefix)
-
-
-def operator_for(name):
-    """Confirms each labelled window once it has closed, whether or not it was reported."""
-    windows = [Exclusion("*", "*", *window) for window in labelled.windows(name)]
-    return lambda episodes, now: [window for window in windows if window.end < now]
 
 
 def alarms_of(name, operator=None):
@@ -100,7 +94,7 @@ def main():
     print("| Detector | nab | msft | Macro F1 | Recall | Precision | False a week |")
     print("|---|---|---|---|---|---|---|")
     print(row("twogate", alarms))
-    print(row("twogate, with an operator", replay_all(operator_for)))
+    print(row("twogate, with an operator", replay_all(Reviewer)))
     if options.cross_validate:
         held_out, grid = cross_validated()
         print(row("twogate, cross-validated", held_out))

@@ -4,11 +4,12 @@
 Notice has been delivered.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
 from twogate.analysis.detector import is_worse
+from twogate.analysis.history import Exclusion
 from twogate.analysis.tunables import CheckLimits
 from twogate.analysis.verdict import SEVERITIES, Finding, Report
 from twogate.times import DAY
@@ -71,11 +72,14 @@ class Notice:
     stale: bool = False
 
 
-def announce(memory: Memory, report: Report, limits: CheckLimits) -> tuple[Memory, Notice | None]:
+def announce(
+    memory: Memory, report: Report, limits: CheckLimits, confirmed: Sequence[Exclusion] = ()
+) -> tuple[Memory, Notice | None]:
+    """`confirmed` has the spans of this healthcheck's incidents that a person called real."""
     told, new, worse = dict(memory.told), [], []
     for finding in report.findings:
         before = told.get(finding.subject)
-        if before is None or _is_new_incident(finding, before, limits):
+        if before is None or _is_new_incident(finding, before, limits, confirmed):
             new.append(finding.subject)
             told[finding.subject] = _tell(finding, None, report.at)
         elif _is_worse(finding, before, report):
@@ -150,10 +154,19 @@ def _aspects(finding: Finding) -> set[str]:
     return aspects
 
 
-def _is_new_incident(finding: Finding, before: Told, limits: CheckLimits) -> bool:
+def _is_new_incident(
+    finding: Finding, before: Told, limits: CheckLimits, confirmed: Sequence[Exclusion]
+) -> bool:
+    if not finding.side:
+        return False
+    # Whoever confirmed an incident that has ended takes it to be over, so a relapse is news.
+    relapse = any(
+        past.start <= before.seen_at <= past.end + limits.window_s < finding.start
+        for past in confirmed
+        if past.subject == finding.subject
+    )
     # Only when checks are far apart: otherwise `_let_go` has forgotten the earlier one.
-    quiet_s = finding.start - before.seen_at
-    return bool(finding.side) and not before.unseen and quiet_s > limits.reopen_s
+    return relapse or (not before.unseen and finding.start - before.seen_at > limits.reopen_s)
 
 
 def _is_worse(finding: Finding, before: Told, report: Report) -> bool:

@@ -155,6 +155,7 @@ def _deviation_step(signal: Signal, found: Deviation, at: float) -> Step:
     seen = one.from_deviation(signal, found, at)
     why = {
         "brief": "too few samples in a row",
+        "dismissed": "no further and no longer than a dismissed incident allows",
         "small": "no further than it strays on an ordinary day",
     }.get(found.why_not, f"a {found.kind}")
     size = {

@@ -67,9 +67,10 @@ def _unmuted(signal: Signal, rules: Rules, window: Span, judgement: Judgement) -
     """What passed the baseline gate and no entry explains. The rest is added to the context."""
     deviations = one.deviations_in(signal, window)
     seen = one.observations(signal, rules, window, deviations)
-    if not seen and (brief := [found for found in deviations if found.why_not == "brief"]):
-        stray = one.from_deviation(signal, brief[-1], window[1])
-        judgement.context.append(_context(stray, "brief"))
+    if not seen and (large := [d for d in deviations if d.why_not in ("brief", "dismissed")]):
+        shown = max(large, key=lambda found: (found.why_not == "dismissed", found.start))
+        stray = one.from_deviation(signal, shown, window[1])
+        judgement.context.append(_context(stray, shown.why_not))
     entries = rules.entries_for(signal.series.name) if seen else []
     unmuted, muted = [], {}
     for each in seen:

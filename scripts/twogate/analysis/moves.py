@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from twogate.analysis.baseline import HOURS, Band, Baseline
+from twogate.analysis.detector.views import DISMISSED
 from twogate.analysis.relearn import Relearned
 from twogate.analysis.signals import band_text
 from twogate.model import Missing
@@ -47,7 +48,18 @@ def move_of(subject: str, old: Baseline | None, outcome: Relearned | None, dropp
         return Move(subject, "learned", _band(new.pooled) + by_hour)
     if new == old:
         return Move(subject, "unchanged", kept.removeprefix("; "))
-    return Move(subject, "moved", _difference(old, new) + kept)
+    return Move(subject, "moved", _difference(old, new) + _dismissals(old, new) + kept)
+
+
+def _dismissals(old: Baseline, new: Baseline) -> str:
+    said = ""
+    for side, (name, _) in DISMISSED.items():
+        move, size = "rise" if side > 0 else "fall", new.traits.get(name)
+        if size is None and name in old.traits:
+            said += f"; a {move} is no longer dismissed as noise"
+        elif size is not None and size != old.traits.get(name):
+            said += f"; dismissed as noise: a {move} of up to {number(size)}"
+    return said
 
 
 def _difference(old: Baseline, new: Baseline) -> str:

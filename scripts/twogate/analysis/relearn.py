@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import inf
 
 import numpy as np
 
 from twogate.analysis import detector
 from twogate.analysis.baseline import Baseline
-from twogate.analysis.history import Exclusion
+from twogate.analysis.dismissals import dismissal_traits, with_dismissals
+from twogate.analysis.history import Exclusion, Recorded
 from twogate.analysis.open_trouble import fall_onset, open_trouble
 from twogate.analysis.rules import names_subject
 from twogate.analysis.settling import settled
@@ -25,8 +27,17 @@ class Lessons:
 
     window_s: float
     excluded: Sequence[Exclusion] = ()
-    confirmed: Sequence[Exclusion] = ()  # one that is recorded as still open ends at infinity
+    incidents: Sequence[Recorded] = ()
     accepted: Sequence[Exclusion] = ()
+
+    @cached_property
+    def confirmed(self) -> list[Exclusion]:
+        """One that is recorded as still open ends at infinity."""
+        return [
+            Exclusion(r.healthcheck, r.subject, r.start, inf if r.end is None else r.end)
+            for r in self.incidents
+            if r.review == "confirmed"
+        ]
 
 
 @dataclass(frozen=True)
@@ -40,6 +51,19 @@ def relearn(
     series: Series, old: Baseline | None, lessons: Lessons, until: float, at: float
 ) -> Relearned:
     """Learn from samples up to `until`. Later ones, up to `at`, only show what is still open."""
+    # Dismissals are set aside meanwhile: they must not let an open fall be learned as normal.
+    outcome = _from_samples(series, old and with_dismissals(old, {}), lessons, until, at)
+    if outcome.baseline is None or series.metric.per_run or series.metric.percentiles:
+        return outcome
+    changed = max((c.end for c in _about(series, lessons.accepted) if c.end <= at), default=-inf)
+    own = [record for record in lessons.incidents if record.subject == series.name]
+    new = with_dismissals(outcome.baseline, dismissal_traits(own, changed, at))
+    return replace(outcome, baseline=old if new == old else new)
+
+
+def _from_samples(
+    series: Series, old: Baseline | None, lessons: Lessons, until: float, at: float
+) -> Relearned:
     after = until - lessons.window_s
     if series.metric.per_run and len(runs := series.between(after, at).times):
         # A skill's latest runs are what is on trial, so they stay out of their own baseline.

@@ -1,10 +1,12 @@
 """What a series of checks adds up to: episodes, alerts, notifications and muted spells."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from math import inf
 
 from twogate.analysis.announce import Memory, announce
 from twogate.analysis.audit import Muted
+from twogate.analysis.history import Exclusion
 from twogate.analysis.tunables import CheckLimits
 from twogate.analysis.verdict import Report
 
@@ -34,18 +36,22 @@ class Timeline:
     notifications: int = 0
     muted: list[Muted] = field(default_factory=list)
     memory: Memory = field(default_factory=Memory)
+    confirmed: Sequence[Exclusion] = ()
+    reader: Callable[[Report], None] | None = None  # is shown each report
     _open: dict[str, Episode] = field(default_factory=dict)  # by subject
     _muting: dict[tuple[str, str], Muted] = field(default_factory=dict)  # by subject and entry
 
     def add(self, report: Report) -> None:
         """Reports must come in order of time."""
-        self.memory, notice = announce(self.memory, report, self.limits)
+        self.memory, notice = announce(self.memory, report, self.limits, self.confirmed)
         if notice and (notice.new or notice.worse):
             self.alerts.append(report.at)
         if notice and (notice.new or notice.worse or notice.reminders or notice.cleared):
             self.notifications += 1
         self._follow_incidents(report)
         self._follow_mutes(report)
+        if self.reader:
+            self.reader(report)
 
     @property
     def watched(self) -> set[str]:

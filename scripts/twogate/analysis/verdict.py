@@ -33,7 +33,7 @@ class Context:
 
     subject: str
     kind: str
-    why: str  # no-impact, chronic, brief, warning, within-band
+    why: str  # no-impact, chronic, brief, dismissed, warning, within-band
     evidence: str
     start: float | None = None
     end: float | None = None

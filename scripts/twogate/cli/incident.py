@@ -68,4 +68,4 @@ def _add_review(verb: str, review: str, effect: str) -> None:
 
 
 _add_review("confirm", "confirmed", "refreshes leave it out of the baseline.")
-_add_review("dismiss", "dismissed", "refreshes learn from it as ordinary.")
+_add_review("dismiss", "dismissed", "refreshes mute similar noise for 30 days.")

@@ -136,6 +136,7 @@ def _context(context: Context) -> str:
         "chronic": f'known chronic: "{plain(context.entry)}"',
         "no-impact": "no impact on users seen",
         "brief": "too brief to count",
+        "dismissed": "like an incident that was dismissed",
     }.get(context.why)
     evidence = plain(context.evidence.rstrip("."))
     return f"{plain(context.subject)}: {evidence}" + (f"; {why}" if why else "")

@@ -2,19 +2,20 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Protocol
 
 import numpy as np
 
 from twogate import sources
 from twogate.analysis.baseline import Baseline, ScoreReference
-from twogate.analysis.history import Exclusion
 from twogate.analysis.prepare import extent
 from twogate.analysis.relearn import Lessons, relearn
 from twogate.analysis.replay import replay_checks
 from twogate.analysis.rules import Rules
 from twogate.analysis.settling import with_pins
 from twogate.analysis.signals import Signal
-from twogate.analysis.timeline import Episode, Timeline
+from twogate.analysis.timeline import Timeline
+from twogate.analysis.verdict import Report
 from twogate.documents.baselines.rows import through_markdown
 from twogate.errors import InputError, SourceError
 from twogate.model import Fleet, Floats, Missing, Series, Span
@@ -25,8 +26,13 @@ from twogate.workflows.targets import Target, load_fleet
 
 _BACKEND_PERIOD_S = 30 * DAY  # a file or a fleet is replayed from its start
 
-# Stands in for a person: given the episodes so far and the time, the windows they have confirmed.
-Operator = Callable[[Sequence[Episode], float], Sequence[Exclusion]]
+
+class Operator(Protocol):
+    """Stands in for a person who reads the reports and reviews incidents before each refresh."""
+
+    def read(self, report: Report) -> None: ...
+
+    def teach(self, lessons: Lessons, at: float) -> Lessons: ...
 
 
 @dataclass(frozen=True)
@@ -74,7 +80,8 @@ def backtest(
     start, end = max(start or first, first), end if to_end else last
     if start > end:
         raise InputError(f"{target.name} has no data after {iso(last)}", "Give an earlier --from.")
-    replay = Replay(target, start, end, Timeline(rules.check), series, fleet, notes=notes)
+    timeline = Timeline(rules.check, reader=operator.read if operator else None)
+    replay = Replay(target, start, end, timeline, series, fleet, notes=notes)
     written = {} if target.is_path else living.baselines.baselines(target.name)
     references: Mapping[str, ScoreReference] = {}
     for day in _refreshes(replay, written, lessons, rules, operator):
@@ -107,8 +114,8 @@ def _refreshes(
 ) -> Iterator[Day]:
     baselines: dict[str, Baseline] = {}
     for midnight in range(int(replay.start // DAY * DAY), int(replay.end) + 1, DAY):
-        confirmed = operator(replay.timeline.episodes, midnight) if operator else ()
-        known = replace(lessons, confirmed=[*lessons.confirmed, *confirmed])
+        known = operator.teach(lessons, midnight) if operator else lessons
+        replay.timeline.confirmed = known.confirmed
         before, baselines = baselines, {}
         for series in replay.series:
             old = before.get(series.name)

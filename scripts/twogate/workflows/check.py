@@ -6,6 +6,7 @@ from pathlib import Path
 
 from twogate import sources
 from twogate.analysis.baseline import Baseline
+from twogate.analysis.history import Exclusion
 from twogate.analysis.recording import with_notes
 from twogate.analysis.relearn import Lessons, relearn
 from twogate.analysis.rules import Rules
@@ -35,6 +36,7 @@ class Checked:
     fleet: Fleet | None = None
     rules: Rules = field(default_factory=Rules)
     missing: tuple[Missing, ...] = ()
+    confirmed: Sequence[Exclusion] = ()
 
 
 @dataclass(frozen=True)
@@ -108,9 +110,8 @@ def check(
         notes=tuple(dict.fromkeys(notes)),
         error=faults[0] if faults else "",
     )
-    return replace(
-        checked, report=_narrowed(report, skill) if skill and target.is_fleet else report
-    )
+    report = _narrowed(report, skill) if skill and target.is_fleet else report
+    return replace(checked, report=report, confirmed=lessons.confirmed)
 
 
 def check_argument(

@@ -40,7 +40,8 @@ def follow_up(
         errors.append(error)
     try:
         if notifying:
-            result = notify(checked.target, checked.report, ledger, checked.rules.check, writer)
+            target, report, limits = checked.target, checked.report, checked.rules.check
+            result = notify(target, report, ledger, limits, writer, checked.confirmed)
             for line in result.lines(name):
                 say(line)
     except InputError as error:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 from twogate.analysis.conditions import Condition
 from twogate.analysis.fleet.limits import MEASURES
-from twogate.analysis.history import Exclusion
 from twogate.analysis.relearn import Lessons
 from twogate.analysis.rules import ChronicEntry, Rules, names_any
 from twogate.documents.baselines import BaselinesFile, parse_baselines
@@ -46,17 +45,13 @@ class Living:
 
     def lessons(self, target: Target) -> Lessons:
         file = self.baselines
-        confirmed = [
-            Exclusion(r.healthcheck, r.subject, r.start, float("inf") if r.end is None else r.end)
-            for _, r in file.incidents
-            if r.review == "confirmed" and r.healthcheck == target.name
-        ]
+        incidents = [record for _, record in file.incidents if record.healthcheck == target.name]
         excluded = [e for e in file.exclusions if names_any(e.healthcheck, target.names)]
         # A change made in prod says nothing of staging.
         accepted = [
             e for e in file.accepted if names_any(e.healthcheck, (target.name, *target.aliases))
         ]
-        return Lessons(file.learning_window_s, excluded, confirmed, accepted)
+        return Lessons(file.learning_window_s, excluded, incidents, accepted)
 
 
 def read_living(home: Home | None, writer: Writer | None = None) -> Living:

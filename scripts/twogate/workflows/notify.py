@@ -5,14 +5,15 @@ failed one is tried again on the next run, and the channels that got it do not g
 """
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from twogate.analysis.announce import announce
+from twogate.analysis.announce import Memory, Notice, announce
+from twogate.analysis.history import Exclusion
 from twogate.analysis.ledger.digest import classification, findings_hash
 from twogate.analysis.tunables import CheckLimits
 from twogate.analysis.verdict import Report
@@ -63,6 +64,7 @@ def notify(
     ledger: LedgerResult | None,
     limits: CheckLimits,
     writer: Writer,
+    confirmed: Sequence[Exclusion] = (),
 ) -> NotifyResult:
     """`ledger` is None when the run recorded nothing."""
     channels, deadman = _channels(target), deadman_of(target.healthcheck)
@@ -77,7 +79,8 @@ def notify(
         for channel in channels:
             with _noting_failure(channel, result, " It is tried again on the next run."):
                 before = states.get(channel.key, ChannelState())
-                after = _tell(channel, before, report, ledger, limits, writer.dry_run, result)
+                news = announce(before.memory, report, limits, confirmed)
+                after = _tell(channel, before, report, ledger, news, writer.dry_run, result)
                 keep = partial(last_report.with_channel, path=path, healthcheck=scope, at=report.at)
                 told = channel.name in result.sent
                 with _noting_unsaved(result):
@@ -159,11 +162,11 @@ def _tell(
     before: ChannelState,
     report: Report,
     ledger: LedgerResult,
-    limits: CheckLimits,
+    news: tuple[Memory, Notice | None],
     dry_run: bool,
     result: NotifyResult,
 ) -> ChannelState:
-    memory, notice = announce(before.memory, report, limits)
+    memory, notice = news
     if dry_run:
         result.withheld += [channel.name] if notice else []
         return ChannelState(memory, before.firing)

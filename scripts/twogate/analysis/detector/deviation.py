@@ -27,7 +27,7 @@ class Deviation:
     samples: int
     strength: float  # 1 is just enough to pass
     passed: bool
-    why_not: str = ""  # brief or small
+    why_not: str = ""  # brief, small or dismissed
     rule: str = ""  # what gave its strength: one of RULES, frozen, or lasting
 
 
@@ -80,9 +80,15 @@ def _describe(scan: Scan, begin: int, members: list[int], window: range, frozen:
         samples=len(window),
         strength=strength,
         passed=passed,
-        why_not="" if passed else "brief" if strength > 1 else "small",
+        why_not="" if passed else _why_not(scan, last, strength),
         rule=rule,
     )
+
+
+def _why_not(scan: Scan, last: int, strength: float) -> str:
+    if scan.dismissed.item(last):
+        return "dismissed"
+    return "brief" if strength > 1 else "small"
 
 
 def _kind(side: str, value: float, median: float, began_earlier: bool) -> str:

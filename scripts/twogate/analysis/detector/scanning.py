@@ -32,6 +32,7 @@ class Scan:
     severity: Floats  # over 1: a limit is passed; 0 inside the band
     rule: Ints  # an index into RULES: the one that gave the severity
     passing: Bools  # passes the baseline gate, by being outside the band or frozen
+    dismissed: Bools  # would pass, but is so far no more than a person has called noise
     stretch: Ints  # the index at which its stretch outside the band began; -1 inside the band
     frozen: Ints  # the index from which its value has not changed; -1 unless that is too long
 
@@ -52,6 +53,7 @@ def scan(series: Series, baseline: Baseline) -> Scan:
     band_decides = (pinned > 0) | unlimited
     severity, passing = np.zeros(count), np.zeros(count, dtype=bool)
     rule, stretch = np.zeros(count, dtype=np.intp), np.full(count, -1)
+    dismissed = np.zeros(count, dtype=bool)
     if side.any():
         outside = Outside(series, side, step_s)
         at = outside.index
@@ -64,9 +66,26 @@ def scan(series: Series, baseline: Baseline) -> Scan:
         severity[at], rule[at] = ratios.max(axis=0), ratios.argmax(axis=0)
         passing[at] = outside.passing((severity[at] > 1) | band_decides[at])
         stretch[at] = at[outside.stretch]
+        dismissed[at] = passing[at] & ~band_decides[at] & _like_noise(outside, baseline, median[at])
+        passing &= ~dismissed
     frozen = _frozen(series, baseline, step_s, spared=band_decides | passing)
     passing |= frozen >= 0
-    return Scan(series, step_s, low, median, high, side, severity, rule, passing, stretch, frozen)
+    judged = severity, rule, passing, dismissed, stretch, frozen
+    return Scan(series, step_s, low, median, high, side, *judged)
+
+
+def _like_noise(outside: Outside, baseline: Baseline, median: Floats) -> Bools:
+    """Whether each sample's stretch has so far stayed within what was dismissed."""
+    like = np.zeros(len(median), dtype=bool)
+    for side, (far, long) in views.DISMISSED.items():
+        if far in baseline.traits:
+            values = outside.series.values[outside.index]
+            stopped = (median > 0) & (values <= tuning.STOPPED * median)
+            beyond = stopped | (np.abs(values - median) > baseline.traits[far])
+            longest_s = min(baseline.traits.get(long, np.inf), tuning.LASTING_S)
+            within = (latest(beyond) < outside.stretch) & (outside.age_s < longest_s)
+            like |= within & (outside.side == side)
+    return like
 
 
 def _band_table(baseline: Baseline) -> Floats:

@@ -32,6 +32,11 @@ class Outside:
         self.in_a_row = self._place - latest(apart > 1) + 1
         self.stretch = latest(apart > 2)  # one sample back inside the band is not a recovery
 
+    @property
+    def age_s(self) -> Floats:
+        """How long each sample's stretch has gone on."""
+        return self._times - self._times[self.stretch]
+
     def least_of(self, numbers: Floats) -> Floats:
         """The least of each HELD_SAMPLES in a row; 0 where fewer are in a row."""
         least = numbers.copy()
@@ -49,5 +54,5 @@ class Outside:
         opened = latest(persisted & (last_large >= 0) & (self._place - last_large < needed))
         lasting_s = max(tuning.LASTING_S, _LASTING_STEPS * self.step_s)
         still_open = (opened >= self.stretch) & (times - times[opened] <= lasting_s)
-        passing: Bools = still_open | (persisted & (times - times[self.stretch] > lasting_s))
+        passing: Bools = still_open | (persisted & (self.age_s > lasting_s))
         return passing

@@ -40,6 +40,7 @@ HELD_HIGH = 2.5
 CLIFF_SHARE = 0.7  # of the level before the drop
 LONG_CLIFF = 0.4  # of the least cliff, where a median of six samples shows the drop
 LASTING_S = 18 * HOUR  # this long outside the band passes, however small
+STOPPED = 0.1  # of the usual value: no dismissal excuses a fall to this
 LEAST_FROZEN_S = 30 * MINUTE
 MOST_FROZEN_S = 12 * HOUR
 

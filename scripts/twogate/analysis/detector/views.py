@@ -15,6 +15,11 @@ MINUTE_PAST = "medians stand at minute"
 CLIFF = "least cliff"
 TOWER = "least tower"
 FROZEN_AFTER = "frozen after (s)"
+# For each side of the band: how far, and for how long, a stretch is taken for dismissed noise.
+DISMISSED = {
+    1: ("dismissed rise", "dismissed rise lasts (s)"),
+    -1: ("dismissed fall", "dismissed fall lasts (s)"),
+}
 
 REACH_S = 8 * HOUR  # no median or mean spans more, however sparse the samples
 LARGEST = 1e145  # values are clipped to this, so that their sums and products stay finite

@@ -55,7 +55,7 @@ INCIDENTS = Part(
     "Incidents",
     ("ID", "Healthcheck", "Subject", "Kind", "Start", "End", "Peak", "Usual", "Review", "Note"),
     "From `check --record`. Set Review to `confirmed`, which keeps the incident out of the\n"
-    "baseline, or to `dismissed`.",
+    "baseline, or to `dismissed`, which mutes similar noise for 30 days.",
 )
 FRESHNESS = Part("Freshness", ("Healthcheck", "Refreshed"), "When each was last refreshed.")
 SCORE_REFERENCES = Part(

@@ -1,0 +1,37 @@
+"""A simulated operator, who knows a labelled window only once it has closed."""
+
+from dataclasses import replace
+
+from benchmarks import labelled
+from twogate.analysis.history import Exclusion
+from twogate.analysis.recording import Sighting, recorded_after
+from twogate.analysis.tunables import CheckLimits
+
+
+class Reviewer:
+    """Keeps the rows that `check --record` would write, and reviews them before each refresh."""
+
+    def __init__(self, name):
+        self.windows, self.rows = labelled.windows(name), {}
+
+    def read(self, report):
+        sighting = Sighting(report, {}, CheckLimits().window_s)
+        changed = recorded_after(list(self.rows.values()), report.healthcheck, sighting)
+        self.rows |= {(row.id, row.subject): row for row in changed}
+
+    def teach(self, lessons, at):
+        closed = [Exclusion("*", "*", *window) for window in self.windows if window[1] < at]
+        ended = [row for row in self.rows.values() if row.end is not None]
+        incidents = [replace(row, review=self.verdict(row, closed)) for row in ended]
+        return replace(lessons, incidents=incidents, excluded=self.excluded(closed, ended))
+
+    def verdict(self, row, closed):
+        """A row in a window that is still open is wrongly dismissed, until that has closed."""
+        return "confirmed" if any(_meet(row, window) for window in closed) else "dismissed"
+
+    def excluded(self, closed, rows):
+        return [window for window in closed if not any(_meet(row, window) for row in rows)]
+
+
+def _meet(row, window):
+    return row.start <= window.end and window.start <= row.end
