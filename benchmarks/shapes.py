@@ -26,6 +26,10 @@ def _scaled(factor):
     return lambda values: values * factor
 
 
+def _alternating(factor):
+    return lambda values: values * np.resize((factor, 1), len(values))
+
+
 def _ramp(factor):
     return lambda values: values * np.linspace(1, factor, len(values))
 
@@ -37,6 +41,7 @@ SHAPES = {
     "spike x3, 3 samples": (_scaled(3), 0, 3),
     "frozen value": (lambda values: np.full(len(values), values[0]), 2, 6),
     "cliff of 30%": (_scaled(0.7), 2, 6),
+    "x10 on every other sample": (_alternating(10), 2, 12),
     "ramp to x2 over 6 h": (_ramp(2), 6, 6),
     "ramp to -70% over 6 h": (_ramp(0.3), 6, 6),
 }

@@ -353,3 +353,12 @@ def test_a_threshold_on_an_unwatched_metric_is_unknown_whatever_its_capitals(hom
 def test_a_service_with_only_sparse_metrics_is_told_what_that_hides(home):
     spiking_service(home, factor=1, toml='[[metric]]\nname = "p99"\nsparse = true')
     assert "a dead source would read as zeros" in report()["notes"][0]
+
+
+def test_a_fault_on_every_other_sample_is_a_finding(home):
+    times, values = wave()
+    values[-24::2] *= 10
+    service(home, times, p99=values)
+    (finding,) = report(code=1)["findings"]
+    assert "12 of 24 samples" in finding["evidence"]
+    assert finding["end"] is None

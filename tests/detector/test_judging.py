@@ -193,3 +193,86 @@ def test_nothing_is_frozen_under_a_pin_for_a_skill_or_for_errors_at_zero():
 )
 def test_growth_is_news_only_when_clear_and_not_at_once(strength, since_s, news):
     assert is_worse(strength, 1, since_s) is news
+
+
+def comes_and_goes(times, calm=1, value=500):
+    return ([100] * calm + [value]) * times
+
+
+@pytest.mark.parametrize("calm", [1, 2])
+def test_five_large_strays_close_together_are_one_deviation_that_passes(calm):
+    baseline = written(record=(50, 50))
+    assert not passed(after_calm(*comes_and_goes(4, calm)), baseline)
+    (found,) = seen(after_calm(*comes_and_goes(5, calm)), baseline)
+    assert (found.passed, found.outside) == (True, 5)
+    assert found.start == MONDAY + (30 + calm) * 300
+
+
+def test_the_five_strays_must_fall_within_fifteen_samples():
+    baseline = written(record=(50, 50))
+    assert passed(after_calm(*comes_and_goes(4, 2), *comes_and_goes(1, 4)), baseline)
+    assert not passed(after_calm(*comes_and_goes(4, 2), *comes_and_goes(1, 5)), baseline)
+
+
+def test_strays_beyond_the_held_limit_make_a_burst_where_spikes_have_raised_the_others():
+    baseline = written(held=(200, 50))
+    (found,) = passed(after_calm(*comes_and_goes(5, value=301)), baseline)
+    assert found.rule == "held"
+    assert not passed(after_calm(*comes_and_goes(4, value=301)), baseline)
+    assert not passed(after_calm(*comes_and_goes(12, value=300)), baseline)
+
+
+def test_a_burst_survives_calm_samples_that_are_slightly_under_the_band():
+    (found,) = passed(after_calm(*[500, 85] * 6), written(record=(50, 50)))
+    assert (found.side, found.outside, found.end) == ("high", 6, None)
+
+
+def test_strays_that_are_small_or_change_sides_make_no_burst():
+    baseline = written(record=(50, 50))
+    assert not passed(after_calm(*comes_and_goes(12, value=150)), baseline)
+    assert not passed(after_calm(*[500, 100, 1, 100] * 6), baseline)
+
+
+def test_a_metric_that_sets_its_persistence_needs_them_in_a_row():
+    assert not passed(after_calm(*comes_and_goes(12), persistence=2), written(record=(50, 50)))
+
+
+def test_under_a_pinned_band_a_burst_is_three_times_as_far_out_as_its_edge():
+    pinned = Baseline(Band(90, 100, 110, pinned=True))
+    assert passed(after_calm(*comes_and_goes(5, value=131)), pinned)
+    assert not passed(after_calm(*comes_and_goes(12, value=130)), pinned)
+
+
+@pytest.mark.parametrize("calm", [1, 2])
+def test_a_burst_is_not_over_until_it_misses_its_turn(calm):
+    baseline, burst = written(record=(50, 50)), comes_and_goes(6, calm)
+    assert passed(after_calm(*burst, *[100] * calm), baseline)[0].end is None
+    assert passed(after_calm(*burst, *[100] * (calm + 1)), baseline)[0].end is not None
+
+
+def test_a_burst_changes_no_earlier_verdict():
+    baseline, tail = written(record=(50, 50)), comes_and_goes(8, 2)
+    whole = scan(after_calm(*tail), baseline)
+    for length in range(len(tail)):
+        part = scan(after_calm(*tail[:length]), baseline)
+        assert part.stretch.tolist() == whole.stretch[: 30 + length].tolist()
+        assert part.passing.tolist() == whole.passing[: 30 + length].tolist()
+
+
+NOISE = {"dismissed rise": 400, "dismissed rise lasts (s)": HOUR, "dismissed fall": 500}
+
+
+@pytest.mark.parametrize(
+    ("excused", "too_much"),
+    [([500] * 3, [500, 501, 500]), ([500] * 12, [500] * 13), ([11] * 3, [10] * 3)],
+)
+def test_a_stretch_is_dismissed_only_so_far_so_long_and_never_near_zero(excused, too_much):
+    baseline = written(NOISE, record=(50, 50))
+    assert [found.why_not for found in seen(after_calm(*excused), baseline)] == ["dismissed"]
+    assert passed(after_calm(*too_much), baseline)
+
+
+def test_a_dismissed_rise_excuses_no_fall_and_nothing_under_a_pinned_band():
+    baseline = written({"dismissed rise": 400}, record=(50, 50))
+    assert passed(after_calm(40, 40), baseline)
+    assert passed(after_calm(200, 200), replace(baseline, pooled=Band(90, 100, 110, pinned=True)))

@@ -1,9 +1,10 @@
 """Gather a scan's samples into the stretches that a report speaks of."""
 
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from twogate.analysis.detector import tuning
+from twogate.analysis.detector.ranks import Ints
 from twogate.analysis.detector.scanning import RULES, Scan
 
 _SPIKE_TIMES = 2.0  # of the median; a lesser rise is a shift
@@ -36,9 +37,8 @@ def deviations(scan: Scan, at: float, window_s: float) -> list[Deviation]:
     first, stop = scan.series.times.searchsorted((at - window_s, at), side="right").tolist()
     found = []
     for frozen, labels in ((False, scan.stretch), (True, scan.frozen)):
-        indexes = ((labels[first:stop] >= 0).nonzero()[0] + first).tolist()
-        for begin, members in groupby(indexes, labels.item):
-            found.append(_describe(scan, begin, list(members), range(first, stop), frozen))
+        for begin, members in _stretches(labels, first, stop):
+            found.append(_describe(scan, begin, members, range(first, stop), frozen))
     return sorted(found, key=lambda deviation: deviation.start)
 
 
@@ -48,6 +48,27 @@ def is_worse(strength: float, told_strength: float, since_told_s: float) -> bool
         return False
     factor = tuning.WORSE_SOON if since_told_s < tuning.SOON_S else tuning.WORSE
     return strength > factor * told_strength
+
+
+def _stretches(labels: Ints, first: int, stop: int) -> list[tuple[int, list[int]]]:
+    """The index at which each stretch began, and its samples from `first` to `stop`."""
+    stretches: list[tuple[int, list[int]]] = []
+    indexes = ((labels[first:stop] >= 0).nonzero()[0] + first).tolist()
+    for begin, group in groupby(indexes, labels.item):
+        members = list(group)
+        # A burst reaches back, and takes in the strays that stood alone until then.
+        while stretches and stretches[-1][0] >= begin:
+            members = stretches.pop()[1] + members
+        stretches.append((begin, members))
+    return stretches
+
+
+def _pause(members: list[int]) -> int:
+    """For a fault that comes and goes, how many samples it may stay away and not be over."""
+    if len(members) < tuning.BURST or members[-1] - members[-2] == 1:
+        return 0
+    gaps = [after - before for before, after in pairwise(members[-tuning.BURST :])]
+    return max(gaps) - 1 if min(gaps) > 1 else 0
 
 
 def _describe(scan: Scan, begin: int, members: list[int], window: range, frozen: bool) -> Deviation:
@@ -69,7 +90,7 @@ def _describe(scan: Scan, begin: int, members: list[int], window: range, frozen:
         kind=_kind(side, value(peak), median(peak), began_earlier=begin < window.start),
         side=side,
         start=time(begin),
-        end=time(last + 1) if last + 1 < window.stop else None,
+        end=time(last + 1) if last + 1 + (_pause(members) if passed else 0) < window.stop else None,
         last=time(last),
         value=value(peak),
         value_at=time(peak),

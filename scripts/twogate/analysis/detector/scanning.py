@@ -9,13 +9,14 @@ from twogate.analysis.baseline import HOURS, Baseline
 from twogate.analysis.detector import tuning, views
 from twogate.analysis.detector.ranks import Ints, latest
 from twogate.analysis.detector.sizes import SIZE_RULES, ratio, size_ratios
-from twogate.analysis.detector.stretches import Outside
+from twogate.analysis.detector.stretches import Outside, persistence_of
 from twogate.analysis.detector.timing import SLOTS, slots_of, step_of
 from twogate.model import Bools, Floats, Series
 
 # A verdict rests on a sample up to LASTING_S old, and that on a chain of medians and means.
 LOOKBACK_S = tuning.LASTING_S + 4 * views.REACH_S
 RULES = ("band", *SIZE_RULES)
+_HELD = RULES.index("held")
 _STRONGEST = 1000.0
 
 
@@ -55,16 +56,22 @@ def scan(series: Series, baseline: Baseline) -> Scan:
     rule, stretch = np.zeros(count, dtype=np.intp), np.full(count, -1)
     dismissed = np.zeros(count, dtype=bool)
     if side.any():
-        outside = Outside(series, side, step_s)
+        counted = _without_rebounds(series, side, low, median, high, step_s)
+        outside = Outside(series, counted, step_s)
         at = outside.index
         with np.errstate(all="ignore"):  # a person can write any number
             width = np.where(outside.side > 0, high[at], low[at]) - median[at]
             by_band = ratio(np.abs(series.values[at] - median[at]), np.abs(width))
-            ratios = np.vstack((by_band, size_ratios(outside, baseline, table[1], noise)))
+            by_size, held_alone = size_ratios(outside, baseline, table[1], noise)
+        ratios = np.vstack((by_band, by_size))
         ratios[0, ~band_decides[at]] = ratios[1:, band_decides[at]] = 0
         ratios = np.fmin(np.fmax(ratios, 0), _STRONGEST)
         severity[at], rule[at] = ratios.max(axis=0), ratios.argmax(axis=0)
-        passing[at] = outside.passing((severity[at] > 1) | band_decides[at])
+        far = (severity[at] > 1) | (held_alone > 1)
+        bursts = outside.join_bursts(np.where(band_decides[at], by_band > tuning.BURST_BANDS, far))
+        held = bursts[severity[at[bursts]] <= 1]  # in a burst, samples are held without a row
+        severity[at[held]], rule[at[held]] = held_alone[held].clip(max=_STRONGEST), _HELD
+        passing[at] = outside.passing((severity[at] > 1) | band_decides[at], bursts)
         stretch[at] = at[outside.stretch]
         dismissed[at] = passing[at] & ~band_decides[at] & _like_noise(outside, baseline, median[at])
         passing &= ~dismissed
@@ -72,6 +79,21 @@ def scan(series: Series, baseline: Baseline) -> Scan:
     passing |= frozen >= 0
     judged = severity, rule, passing, dismissed, stretch, frozen
     return Scan(series, step_s, low, median, high, side, *judged)
+
+
+def _without_rebounds(
+    series: Series, side: Ints, low: Floats, median: Floats, high: Floats, step_s: float
+) -> Ints:
+    """A slight stray to the other side, just after a lone far one, must not break up a burst."""
+    flips = np.flatnonzero((side[2:] * side[1:-1] < 0) & (side[1:-1] != side[:-2])) + 2
+    if not len(flips) or persistence_of(series.metric, step_s) == 1:
+        return side
+    with np.errstate(all="ignore"):
+        reach = np.abs(np.where(side > 0, high, low) - median)
+        far = np.abs(series.values - median) > tuning.BURST_BANDS * reach
+    kept = side.copy()
+    kept[flips[far[flips - 1] & ~far[flips]]] = 0
+    return kept
 
 
 def _like_noise(outside: Outside, baseline: Baseline, median: Floats) -> Bools:

@@ -13,9 +13,12 @@ _DELETED = Limit(np.inf, np.inf)
 _JUST_OVER = 1.02
 
 
-def size_ratios(outside: Outside, baseline: Baseline, medians: Floats, noise: Floats) -> Floats:
+def size_ratios(
+    outside: Outside, baseline: Baseline, medians: Floats, noise: Floats
+) -> tuple[Floats, Floats]:
     """A row for each of SIZE_RULES and a column for each sample outside; over 1 is large.
 
+    Beside them, what the held rule would make of each sample if it asked for only one.
     `medians` has an entry for each hour slot, `noise` one for each sample of the series.
     """
     times, at, traits = outside.series.times, outside.index, baseline.traits
@@ -35,13 +38,14 @@ def size_ratios(outside: Outside, baseline: Baseline, medians: Floats, noise: Fl
 
     held *= np.where(rising, values > tuning.HELD_HIGH * usual, values < tuning.HELD_LOW * usual)
     stopped = (values == 0) & (usual > 0) & (sizes[views.HELD] < np.inf)
-    held = outside.least_of(np.where(stopped, np.maximum(held, _JUST_OVER), held))
+    alone = np.where(stopped, np.maximum(held, _JUST_OVER), held)
+    held = outside.least_of(alone)
 
     cliff = ratio(drop / noise, traits.get(views.CLIFF, np.inf))
     tower = ratio(rising * off, traits.get(views.TOWER, np.inf))
     # The last four limits rest on calm days, so a fault passes them many times over. Their
     # roots keep all the rules on one scale of strength.
-    return np.sqrt([jump * surge, record * record, held, cliff, tower, drift])
+    return np.sqrt([jump * surge, record * record, held, cliff, tower, drift]), np.sqrt(alone)
 
 
 def ratio(distance: Floats, limit: "Floats | float") -> Floats:

@@ -34,6 +34,9 @@ CLEARED_RECORD = 1.35  # in place of RECORD
 
 # Judging
 PERSISTENCE = 2
+# This many large samples on one side, within that many samples, persist without being in a row.
+BURST, BURST_WITHIN = 5, 15
+BURST_BANDS = 3.0  # where the band alone decides, a sample this many times as far out is large
 HELD_SAMPLES = 3
 HELD_LOW = 0.6  # of the usual value
 HELD_HIGH = 2.5
