@@ -3,6 +3,7 @@
 import html
 import math
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 
 # Control characters, line separators and the marks that reverse the direction of text.
@@ -79,6 +80,12 @@ def number(value: float, digits: int = 4) -> str:
 def percent(share: float) -> str:
     """One failure in a thousand runs must not read as 100%, nor one success as 0%."""
     return f"{min(max(share, 0.01), 0.99) if 0 < share < 1 else share:.0%}"
+
+
+def first_few(names: Sequence[str], most: int) -> str:
+    """As in `a, b and 3 more`."""
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:

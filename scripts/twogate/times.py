@@ -30,6 +30,19 @@ def parse_time(text: str, zone: tzinfo = UTC) -> float:
     return seconds
 
 
+def time_or_none(written: object) -> float | None:
+    """For a field that may be absent or hold anything."""
+    try:
+        return parse_time(written) if isinstance(written, str) else None
+    except ValueError:
+        return None
+
+
+def just_before(time: float) -> float:
+    """A span leaves out its start and takes in its end; this moves `time` to the other side."""
+    return time - 1e-3
+
+
 def parse_duration(text: str) -> float:
     """Read `15m`, `1h30m` or `2 days`. Raises ValueError."""
     rest, seconds = text.strip().lower()[:80], 0.0

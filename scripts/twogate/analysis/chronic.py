@@ -8,7 +8,7 @@ from twogate.analysis.conditions import breaches
 from twogate.analysis.rules import ChronicEntry, Rules
 from twogate.analysis.signals import Observation
 from twogate.model import Span
-from twogate.times import HOUR
+from twogate.times import HOUR, just_before
 
 PAST_CEILING = "its ceiling is passed"
 _OUT_OF_HOURS = "this lies outside its hours"
@@ -25,15 +25,15 @@ def metric_objection(entry: ChronicEntry, rules: Rules, seen: Observation, windo
         # "Slow at night" must not hide a drop to zero.
         move = "rise" if ceiling.side == "high" else "fall"
         return f"its ceiling ({ceiling}) explains only a {move}"
-    just_before = seen.start - 1e-3
+    before_start = just_before(seen.start)
     if entry.when:
-        times = series.between(just_before, seen.last).times
+        times = series.between(before_start, seen.last).times
         covered = entry.when.cover(times)
         # One short sample over the edge is a stray, as it would be anywhere else.
         strays_allowed = 1 if seen.signal.step_s < HOUR else 0
         if not covered.any() or (~covered[times > window[0]]).sum() > strays_allowed:
             return _OUT_OF_HOURS
-    span = max(window[0], just_before), seen.last
+    span = max(window[0], before_start), seen.last
     return PAST_CEILING if breaches(ceiling, series, seen.signal.step_s, *span) else ""
 
 

@@ -15,7 +15,7 @@ from twogate.analysis.open_trouble import fall_onset, open_trouble
 from twogate.analysis.rules import names_subject
 from twogate.analysis.settling import settled
 from twogate.model import Series
-from twogate.times import DAY, HOUR
+from twogate.times import DAY, HOUR, just_before
 
 _ENOUGH_RUNS, _MOST_ON_TRIAL = 9, 5
 _QUIET_S = 2 * HOUR  # an incident whose end nobody recorded is over after this long in its band
@@ -68,9 +68,9 @@ def _from_samples(
     if series.metric.per_run and len(runs := series.between(after, at).times):
         # A skill's latest runs are what is on trial, so they stay out of their own baseline.
         on_trial = min(max(len(runs) - _ENOUGH_RUNS, 2), _MOST_ON_TRIAL)
-        until = min(until, float(runs[-on_trial:][0]) - 1e-3)
+        until = min(until, just_before(float(runs[-on_trial:][0])))
     changes = [c.end for c in _about(series, lessons.accepted) if after < c.end <= at]
-    series = series.between(max(changes) - 1e-3 if changes else after, at)
+    series = series.between(just_before(max(changes)) if changes else after, at)
     outdated = bool(changes) and not (
         old and _has_learned(old, series.between(0, max(changes) + DAY))
     )
@@ -90,7 +90,7 @@ def _from_samples(
     held = None
     # With no old baseline to go by, one from before the fall takes its place.
     if (old is None or outdated) and (onset := fall_onset(history, new)):
-        earlier = detector.learn(history.between(0, onset - 1e-3), cleaned)
+        earlier = detector.learn(history.between(0, just_before(onset)), cleaned)
         if earlier and (held := open_trouble(history, earlier, float(history.times[-1]))):
             new, held = earlier, replace(held, start=min(onset, held.start))
     return Relearned(settled(old, new), held)
@@ -119,7 +119,7 @@ def _ended(window: Exclusion, series: Series, old: Baseline | None) -> Exclusion
     """Find the end of a confirmed incident that no later `--record` closed."""
     if window.end < inf or not len(series) or series.metric.per_run:
         return window
-    baseline = detector.learn(series.between(0, window.start - 1e-3)) or old
+    baseline = detector.learn(series.between(0, just_before(window.start))) or old
     if baseline is None:
         return window
     scan = detector.scan(series, baseline)
@@ -138,7 +138,7 @@ def _still_open(
         return None
     for window in left_out:
         if _has_learned(old, series.between(window.start, min(window.end, trouble.start))):
-            before = detector.learn(series.between(0, window.start - 1e-3))
+            before = detector.learn(series.between(0, just_before(window.start)))
             if before and not open_trouble(series, before, at):
                 return None
     return trouble

@@ -7,6 +7,7 @@ from twogate.analysis.rules import Rules, metric_of
 from twogate.analysis.signals import Signal
 from twogate.analysis.verdict import Finding, Incident, Report, Unknown, worst_severity
 from twogate.model import Metric, Missing
+from twogate.text import first_few
 
 
 def judge_service(
@@ -63,14 +64,13 @@ def _incident(group: list[Finding], metrics: Mapping[str, Metric]) -> Incident:
 
     lead, *others = sorted(group, key=as_cause)
     ends = [finding.end for finding in group if finding.end is not None]
-    named = ", ".join(finding.subject for finding in others[:2])
-    more = f" and {len(others) - 2} more" if len(others) > 2 else ""
+    named = first_few([finding.subject for finding in others], 2)
     what = "past its threshold" if lead.kind == "threshold" else lead.kind
     return Incident(
         subjects=tuple(finding.subject for finding in (lead, *others)),
         kind=lead.kind,
         severity=worst_severity(finding.severity for finding in group),
         start=group[0].start,
-        title=f"{lead.subject} {what}" + (f", with {named}{more}" if others else ""),
+        title=f"{lead.subject} {what}" + (f", with {named}" if others else ""),
         end=max(ends) if len(ends) == len(group) else None,
     )

@@ -15,11 +15,7 @@ from twogate.times import iso
 @click.argument("subject")
 @click.option("--since", type=options.TIME, metavar="TIME", help="[default: when it left its band]")
 @click.option("--reason", default="", help="Why the level changed.")
-@options.env_option
-@options.home_option
-@options.at_option
-@options.format_option()
-@options.dry_run_option
+@options.refresh_options
 def command(
     name: str,
     subject: str,

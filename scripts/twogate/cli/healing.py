@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
@@ -16,9 +16,8 @@ if TYPE_CHECKING:
     from twogate.analysis.healing.results import Evaluation, Scoring, Step
     from twogate.workflows.healing.workshop import ModelChoice, Workshop
 
-_Command = TypeVar("_Command", bound=Callable[..., Any])
 
-_FLEET_OPTIONS = (
+fleet_options = options.stacked(
     click.argument("target", shell_complete=options.complete_target),
     click.option(
         "--skills",
@@ -32,7 +31,7 @@ _FLEET_OPTIONS = (
     options.format_option(),
     options.dry_run_option,
 )
-_MODEL_OPTIONS = (
+model_options = options.stacked(
     click.option("--model", "model_name", metavar="NAME", help="The model's name."),
     click.option("--model-url", metavar="URL", help="An OpenAI-compatible server, up to /v1."),
     click.option("--model-command", metavar="COMMAND", help="A command such as 'claude -p'."),
@@ -40,18 +39,6 @@ _MODEL_OPTIONS = (
     click.option("--ask", is_flag=True, help="Call no model: print the requests, for an agent."),
     click.option("--answers", type=click.File("rb"), help="The agent's answers; - is stdin."),
 )
-
-
-def fleet_options(command: _Command) -> _Command:
-    for option in reversed(_FLEET_OPTIONS):
-        command = option(command)
-    return command
-
-
-def model_options(command: _Command) -> _Command:
-    for option in reversed(_MODEL_OPTIONS):
-        command = option(command)
-    return command
 
 
 def workshop_from(given: dict[str, Any], *, repairing: bool = False) -> Workshop:

@@ -54,6 +54,21 @@ def format_option(*more: str) -> Callable[[_Command], _Command]:
     return click.option("--format", "form", type=choices, default="markdown", help="Output form.")
 
 
+def stacked(*decorators: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
+    """Several options as one decorator, in the order that help lists them."""
+
+    def apply(command: _Command) -> _Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+# For the commands that end in a refresh.
+refresh_options = stacked(env_option, home_option, at_option, format_option(), dry_run_option)
+
+
 def complete_target(ctx: click.Context, _: click.Parameter, typed: str) -> list[Any]:
     """Shell completion: the home's healthchecks, or else file names."""
     from click.shell_completion import CompletionItem

@@ -18,11 +18,7 @@ if TYPE_CHECKING:
 
 @click.command("refresh")
 @click.argument("names", nargs=-1, metavar="[NAME]...", shell_complete=options.complete_target)
-@options.env_option
-@options.home_option
-@options.at_option
-@options.format_option()
-@options.dry_run_option
+@options.refresh_options
 def command(
     names: tuple[str, ...], env: str, home: Path | None, at: float, form: str, dry_run: bool
 ) -> None:

@@ -13,11 +13,7 @@ from twogate.system.writing import Writer
 @click.argument("name", shell_complete=options.complete_target)
 @click.argument("subject")
 @click.option("--hour", help="Only this row, such as 03 or 'weekend 03'.")
-@options.env_option
-@options.home_option
-@options.at_option
-@options.format_option()
-@options.dry_run_option
+@options.refresh_options
 def command(
     name: str,
     subject: str,

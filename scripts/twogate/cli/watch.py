@@ -22,11 +22,7 @@ from twogate.system.writing import Writer
 @click.option("--unit", help="Shown beside its values.")
 @click.option("--counter", is_flag=True, help="It only grows; judge its increases.")
 @click.option("--sparse", is_flag=True, help="It is published only when not zero.")
-@options.env_option
-@options.home_option
-@options.at_option
-@options.format_option()
-@options.dry_run_option
+@options.refresh_options
 def command(
     name: str,
     metric: str,

@@ -16,7 +16,7 @@ from twogate.model import Score
 from twogate.system import limits
 from twogate.system.reading import parse_json, read_text, safe_name, shown
 from twogate.system.writing import Writer
-from twogate.times import DAY, iso, iso_date, parse_time
+from twogate.times import DAY, iso, iso_date, time_or_none
 
 KEPT = 30
 UNGRADED = "no model is set"  # the reason, for an output that passed the checks that need none
@@ -43,7 +43,7 @@ def read_scores(path: Path) -> list[Score]:
     failed = [
         Score(path.stem, ts, None, (), _text(entry, "reason"), _text(entry, "scorer"))
         for entry in _entries(document, "unscored")
-        if (ts := _time(entry.get("ts"))) is not None
+        if (ts := time_or_none(entry.get("ts"))) is not None
     ]
     return sorted(_history(path.stem, document) + failed, key=lambda score: score.ts)
 
@@ -63,14 +63,14 @@ def _parse(text: str, path: Path) -> dict[str, Any]:
 
 
 def _history(skill: str, document: dict[str, Any]) -> list[Score]:
-    analyzed = _time(document.get("last_analyzed"))
+    analyzed = time_or_none(document.get("last_analyzed"))
     entries = _entries(document, "history")
     if not entries and analyzed is not None:
         entries = [{"date": iso_date(analyzed), "score": document.get("quality_score")}]
     scores: list[Score] = []
     for entry in reversed(entries):
-        value, day = _value(entry.get("score")), _time(entry.get("date"))
-        ts = _time(entry.get("ts"))
+        value, day = _value(entry.get("score")), time_or_none(entry.get("date"))
+        ts = time_or_none(entry.get("ts"))
         if value is None or (ts is None and day is None):
             continue
         if ts is None and day is not None:
@@ -123,12 +123,6 @@ def _value(written: Any) -> float | None:
     with suppress(TypeError, ValueError, OverflowError):
         if not isinstance(written, bool) and 1 <= float(written) <= 5:
             return float(written)
-    return None
-
-
-def _time(written: Any) -> float | None:
-    with suppress(ValueError):
-        return parse_time(written) if isinstance(written, str) else None
     return None
 
 

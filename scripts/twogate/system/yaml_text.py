@@ -1,20 +1,14 @@
 """Loading YAML that someone else wrote: plain values only, within limits."""
 
-from pathlib import Path
 from typing import Any
 
 import yaml
 
 from twogate.errors import InputError
 from twogate.system import limits
-from twogate.system.reading import read_text, shown
 from twogate.text import one_line
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-
-
-def read_yaml(path: Path) -> Any:
-    return parse_yaml(read_text(path, limits.STATE_FILE_BYTES), shown(path))
 
 
 def parse_yaml(text: str, name: str, line: int = 1) -> Any:

@@ -147,9 +147,7 @@ def _replay_fleet(
     from twogate.analysis.fleet.quality import next_references
 
     old = rules.score_references
-    rules = replace(
-        rules, score_references={**old, **next_references(fleet, day.start, old, rules.skills)}
-    )
+    rules = replace(rules, score_references=next_references(fleet, day.start, old, rules.skills))
     for at in ticks.tolist():
         replay.timeline.add(
             judge_fleet(replay.target.name, fleet, signals, rules, at, rules.check.window_s)

@@ -95,7 +95,7 @@ def check(
         checked = _check_fleet(target, rules, yardstick, window_s)
     else:
         checked = _check_service(target, rules, yardstick, window_s, history_s)
-    report = with_notes(checked.report, [record for _, record in living.baselines.incidents])
+    report = with_notes(checked.report, lessons.incidents)
     notes = [
         *report.notes,
         *idle_entry_notes(rules.chronic, at),

@@ -76,11 +76,12 @@ def _living_files(home: Home, at: float, diagnosis: Diagnosis) -> None:
         living.baselines.validate()
         named = [(t.where, t.healthcheck) for t in living.baselines.thresholds]
         named += [(e.where, e.healthcheck) for e in living.chronic.entries if e.healthcheck]
+        known = home.names()
         for where, pattern in named:
-            if home.names() and not names_any(pattern.partition("@")[0], home.names()):
+            if known and not names_any(pattern.partition("@")[0], known):
                 problem = f"no healthcheck matches '{pattern}', so this applies only to a path"
                 diagnosis.add(
-                    "advice", "home", f"{where}: {problem}. {did_you_mean(pattern, home.names())}"
+                    "advice", "home", f"{where}: {problem}. {did_you_mean(pattern, known)}"
                 )
         diagnosis.add("ok", "home", f"{shown(home.baselines)} and {home.chronic.name} can be read")
 

@@ -11,10 +11,9 @@ from twogate.errors import SourceError
 from twogate.model import Healthcheck, Missing, Series, Span
 from twogate.sources import MetricSource
 from twogate.system.secrets import mask
-from twogate.times import DAY
+from twogate.times import DAY, just_before
 
 _STEPS_BACK = 12  # what the longest view of a slow metric spans
-_JUST_BEFORE_S = 1e-3  # a span leaves out its own start
 
 
 def fetch(
@@ -43,9 +42,9 @@ def _counted_span(fetched: list[Series], asked: Span) -> Span:
     after, until = asked
     first, last = extent(fetched) or (until, until)
     if not after:  # all that there is was asked for
-        return first - _JUST_BEFORE_S, last
+        return just_before(first), last
     if any(len(series) and not series.metric.sparse for series in fetched):
-        return max(after, first - _JUST_BEFORE_S), until
+        return max(after, just_before(first)), until
     return asked
 
 

@@ -27,6 +27,10 @@ class Home:
     def memory(self) -> Path:
         return self.root / "memory"
 
+    @property
+    def run_log(self) -> Path:
+        return self.memory / "runs.jsonl"
+
     def healthcheck(self, name: str) -> Path:
         return self.root / "healthchecks" / f"{safe_name(name, 'healthcheck name')}.md"
 

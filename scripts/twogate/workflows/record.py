@@ -24,7 +24,7 @@ def log_path(log: Path | None, home_option: Path | None) -> Path:
     if log:
         return log / "runs.jsonl" if log.is_dir() else log
     if home := find_home(home_option):
-        return home.memory / "runs.jsonl"
+        return home.run_log
     remedy = "Pass --log FILE or --home DIR, or make a home with `twogate init`."
     raise InputError("there is no home here to hold the run log", remedy)
 

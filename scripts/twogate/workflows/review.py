@@ -83,7 +83,7 @@ def _load(argument: str | None, home_option: Path | None, env: str, at: float) -
     if argument is None:
         # What `twogate record` wrote by default belongs in what `twogate review` shows by default.
         home = find_home(home_option)
-        log = home.memory / "runs.jsonl" if home else None
+        log = home.run_log if home else None
         if log and log.exists():
             return f"{_CLAUDE} and {shown(log)}", _claude({"logs": [str(log)]}, at)
         return _CLAUDE, _claude({}, at)

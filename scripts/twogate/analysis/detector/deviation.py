@@ -20,7 +20,6 @@ class Deviation:
     end: float | None  # the first sample after it; None while it lasts
     last: float  # its last sample
     value: float
-    value_at: float
     low: float
     median: float
     high: float
@@ -93,7 +92,6 @@ def _describe(scan: Scan, begin: int, members: list[int], window: range, frozen:
         end=time(last + 1) if last + 1 + (_pause(members) if passed else 0) < window.stop else None,
         last=time(last),
         value=value(peak),
-        value_at=time(peak),
         low=scan.low.item(peak),
         median=median(peak),
         high=scan.high.item(peak),

@@ -12,6 +12,7 @@ from twogate.analysis.gates import Signal
 from twogate.analysis.rules import Rules
 from twogate.analysis.verdict import Report, Unknown
 from twogate.model import Fleet
+from twogate.text import first_few
 from twogate.times import DAY, WEEK, duration, iso_date, short_time
 
 _NAMES_SHOWN = 5
@@ -96,5 +97,4 @@ def _scorer_notes(verdicts: Sequence[SkillVerdict], at: float) -> Iterator[str]:
 
 
 def _some(skills: list[str]) -> str:
-    more = len(skills) - _NAMES_SHOWN
-    return ", ".join(sorted(skills)[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
+    return first_few(sorted(skills), _NAMES_SHOWN)

@@ -11,7 +11,7 @@ from twogate.analysis.fleet.limits import SkillLimits
 from twogate.analysis.fleet.standing import Standing
 from twogate.model import EvalResult, Fleet, Run, Score
 from twogate.text import counted, number, one_line
-from twogate.times import short_time
+from twogate.times import just_before, short_time
 
 _SMALLEST_REFERENCE = 10
 _SMALLEST_SPREAD = 0.5  # whole-number scores that never varied will still do so one day
@@ -144,7 +144,7 @@ class Quality:
         success = self.standing.last_success
         if not self.marks or (latest := self.marks[-1]).value > self.limits.poor_score:
             return None
-        on_a_run = between(self.standing.history.outcomes, latest.ts - 1e-3, latest.ts)
+        on_a_run = between(self.standing.history.outcomes, just_before(latest.ts), latest.ts)
         if success and success.ts > latest.ts + (0 if on_a_run else SCORING_LAG_S):
             return None
         poor = list(takewhile(lambda m: m.value <= self.limits.poor_score, reversed(self.marks)))

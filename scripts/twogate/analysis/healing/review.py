@@ -13,7 +13,7 @@ from twogate.analysis.healing.repair import Repair, RepairLimits, relapse_of
 from twogate.analysis.issue import Issue
 from twogate.analysis.ledger.judging import SUCCESSES_TO_LEAVE, ever_listed
 from twogate.analysis.verdict import Finding
-from twogate.times import DAY, WEEK, parse_time
+from twogate.times import DAY, WEEK, time_or_none
 
 RECURRING_S = 90 * DAY
 _COMPARED = 10  # the most runs, and scores, on each side of a merge
@@ -218,10 +218,7 @@ def _cause(issue: Issue) -> str:
 
 
 def _began_at(issue: Issue) -> float | None:
-    try:
-        return parse_time(issue.text("began_at"))
-    except ValueError:
-        return None
+    return time_or_none(issue.text("began_at"))
 
 
 def _delay(issue: Issue) -> float | None:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from twogate.analysis.issue import Issue
 from twogate.analysis.verdict import Finding, Report, SkillHealth
-from twogate.times import DAY, parse_time
+from twogate.times import DAY, time_or_none
 
 SUCCESSES_TO_LEAVE = 2
 QUIET_S = DAY  # after a single success
@@ -94,7 +94,7 @@ def why_it_leaves(issue: Issue, subject: str, report: Report, reopen_s: float) -
 
 def last_seen(issue: Issue) -> dict[str, float]:
     """When each metric was last a finding."""
-    times = {name: _time(text) for name, text in issue.pairs("last_seen").items()}
+    times = {name: time_or_none(text) for name, text in issue.pairs("last_seen").items()}
     return {name: time for name, time in times.items() if time is not None}
 
 
@@ -106,7 +106,7 @@ def _why_a_skill_leaves(
     outlasting = ("failing",) if issue.text("kind") == "flapping" else _BY_FAILURES
     if finding and finding.kind not in outlasting:
         return ""
-    began_at = _time(issue.text("began_at")) or issue.detected_at or 0
+    began_at = time_or_none(issue.text("began_at")) or issue.detected_at or 0
     if health.status in ("SILENT", "NO DATA") or (health.last_success or 0) <= began_at:
         return ""
     earlier = issue.pairs("earlier_successes").get(skill, "")
@@ -115,10 +115,3 @@ def _why_a_skill_leaves(
         since = health.successes_in_a_row - int(earlier[:9])
         health = replace(health, successes_in_a_row=since) if since > 0 else health
     return recovery_of(health, at)
-
-
-def _time(text: str) -> float | None:
-    try:
-        return parse_time(text)
-    except ValueError:
-        return None

@@ -9,7 +9,7 @@ from twogate.analysis.healing.review import RECURRING_S, Period, RepairResult, S
 from twogate.analysis.issue import Issue
 from twogate.outputs.healing.prose import calm, safe, sentence
 from twogate.outputs.tables import table
-from twogate.text import counted, one_line
+from twogate.text import counted, first_few, one_line
 from twogate.times import WEEK, age, iso, iso_date
 
 _MOST_NAMES = 6
@@ -189,8 +189,7 @@ def _names(names: Sequence[str]) -> str:
 
 
 def _plain_names(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
-    return ", ".join(names[:_MOST_NAMES]) + more
+    return first_few(names, _MOST_NAMES)
 
 
 def _list(lines: Iterable[str]) -> list[str]:

@@ -11,7 +11,7 @@ from twogate.analysis.verdict import Context, Finding, Report
 from twogate.model import Fleet, Span
 from twogate.outputs.html.panels import Chart, Line, Mark, Panel
 from twogate.text import counted
-from twogate.times import DAY, age, duration, iso
+from twogate.times import DAY, age, duration, iso, just_before
 
 _SERVICE_S = 2 * DAY  # long enough to show today beside yesterday
 _FLEET_S = 14 * DAY
@@ -113,7 +113,9 @@ def _first_shown(
 
 def _with_drawings(panel: Panel, charts: Iterable[Chart], fleet: Fleet | None) -> Panel:
     first, last = panel.span
-    charts = [replace(chart, series=chart.series.between(first - 1e-3, last)) for chart in charts]
+    charts = [
+        replace(chart, series=chart.series.between(just_before(first), last)) for chart in charts
+    ]
     charts = [chart for chart in charts if len(chart.series)]
     if fleet is None:
         return replace(panel, charts=charts)

@@ -8,7 +8,7 @@ from typing import Any
 from twogate.errors import SourceError
 from twogate.model import Run
 from twogate.system.github import GitHub
-from twogate.times import DAY, iso, parse_time
+from twogate.times import DAY, iso, time_or_none
 
 _RESULT_CAP = 1000  # a filtered listing stops here, and does not say so
 _LONGEST_RUN_S = DAY  # how long before a period a run that ends in it is looked for
@@ -90,10 +90,7 @@ def items(page: Any, key: str) -> list[dict[str, Any]]:
 
 
 def time_in(row: dict[str, Any], key: str) -> float | None:
-    try:
-        return parse_time(str(row.get(key)))
-    except ValueError:
-        return None
+    return time_or_none(str(row.get(key)))
 
 
 def _listed(github: GitHub, path: str, first: int, last: int) -> Iterator[dict[str, Any]]:
