@@ -102,7 +102,7 @@ def test_every_command_in_skill_md_runs(bundle, tmp_path):
 
 
 def test_the_walk_through_shows_what_its_commands_print(tmp_path):
-    text = (REPOSITORY / "docs/walk-through.md").read_text().replace("\\\n", "")
+    text = (REPOSITORY / "docs/tutorial.md").read_text().replace("\\\n", "")
     write_service(tmp_path / "data/web-api.csv", demo.END)
     write_store(tmp_path / "data", demo.END)
     printed, quoted = "", 0

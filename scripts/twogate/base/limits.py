@@ -1,4 +1,4 @@
-"""The largest inputs accepted. Each is far above real use; docs/limits.md lists them."""
+"""The largest inputs accepted. Each is far above real use; docs/configuration.md lists them."""
 
 MIB = 1 << 20
 

@@ -28,7 +28,7 @@ _TABLES = {
 
 @dataclass(frozen=True)
 class Convention:
-    """docs/conventions.md explains each field."""
+    """docs/adding.md explains each field."""
 
     key: str
     title: str
