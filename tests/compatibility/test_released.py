@@ -17,8 +17,8 @@ from support import run, run_json, tree
 from twogate import cli
 from twogate.cli.group import twogate as group
 from twogate.home.baselines.reading import BaselinesFile
-from twogate.home.repairs import read_repairs
-from twogate.home.scores import read_scores
+from twogate.home.feedback.repairs import read_repairs
+from twogate.home.feedback.scores import read_scores
 
 HERE = Path(__file__).parent
 RELEASED = {

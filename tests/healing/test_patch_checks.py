@@ -7,9 +7,10 @@ import pytest
 from support import git
 from support.healing import FIX, SKILL, edit, patch
 from twogate.base.times import DAY
+from twogate.healing.limits import RepairLimits
 from twogate.healing.patch import Edit, Refused, Scope, apply_edits, check_size
 from twogate.healing.triage import why_not_now
-from twogate.model.repair import Repair, RepairLimits
+from twogate.home.feedback.repairs import Repair
 
 PROMPT = "skills/prices/SKILL.md"
 LOAD = "reply = json.load(open(sys.argv[1]))\n"

@@ -14,7 +14,7 @@ from twogate.base.times import DAY, HOUR, iso, parse_time
 from twogate.base.writing import Writer
 from twogate.healing.output_checks import faults, start_and_end
 from twogate.healing.skill_file import Skill, parse_skill
-from twogate.home.scores import append_score, read_scores, score_file, score_files
+from twogate.home.feedback.scores import append_score, read_scores, score_file, score_files
 from twogate.model.runs import Score
 
 REPORT = "## Summary\n" + "BTC rose on heavy volume, and ETH followed it. " * 8

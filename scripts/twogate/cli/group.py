@@ -37,6 +37,7 @@ COMMANDS = (
     "export",
     "doctor",
 )
+_HEALING = ("score", "evals", "repair", "self-review")
 # As a shell reports these two. click would exit with 1, which here means findings.
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
@@ -47,7 +48,8 @@ class _LazyGroup(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in COMMANDS:
-            module = import_module(f"twogate.cli.{cmd_name.replace('-', '_')}")
+            folder = "healing.commands" if cmd_name in _HEALING else "cli"
+            module = import_module(f"twogate.{folder}.{cmd_name.replace('-', '_')}")
             return cast(click.Command, module.command)
         if ctx.resilient_parsing:
             return None

@@ -29,10 +29,10 @@ from twogate.healing.self_review import (
 from twogate.healing.shared_drops import LOOKBACK_S, SharedDrop, find_falls
 from twogate.healing.skill_file import Skill
 from twogate.healing.triage import worst_first
+from twogate.home.feedback.repairs import Repair
 from twogate.judge.fleet.history import between, histories
 from twogate.judge.fleet.quality import poor_output
 from twogate.model.issue import Issue
-from twogate.model.repair import Repair
 from twogate.model.report import Report
 from twogate.monitor.check import check
 

@@ -17,14 +17,14 @@ from twogate.base.settings import Settings
 from twogate.base.times import MINUTE
 from twogate.base.writing import Writer
 from twogate.healing.eval_file import MOST_OUTPUTS
+from twogate.healing.limits import RepairLimits
 from twogate.healing.llm import Model, Request
 from twogate.healing.llm.agent import Agent
 from twogate.healing.llm.choosing import choose_model, command_words
 from twogate.healing.skill_file import SKILL_FILE, Skill, read_skill
-from twogate.home.eval_results import accepted_rubric
 from twogate.home.feedback import skills_of
+from twogate.home.feedback.eval_results import accepted_rubric
 from twogate.home.targets import Target, load_fleet
-from twogate.model.repair import RepairLimits
 from twogate.model.runs import Fleet
 from twogate.model.series import Healthcheck
 from twogate.sources.agent_paths import SKILL_FOLDERS

@@ -13,11 +13,11 @@ from twogate.healing.output_checks import start_and_end
 from twogate.healing.patch import Patch
 from twogate.healing.quoting import inert, quoted, sentence
 from twogate.healing.repository import Commit
-from twogate.home.scores import GOOD_SCORE
+from twogate.home.feedback.repairs import Repair
+from twogate.home.feedback.scores import GOOD_SCORE
 from twogate.judge.fleet.history import History
 from twogate.judge.fleet.quality import DatedScore, given_scores
 from twogate.model.issue import Issue
-from twogate.model.repair import Repair
 from twogate.model.runs import EvalResult
 from twogate.model.signatures import signature
 

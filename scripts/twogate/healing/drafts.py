@@ -24,9 +24,9 @@ from twogate.healing.llm.choosing import NO_MODEL
 from twogate.healing.llm.prompts import draft_request, rubric_request
 from twogate.healing.repair_log import RepairLog
 from twogate.healing.results import Draft
-from twogate.home import eval_results
-from twogate.home.kept_outputs import KeptOutput, kept_outputs
-from twogate.home.scores import GOOD_SCORE
+from twogate.home.feedback import eval_results
+from twogate.home.feedback.kept_outputs import KeptOutput, kept_outputs
+from twogate.home.feedback.scores import GOOD_SCORE
 from twogate.judge.fleet.history import SCORING_LAG_S, histories
 from twogate.judge.fleet.quality import DatedScore, given_scores
 from twogate.model.issue import Issue

@@ -21,9 +21,9 @@ from twogate.healing.llm.agent import Waiting
 from twogate.healing.llm.choosing import NO_MODEL
 from twogate.healing.llm.prompts import eval_request, judge_request
 from twogate.healing.results import Evaluation
-from twogate.home import eval_results
-from twogate.home.eval_results import Verdict
-from twogate.home.kept_outputs import KeptOutput, kept_outputs
+from twogate.home.feedback import eval_results
+from twogate.home.feedback.eval_results import Verdict
+from twogate.home.feedback.kept_outputs import KeptOutput, kept_outputs
 from twogate.model.runs import EvalResult
 
 _CHECK_LIMIT_S = 5.0

@@ -9,11 +9,11 @@ from twogate.healing.context import HealingContext
 from twogate.healing.dossier import Dossier, Evidence, evidence_of
 from twogate.healing.repository import Repository
 from twogate.healing.skill_file import Skill
-from twogate.home.kept_outputs import read_output
+from twogate.home.feedback.kept_outputs import read_output
+from twogate.home.feedback.repairs import Repair
 from twogate.investigate.skill_evidence import SCORES, evidence_for, recent_outputs
 from twogate.judge.fleet.history import histories
 from twogate.model.issue import Issue
-from twogate.model.repair import Repair
 from twogate.model.report import Finding
 
 _MOST_SKILLS = 8  # of an outage's dozens, the rest would only repeat these

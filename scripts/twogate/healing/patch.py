@@ -10,8 +10,8 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 
 from twogate.base.text import counted, one_line
+from twogate.healing.limits import RepairLimits
 from twogate.healing.skill_file import Skill
-from twogate.model.repair import RepairLimits
 
 # No patch may change the files that test it, or that decide what runs with which secrets.
 _NEVER = re.compile(r"(?i)(?:^|/)(?:\.git[^/]*|\.env[^/]*|aeon\.yml)(?:/|$)|^memory/")

@@ -13,8 +13,8 @@ from twogate.base.times import iso, parse_time
 from twogate.healing.dossier import PROOFS, Dossier, Proposal, comparison_table, facts
 from twogate.healing.quoting import inert, quoted, sentence
 from twogate.healing.repository import Repository
+from twogate.home.feedback.repairs import Repair
 from twogate.model.issue import Issue
-from twogate.model.repair import Repair
 
 
 def pull_request_title(repair: Repair) -> str:

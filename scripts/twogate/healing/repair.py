@@ -22,11 +22,10 @@ from twogate.healing.results import Step
 from twogate.healing.scratch import write_files
 from twogate.healing.triage import Diagnosis
 from twogate.home.feedback import skills_of
-from twogate.home.repairs import repairs_folder
+from twogate.home.feedback.repairs import Repair, repairs_folder, restarts
 from twogate.judge.fleet.history import histories
 from twogate.judge.fleet.quality import poor_output
 from twogate.model.issue import Issue
-from twogate.model.repair import Repair, restarts
 from twogate.model.report import FAILURE_KINDS, Finding
 from twogate.monitor.check import check
 

@@ -14,8 +14,8 @@ from twogate.healing.llm.prompts import score_request
 from twogate.healing.output_checks import faults, start_and_end, steers
 from twogate.healing.results import Scoring
 from twogate.healing.skill_file import Skill
-from twogate.home.eval_results import eval_files
-from twogate.home.kept_outputs import (
+from twogate.home.feedback.eval_results import eval_files
+from twogate.home.feedback.kept_outputs import (
     KeptOutput,
     keep_output,
     kept_outputs,
@@ -23,7 +23,7 @@ from twogate.home.kept_outputs import (
     output_places,
     read_output,
 )
-from twogate.home.scores import GOOD_SCORE, UNGRADED, append_score, read_scores, score_file
+from twogate.home.feedback.scores import GOOD_SCORE, UNGRADED, append_score, read_scores, score_file
 from twogate.judge.fleet.history import SCORING_LAG_S, histories
 from twogate.model.runs import Score
 

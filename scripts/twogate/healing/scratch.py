@@ -26,8 +26,8 @@ from twogate.healing.context import HealingContext
 from twogate.healing.llm.agent import Agent
 from twogate.healing.skill_file import Skill
 from twogate.healing.triage import FOR_OPERATOR
-from twogate.home.kept_outputs import output_files, output_places, read_output
-from twogate.home.repairs import repairs_folder
+from twogate.home.feedback.kept_outputs import output_files, output_places, read_output
+from twogate.home.feedback.repairs import repairs_folder
 from twogate.home.stored_json import dump_rows, parse_rows, stored_text
 from twogate.model.signatures import signature
 from twogate.skills.agent_result import agent_result

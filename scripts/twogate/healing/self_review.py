@@ -7,11 +7,12 @@ from statistics import median
 
 from twogate.base.times import DAY, WEEK, time_or_none
 from twogate.followup.issue_subjects import SUCCESSES_TO_LEAVE, ever_listed
+from twogate.healing.limits import RepairLimits, relapse_of
 from twogate.healing.shared_drops import SharedDrop
+from twogate.home.feedback.repairs import Repair
 from twogate.judge.fleet.history import SCORING_LAG_S, History, between
 from twogate.judge.fleet.quality import DatedScore, by_latest_scorer, given_scores, mean
 from twogate.model.issue import Issue
-from twogate.model.repair import Repair, RepairLimits, relapse_of
 from twogate.model.report import Finding
 from twogate.model.signatures import NO_USABLE_ERROR
 

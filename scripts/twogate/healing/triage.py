@@ -7,9 +7,10 @@ from itertools import takewhile
 
 from twogate.base.text import counted
 from twogate.base.times import DAY, age, iso
+from twogate.healing.limits import RepairLimits
+from twogate.home.feedback.repairs import Repair
 from twogate.judge.fleet.history import History
 from twogate.model.issue import Issue
-from twogate.model.repair import Repair, RepairLimits
 from twogate.model.report import SEVERITIES
 from twogate.model.signatures import signature
 

@@ -19,8 +19,8 @@ from twogate.healing.patch import Patch, Refused
 from twogate.healing.score import grade
 from twogate.healing.scratch import RESPONSE, PatchedSkill, Runner, SkillRun, last_words
 from twogate.healing.skill_file import SKILL_FILE, Skill
-from twogate.home.eval_results import accepted_evals
-from twogate.home.kept_outputs import read_output
+from twogate.home.feedback.eval_results import accepted_evals
+from twogate.home.feedback.kept_outputs import read_output
 
 _NONSENSE = b"This is not a response.\n"
 _MOST_SKILLS_RUN = 3  # of the dozens that may share a file

@@ -9,7 +9,7 @@ from twogate.base.text import number, one_line
 from twogate.base.times import WEEK, iso, iso_date
 from twogate.home.daily_log import read_entries
 from twogate.home.feedback import skills_of
-from twogate.home.kept_outputs import kept_outputs, latest_output, read_output
+from twogate.home.feedback.kept_outputs import kept_outputs, latest_output, read_output
 from twogate.home.targets import Target
 from twogate.judge.fleet.history import History, between, histories
 from twogate.judge.fleet.quality import given_scores

@@ -15,7 +15,7 @@ from twogate.base.text import counted
 from twogate.base.times import DAY, age
 from twogate.followup import last_report, notify
 from twogate.followup.issues import issues_folder
-from twogate.home.eval_results import eval_files, skills_with_evals
+from twogate.home.feedback.eval_results import eval_files, skills_with_evals
 from twogate.home.files import idle_entry_notes, read_home_files
 from twogate.home.issue_index import with_rows
 from twogate.home.issues import lost_fields_notes, read_issues

@@ -10,7 +10,7 @@ from twogate.base.errors import InputError
 from twogate.base.secrets import mask
 from twogate.base.times import DAY
 from twogate.home.daily_log import read_entries
-from twogate.home.scores import UNGRADED, read_scores, score_files
+from twogate.home.feedback.scores import UNGRADED, read_scores, score_files
 from twogate.judge.fleet.history import between
 from twogate.judge.fleet.log_lines import tells_of_trouble
 from twogate.model.runs import Fleet, LogEntry, Score
@@ -38,14 +38,13 @@ def with_feedback(fleet: Fleet, memory: Path, at: float) -> Fleet:
                 scores += _unbiased([score for score in read_scores(path) if score.ts <= at])
     # Most fleets have neither evals nor repairs, and start faster without their readers.
     if (memory / "evals").exists():
-        from twogate.home.eval_results import read_results, skills_with_evals
+        from twogate.home.feedback.eval_results import read_results, skills_with_evals
 
         for skill in sorted(known.intersection(skills_with_evals(memory))):
             with _noting(missing, f"{skill}/evals"):
                 evals += [result for result in read_results(memory, skill) if result.ts <= at]
     if (memory / "repairs").exists():
-        from twogate.home.repairs import read_repairs
-        from twogate.model.repair import restarts
+        from twogate.home.feedback.repairs import read_repairs, restarts
 
         with _noting(missing, "repairs"):
             merged |= restarts(read_repairs(memory), at)

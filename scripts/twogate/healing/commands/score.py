@@ -4,15 +4,15 @@ from typing import Any, BinaryIO
 
 import click
 
-from twogate.cli import healing
+from twogate.healing.commands import shared
 
 
 @click.command()
-@healing.fleet_options
+@shared.fleet_options
 @click.argument("skill", required=False)
 @click.option("--output", type=click.File("rb"), help="The output to score; - is stdin.")
 @click.option("--again", is_flag=True, help="Score an output that has a score already.")
-@healing.model_options
+@shared.model_options
 def command(skill: str | None, output: BinaryIO | None, again: bool, **given: Any) -> None:
     """Score each skill's latest output from 1 to 5, against its rubric.
 
@@ -20,13 +20,13 @@ def command(skill: str | None, output: BinaryIO | None, again: bool, **given: An
     """
     from twogate.healing.results import scoring_json, scoring_line
     from twogate.healing.score import score_fleet, score_skill
-    from twogate.home.kept_outputs import output_places, output_text
+    from twogate.home.feedback.kept_outputs import output_places, output_text
 
     if output and not skill:
         raise click.UsageError("--output needs the SKILL that wrote it.")
-    context = healing.context_from(given)
+    context = shared.context_from(given)
     if skill:
-        text = output_text(healing.read_stream(output)) if output else None
+        text = output_text(shared.read_stream(output)) if output else None
         scorings = [score_skill(context, skill, text, again=again)]
     else:
         scorings = score_fleet(context, again=again)
@@ -34,4 +34,4 @@ def command(skill: str | None, output: BinaryIO | None, again: bool, **given: An
     nothing = f"No output was found at {places}. Pass SKILL --output FILE, or set [score] outputs."
     lines = list(map(scoring_line, scorings)) or [nothing]
     document = {"scores": list(map(scoring_json, scorings))}
-    healing.finish(context, given["form"], scorings, lines, document)
+    shared.finish(context, given["form"], scorings, lines, document)

@@ -4,11 +4,11 @@ from typing import Any
 
 import click
 
-from twogate.cli import healing
+from twogate.healing.commands import shared
 
 
 @click.command()
-@healing.fleet_options
+@shared.fleet_options
 @click.option("--issue", default="", metavar="ID", help="Only this issue, such as ISS-007.")
 @click.option("--force", is_flag=True, help="Lift the cool-down, daily cap and limit on attempts.")
 @click.option(
@@ -19,7 +19,7 @@ from twogate.cli import healing
 @click.option(
     "--pass-env", multiple=True, metavar="NAME", help="A variable that it may see; may be repeated."
 )
-@healing.model_options
+@shared.model_options
 def command(
     issue: str, force: bool, run_command: str | None, pass_env: tuple[str, ...], **given: Any
 ) -> None:
@@ -31,9 +31,9 @@ def command(
     from twogate.healing.results import result_json, step_lines
 
     flags = {"run": run_command, "pass_env": list(pass_env)}
-    context = healing.context_from(given, {key: value for key, value in flags.items() if value})
+    context = shared.context_from(given, {key: value for key, value in flags.items() if value})
     steps = repair_fleet(context, issue.upper(), force=force)
     lines = list(map(step_lines, steps)) or [
         f"No issue of {context.target.name} is open. `check --record` files them."
     ]
-    healing.finish(context, given["form"], steps, lines, {"repairs": list(map(result_json, steps))})
+    shared.finish(context, given["form"], steps, lines, {"repairs": list(map(result_json, steps))})

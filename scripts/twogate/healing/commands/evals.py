@@ -4,7 +4,8 @@ from typing import Any
 
 import click
 
-from twogate.cli import healing, options
+from twogate.cli import options
+from twogate.healing.commands import shared
 
 _NO_EVALS = (
     'There are no evals. Make one with `twogate evals TARGET SKILL --add "SENTENCE"`, or have '
@@ -16,14 +17,14 @@ _DECIDE = (
 
 
 @click.command()
-@healing.fleet_options
+@shared.fleet_options
 @click.argument("skill", default="", required=False)
 @click.option("--add", "sentence", metavar="SENTENCE", help="Make an eval of this property.")
 @click.option("--name", default="", help="The new eval's name; else taken from the sentence.")
 @click.option("--draft", is_flag=True, help="Also draft the evals and rubrics that are missing.")
 @click.option("--accept", multiple=True, metavar="NAME", help="Put a draft to use; or 'rubric'.")
 @click.option("--reject", multiple=True, metavar="NAME", help="Turn a draft down.")
-@healing.model_options
+@shared.model_options
 def command(
     skill: str,
     sentence: str | None,
@@ -46,7 +47,7 @@ def command(
         raise click.UsageError("To make an eval, give both SKILL and --add SENTENCE.")
     if (accept or reject) and not skill:
         raise click.UsageError("Name the SKILL that the draft is for.")
-    context = healing.context_from(given)
+    context = shared.context_from(given)
     decisions = dict.fromkeys(accept, "accepted") | dict.fromkeys(reject, "rejected")
     drafts = [decide(context, skill, *decision) for decision in decisions.items()]
     lines: list[str] = []
@@ -70,4 +71,4 @@ def command(
         lines = [_NO_EVALS]
     document["evals"] = list(map(printed.evaluation_json, results))
     document["drafts"] = list(map(printed.result_json, drafts))
-    healing.finish(context, given["form"], [*results, *drafts], lines, document)
+    shared.finish(context, given["form"], [*results, *drafts], lines, document)

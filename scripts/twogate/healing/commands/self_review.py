@@ -4,12 +4,13 @@ from typing import Any
 
 import click
 
-from twogate.cli import healing, options
+from twogate.cli import options
 from twogate.cli.terminal import print_markdown
+from twogate.healing.commands import shared
 
 
 @click.command()
-@healing.fleet_options
+@shared.fleet_options
 def command(**given: Any) -> None:
     """Write the week's article: issues, repairs, quality, and how the monitor did.
 
@@ -18,7 +19,7 @@ def command(**given: Any) -> None:
     from twogate.base.reading import shown
     from twogate.healing.article import article_json, self_review
 
-    week, article, path = self_review(healing.context_from(given))
+    week, article, path = self_review(shared.context_from(given))
     if given["form"] == "json":
         options.print_json({**article_json(week), "file": shown(path)})
     else:

@@ -1,11 +1,15 @@
-"""An attempt at a repair, and what follows from the attempts so far."""
+"""`memory/repairs/history.json`: every attempt at a repair, and what became of it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Any
 
-from twogate.base.times import DAY
-from twogate.model.issue import Issue
+from twogate.base.times import iso, parse_time
+from twogate.base.writing import Writer
+from twogate.home.stored_json import damaged, dump_rows, parse_rows, stored_text
 
+_TIMES = ("at", "ended_at")
 OUTCOMES = (
     "open",  # a pull request awaits review
     "branch",  # a branch awaits review, with no pull request
@@ -16,17 +20,6 @@ OUTCOMES = (
     "wontfix",
     "dossier",  # the cause is unknown
 )
-
-
-@dataclass(frozen=True)
-class RepairLimits:
-    failures: int = 3  # in a row, of one category, before a failing skill is patched
-    cooldown_s: float = DAY
-    daily_cap: int = 3
-    attempts: int = 3  # at one issue
-    max_lines: int = 60  # added and removed
-    max_files: int = 5
-    watch_s: float = 14 * DAY  # after a merge, for a relapse
 
 
 @dataclass(frozen=True)
@@ -84,14 +77,52 @@ def restarts(repairs: Iterable[Repair], at: float) -> dict[str, float]:
     return {skill: merged_at for merged_at, skill in merges}
 
 
-def relapse_of(repair: Repair, issues: Iterable[Issue], watch_s: float) -> Issue | None:
-    """The first issue about one of its skills since the merge, unless its cause is another."""
-    if (merged_at := repair.merged_at) is None:
-        return None
-    for issue in issues:
-        in_time = merged_at < (issue.detected_at or 0) <= merged_at + watch_s
-        skills = {*issue.affected_skills, *issue.names("recovered")}
-        alike = issue.category in (repair.category, "unknown") and issue.text("kind") != "silent"
-        if in_time and alike and issue.id != repair.issue and skills.intersection(repair.skills):
-            return issue
-    return None
+def repairs_folder(memory: Path) -> Path:
+    return memory / "repairs"
+
+
+def read_repairs(memory: Path) -> list[Repair]:
+    """Oldest first."""
+    path = _path(memory)
+    return [_repair(row, path) for row in parse_rows(stored_text(path), path, "repairs")]
+
+
+def save_repair(memory: Path, repair: Repair, writer: Writer) -> None:
+    """Add an attempt, or bring the record of the same attempt up to date."""
+    path = _path(memory)
+    new = asdict(repair)
+    new |= {key: iso(new[key]) for key in _TIMES if new[key] is not None}
+
+    def edit(text: str) -> str:
+        rows = parse_rows(text, path, "repairs")
+        for row in reversed(rows):
+            if all(row.get(key) == new[key] for key in ("issue", "at", "branch")):
+                row.update(new)
+                return dump_rows("repairs", rows)
+        return dump_rows("repairs", [*rows, new])
+
+    writer.update(path, edit)
+
+
+def _path(memory: Path) -> Path:
+    return repairs_folder(memory) / "history.json"
+
+
+def _repair(row: dict[str, Any], path: Path) -> Repair:
+    values: dict[str, Any] = {}
+    try:
+        for field in fields(Repair):
+            if (value := row.get(field.name)) is None:
+                continue
+            if field.name in _TIMES:
+                values[field.name] = parse_time(str(value))
+            elif field.name in ("skills", "files"):
+                values[field.name] = (value,) if isinstance(value, str) else tuple(map(str, value))
+            else:
+                values[field.name] = int(value) if field.name == "number" else str(value)
+        repair = Repair(**values)
+    except (TypeError, ValueError, OverflowError):
+        raise damaged(path, f"the repair of {row.get('issue')} cannot be read") from None
+    if repair.outcome not in OUTCOMES:
+        raise damaged(path, f"the outcome of {repair.issue} is not one of {', '.join(OUTCOMES)}")
+    return repair

@@ -1,0 +1,1 @@
+"""The options and printing of `score`, `evals`, `repair` and `self-review`."""
