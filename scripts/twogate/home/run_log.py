@@ -75,11 +75,15 @@ def run_row(run: Run) -> dict[str, Any]:
         "attempt": run.attempt if run.attempt > 1 else None,
         "cached_tokens": run.cached_tokens,
         "cache_write_tokens": run.cache_write_tokens,
+        "cache_write_1h_tokens": run.cache_write_1h_tokens or None,
         "cost_usd": None if run.cost_usd is None else round(run.cost_usd, 8),
         "tool_calls": run.tool_calls,
         "tool_errors": run.tool_errors,
         "version": mask(run.version),
         "url": mask(run.url),
+        "interrupted": run.interrupted or None,
+        "refused_calls": run.refused_calls or None,
+        "run_again": run.run_again or None,
     }
     present = {key: value for key, value in optional.items() if value not in (None, "", [])}
     return {"skill": run.skill, "ts": iso(run.ts), "status": run.status, **present}

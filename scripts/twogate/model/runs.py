@@ -17,6 +17,20 @@ SKILL_STATUSES: tuple[SkillStatus, ...] = get_args(SkillStatus)  # worst first
 
 
 @dataclass(frozen=True, slots=True)
+class Usage:
+    """What one call to a model used. `input_tokens` leaves out the cached ones."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_reads: int = 0
+    cache_writes: int = 0
+    cost_usd: float | None = None  # only as reported
+    model: str = ""
+    cache_writes_1h: int = 0  # the part of `cache_writes` that is kept for an hour, and costs more
+    is_total: bool = False  # of several calls, so its size says nothing of long-context prices
+
+
+@dataclass(frozen=True, slots=True)
 class Run:
     """One finished run of a skill. `ts` is when its outcome was recorded; None is "not known"."""
 
@@ -39,6 +53,12 @@ class Run:
     tool_errors: int | None = None
     version: str = ""  # as the skill states it, or a hash or commit of its SKILL.md
     url: str = ""
+    cache_write_1h_tokens: int | None = None  # the part of `cache_write_tokens` kept for an hour
+    usage: tuple[Usage, ...] = ()  # where given, it adds up to the counts above and sets the cost
+    # What the person did, where a transcript shows it.
+    interrupted: bool = False  # they stopped it; its status is "cancelled"
+    refused_calls: int = 0  # tool calls that they refused; these are not in `tool_errors`
+    run_again: bool = False  # they ran the same skill again at once
 
     @property
     def tokens(self) -> int | None:
@@ -174,6 +194,8 @@ class Fleet:
     mentions: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     starts: tuple[float, ...] = ()  # when it first ran, or ran again after it was forked or paused
     on_demand: bool = False  # people call these skills when they like, so none can be silent
+    # What the agent spent while no skill was at work, oldest first. Each has "" as its skill.
+    outside_skills: tuple[Run, ...] = ()
     # What analysis has worked out from the rest. `replace` starts it afresh.
     memo: dict[str, object] = field(default_factory=dict, init=False, repr=False, compare=False)
 

@@ -181,6 +181,10 @@ def parse_run(row: Mapping[str, Any], zone: tzinfo = UTC) -> Run:
         errors,
         _label(row, "version"),
         _label(row, "url"),
+        _count(row, "cache_write_1h_tokens"),
+        interrupted=_is_set(row, "interrupted"),
+        refused_calls=_count(row, "refused_calls") or 0,
+        run_again=_is_set(row, "run_again"),
     )
 
 
@@ -307,6 +311,10 @@ def _number(row: Mapping[str, Any], key: str) -> float | None:
 def _count(row: Mapping[str, Any], key: str) -> int | None:
     value = _number(row, key) if key in row else None
     return None if value is None else round(value)
+
+
+def _is_set(row: Mapping[str, Any], key: str) -> bool:
+    return key in row and _YES_NO.get(str(row[key]).strip().lower(), False)
 
 
 def _label(row: Mapping[str, Any], key: str) -> str:
