@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from support import run_process, tree
 from twogate.base import secrets
 
 SECRET = 'p@ss/wörd "1"+&=\\x'
@@ -60,3 +61,64 @@ def test_a_secret_is_hidden_inside_base64(user):
 
 def test_text_that_only_resembles_a_secret_is_kept():
     assert masked(SECRET, "p@ss/word is not it") == "p@ss/word is not it"
+
+
+KEY_BODY = [f"b3BlbnNzaC1rZXktdjEAAAAABG5vbmUDUMMY{n}" for n in range(30)]
+KEY_WORDS = "RSA PRIVATE" + " KEY"
+KEY = "\n".join([f"-----BEGIN {KEY_WORDS}-----", *KEY_BODY, f"-----END {KEY_WORDS}-----"])
+
+
+@pytest.mark.parametrize(
+    "text", [KEY, KEY[:200], KEY[200:], json.dumps(KEY), " ".join(KEY.split())]
+)
+def test_a_private_key_is_hidden_whole_or_cut(text):
+    assert "DUMMY" not in secrets.mask(f"cannot load {text}")
+
+
+def test_the_text_around_a_private_key_is_kept():
+    assert secrets.mask(f"cannot load {KEY} (bad)") == "cannot load *** (bad)"
+
+
+@pytest.mark.parametrize("joint", ["\n    ", " ", "\r\n> "])
+def test_a_secret_of_several_lines_is_hidden_however_they_are_joined(joint):
+    assert "DUMMY" not in masked("\n".join(KEY_BODY), joint.join(KEY_BODY[3:]))
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("postgres://app:a/b+1@db:5432/x", "postgres://app:***@db:5432/x"),
+        ("amqp://app:12/b@c@mq", "amqp://app:***@mq"),
+        ("https://app:a/b@host/x", "https://app:***@host/x"),
+        ("http://host:8080/@scope/name", "http://host:8080/@scope/name"),
+        ('db_password = "plain"', 'db_password = "***"'),
+        ("Server=db;Pwd=plain;", "Server=db;Pwd=***;"),
+        ("sk_live_" + "a1" * 12, "***"),
+        ("npm_config_registry_is_not_set_at_all", "npm_config_registry_is_not_set_at_all"),
+    ],
+)
+def test_a_credential_is_known_by_its_shape(text, shown):
+    assert secrets.mask(text) == shown
+
+
+@pytest.mark.parametrize("name", ["db_password", "TF_VAR_api_token", "MYSQL_PWD", "VENDOR"])
+def test_record_stores_no_secret_that_a_name_or_a_setting_points_to(home, name):
+    (home / "healthchecks/jobs.md").write_text('```toml\n[repair]\npass_env = ["VENDOR"]\n```\n')
+    done = run_process("record", "job", "--error", "refused h4rd2guess", env={name: "h4rd2guess"})
+    assert done.returncode == 0, done.stderr
+    assert json.loads((home / "memory/runs.jsonl").read_text())["error"] == "refused ***"
+
+
+def test_a_variable_that_a_setting_names_reaches_no_report_or_issue(home):
+    source = '[source]\ntype = "runs"\npath = "runs.jsonl"\n'
+    channel = '[[notify]]\ntype = "webhook"\nurl_env = "PAGER"\n'
+    (home / "healthchecks/jobs.md").write_text(f"```toml\n{source}{channel}```\n")
+    url = "http://127.0.0.1:9/hook/DUMMY"
+    rows = [
+        {"skill": "a", "ts": f"2026-03-18T0{hour}:00Z", "status": "failed", "error": f"POST {url}"}
+        for hour in (1, 5, 9)
+    ]
+    (home / "runs.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    done = run_process("check", "--record", "--at", "2026-03-18T10:00Z", env={"PAGER": url})
+    stored = b"".join(tree(home / "memory").values()).decode()
+    assert "POST" in stored and "DUMMY" not in stored + done.stdout + done.stderr

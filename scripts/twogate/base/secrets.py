@@ -3,13 +3,19 @@
 import base64
 import os
 import re
+from collections.abc import Iterable
 from functools import cache
 
 from twogate.base.errors import SourceError
 from twogate.base.text import mask_tokens
 
-_SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSWORD|PASSWD|_(?:KEY|PASS|PAT)$|APIKEY|WEBHOOK")
-_SHORTEST = 8  # hiding a shorter value, such as "true", would garble ordinary text
+_SECRET_NAME = re.compile(
+    r"(?i)(?:TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|APIKEY|WEBHOOK"
+    r"|_(?:KEY|PASS|PAT|PWD|AUTH|DSN)$|^TWOGATE_.*_URL$)(?!.*_(?:FILE|PATH|DIR)$)"
+)
+_NAMING_SETTING = re.compile(r"""_env["']?\s*=\s*(\[[^\]]*\]|"[^"\n]*"|'[^'\n]*')""")
+# Hiding a short word or number, such as "true" or "8080", would garble ordinary text.
+_TOO_COMMON = re.compile(r".{0,4}|[A-Za-z]{,7}|[\d.]{,7}|-----.*-----")
 _SHORT_ESCAPES = {"\n": "n", "\r": "r", "\t": "t", "\b": "b", "\f": "f"}
 _ENTITIES = {"&": "amp", "<": "lt", ">": "gt", '"': "quot", "'": "apos"}
 _handed_out: set[str] = set()
@@ -21,25 +27,44 @@ def secret(variable: str, where: str = "") -> str:
     if not value:
         problem = f"the environment variable {mask_tokens(variable)} is not set"
         raise SourceError(problem, "Export it and run again.", where)
-    _handed_out.add(value)
+    _handed_out.update(_parts(value))
     return value
 
 
+def hide_named_in(configuration: str) -> None:
+    """Have `mask` hide each variable that a setting such as `url_env` names in this text.
+
+    They are hidden whether or not this command uses them, since an error may quote any of them.
+    """
+    for names in _NAMING_SETTING.findall(configuration):
+        _handed_out.update(_values(re.findall(r"\w+", names)))
+
+
 def mask(text: str) -> str:
-    """Hide each known secret, as it is or encoded, and whatever else looks like a credential."""
+    """Hide each known secret, as it is or encoded, and whatever else looks like a credential.
+
+    Call it before the text is cut, since half of a secret cannot be recognised.
+    """
     for value in sorted(_handed_out | _in_environment(), key=len, reverse=True):
-        if _SHORTEST <= len(value) <= len(text):
+        if len(value) <= len(text):
             text = _spellings(value).sub("***", text)
     return mask_tokens(text)
 
 
 @cache
-def _in_environment() -> frozenset[str]:
-    return frozenset(
-        value.strip()
-        for name, value in os.environ.items()
-        if _SECRET_NAME.search(name) and not name.endswith(("_FILE", "_PATH", "_DIR"))
-    )
+def _in_environment() -> set[str]:
+    passed_on = re.findall(r"\w+", os.environ.get("TWOGATE_PASS_ENV", ""))
+    return _values([*filter(_SECRET_NAME.search, os.environ), *passed_on])
+
+
+def _values(variables: Iterable[str]) -> set[str]:
+    return {part for name in variables for part in _parts(os.environ.get(name, ""))}
+
+
+def _parts(value: str) -> set[str]:
+    """The value and each of its lines, which may be printed indented or joined."""
+    parts = map(str.strip, (value, *value.splitlines()))
+    return {part for part in parts if not _TOO_COMMON.fullmatch(part)}
 
 
 @cache

@@ -23,18 +23,31 @@ _HARMLESS = (
 _HARMLESS_OR_MARKUP = re.compile(f"({_HARMLESS})|{_MARKUP}")
 _ESCAPED = re.compile(r"\\([!-/:-@\[-`{-~])|&#?\w{1,30};")
 _TOKENS = re.compile(
-    r"\b(?:sk-[\w-]{16,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w-]{16,}|xai-\w{20,}"
-    r"|xox[a-z]-[\w-]{10,}|A[KS]IA[0-9A-Z]{16}|AIza[\w-]{30,}"
+    r"\b(?:sk-[\w-]{16,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|gl(?:pat|rt|dt|ptt)-[\w-]{16,}"
+    r"|(?:xai-|gsk_|hf_|npm_|r8_|whsec_|[sr]k_(?:live|test)_|do[opr]_v1_|shpat_)[A-Za-z0-9]{20}\w*"
+    r"|(?:glsa_|glc_|hv[sb]\.|ya29\.|pypi-AgE|dckr_pat_|GOCSPX-)[\w=-]{20,}|SG\.[\w-]{16,}+\.[\w-]+"
+    r"|(?:xox[a-z]|xapp)-[\w-]{10,}|A[KS]IA[0-9A-Z]{16}|AIza[\w-]{30,}"
     r"|eyJ[\w-]{8,}+(?:\.[\w-]{8,}+\.[\w-]*)?)"
     r"|(?<!\d)\d{8,10}:[\w-]{35}"
 )
 _LABELLED_SECRETS = re.compile(
     r"(?i)(\b(?:bearer|authorization:\s*(?:basic|token))\s+(?=[^\s\"',;]{8})"
-    r"|(?:api[_-]?key|access[_-]?key|secret(?:[_-]?key)?|token|passw(?:or)?d|[?&](?:key|sig))"
-    r"(?:=[\"']?|[\"']:\s*[\"']|:\s*(?=[\w+/.-]{0,40}\d)(?=[\w+/.-]{12}))"
+    r"|(?:(?:api|access|account|private)[_-]?key|secret(?:[_-]?key)?|token|pass(?:w(?:or)?d|phrase)"
+    r"|[?&](?:key|sig)|x-amz-signature|;\s?pwd)"
+    r"(?:=[\"']?|\s?=\s?[\"']|\\?[\"']:\s*\\?[\"']|:\s*(?=[\w+/.-]{0,40}\d)(?=[\w+/.-]{12}))"
     r"|hooks\.slack\.com/services/|discord(?:app)?\.com/api/webhooks/)[^\s\"'&,;]+"
 )
-_URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,200}:)[^\s/]{1,500}@")
+# A password may hold a slash, but in `http://host:8080/@scope` that is a port and a path.
+_URL_PASSWORD = re.compile(
+    r"((?:(?<=http)|(?<=https))://[^\s/:@]{0,200}:(?!\d+/)|(?<!http)(?<!https)://[^\s/:@]{0,200}:)"
+    r"[^\s\"']{1,500}@"
+)
+# Either end of the key may have been cut off before the text reached us.
+_PRIVATE_KEY = re.compile(
+    r"(?s)(?:-----BEGIN [A-Z ]{0,20}PRIVATE KEY"
+    r"|\A(?=(?:(?!-----BEGIN).)*?-----END [A-Z ]{0,20}PRIV))"
+    r".*?(?:-----END [A-Z ]{0,40}-----|\Z)"
+)
 
 
 def without_colours(text: str) -> str:
@@ -82,7 +95,9 @@ def _backticks(text: str, least: int) -> str:
 
 
 def mask_tokens(text: str) -> str:
-    """Hide what looks like a credential. `system.secrets.mask` also hides the known ones."""
+    """Hide what looks like a credential. `secrets.mask` also hides the known ones."""
+    if "PRIVATE KEY" in text:
+        text = _PRIVATE_KEY.sub("***", text)
     text = _URL_PASSWORD.sub(r"\1***@", text)
     return _LABELLED_SECRETS.sub(r"\1***", _TOKENS.sub("***", text))
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, TypeVar, cast, get_args
 from twogate.base import limits
 from twogate.base.errors import InputError, did_you_mean
 from twogate.base.markdown import Document
+from twogate.base.secrets import hide_named_in
 from twogate.base.settings import Settings
 from twogate.base.text import one_line
 from twogate.base.toml_blocks import read_toml, refuse_stray_toml, toml_fences
@@ -41,7 +42,8 @@ class UnknownEnvironmentError(InputError):
 def parse_healthcheck(
     text: str, name: str, where: str, root: Path, env: str = DEFAULT_ENV
 ) -> Healthcheck:
-    """`where` names the file in errors."""
+    """The healthcheck that `text` describes. `where` names the file in errors."""
+    hide_named_in(text)
     document = Document(text, where)
     if len(_METRIC_HEADER.findall(text)) > limits.SERIES:  # counted first: parsing them is slow
         problem = f"has more metrics than the limit of {limits.SERIES:,}"

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 import twogate
 from twogate.base.errors import InputError
 from twogate.base.reading import as_text, read_bytes, read_text, safe_name, shown
+from twogate.base.secrets import hide_named_in
 
 FLEET_HOME = Path("memory", "twogate")
 PACKAGE = Path(twogate.__file__).resolve().parent  # a real folder, also when the code is in a zip
@@ -24,6 +26,11 @@ class Home:
     root: Path
     # Other homes of the same project in which a person has written rules. Those are not applied.
     rivals: tuple[Path, ...] = field(default=(), compare=False)
+
+    def __post_init__(self) -> None:
+        with suppress(OSError):
+            folder = self.root / "healthchecks"
+            _hide_secrets(folder, folder.stat().st_mtime_ns)
 
     @property
     def baselines(self) -> Path:
@@ -198,6 +205,14 @@ def _has_records(home: Home) -> bool:
 
     file = BaselinesFile(_text(home.baselines), shown(home.baselines))
     return any(file.rows(part) for part in (layout.INCIDENTS, layout.SCORE_REFERENCES))
+
+
+@lru_cache(maxsize=8)
+def _hide_secrets(folder: Path, _changed_at: int) -> None:
+    """Hide the variables that any healthcheck names, also from commands that read none of them."""
+    for path in folder.glob("[!_.]*"):
+        with suppress(InputError):  # the command that reads it says what is wrong
+            hide_named_in(as_text(read_bytes(path)))
 
 
 def _text(path: Path) -> str:
