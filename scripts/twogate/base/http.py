@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import json as jsonlib
-import math
 import threading
 import time
 from collections.abc import Callable, Container, Mapping
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, cast
 from urllib.parse import parse_qsl, urljoin, urlsplit
@@ -27,7 +27,7 @@ _SHORTEST_SECRET = 12  # shorter parts of a URL are ordinary words, such as "que
 
 _REDIRECTS = frozenset({301, 302, 303, 307, 308})
 _MOST_REDIRECTS = 5
-_FIRST_WAIT_S = 0.25
+_BACKOFF_S = 0.25
 _CONNECT_S = 10
 _GRACE_S = 0.25  # lets the library's own time-out come first, since it tells whether we connected
 
@@ -86,20 +86,6 @@ class NotSentError(HttpError):
     """No connection was made, so the server cannot have acted on the request."""
 
 
-def retry_after(reply: Reply) -> float | None:
-    from email.utils import parsedate_to_datetime
-
-    written = reply.headers.get("retry-after", "")
-    try:
-        seconds = float(written)
-    except ValueError:
-        try:
-            seconds = parsedate_to_datetime(written).timestamp() - time.time()
-        except (ValueError, OverflowError):
-            return None
-    return seconds if math.isfinite(seconds) else None
-
-
 def secret_parts(url: str, headers: Mapping[str, str]) -> list[str]:
     """What a server might echo in its complaint, longest first."""
     parts = urlsplit(url)
@@ -113,7 +99,7 @@ def refusal(reply: Reply, secrets: list[str], limited: bool, wait_s: float | Non
     said = _complaint(reply)
     for part in secrets:
         said = said.replace(part, "***")
-    said = one_line(mask(said[:2000]), 300)
+    said = one_line(mask(said[: limits.MIB]), 300)
     if limited:
         remedy = f"Its rate limit lifts in {age(max(wait_s, 0))}." if wait_s else "Try again later."
     elif reply.status in (401, 403):
@@ -205,12 +191,17 @@ class Client:
         `path` may be a whole URL; the client's headers go only to the client's own host. A POST or
         PATCH is sent again only if it cannot have been acted on, or if it is `repeatable`.
         """
+        # The policy is asked here, not mounted on the session: each try has a deadline of its own,
+        # and a vendor's rule may need the body of the refusal.
+        from urllib3.exceptions import InvalidHeader
+        from urllib3.util import Retry
+
         url = self._address(path)
         own = self.headers if not self.url or same_site(self.url, url) else {}
         sent = {**own, **(headers or {})}
         content = {"params": params, "data": data, "json": json}
-        repeatable = repeatable or method not in ("POST", "PATCH")
-        tries = 0
+        retry = Retry(self.retries, backoff_factor=_BACKOFF_S)
+        repeatable = repeatable or method in Retry.DEFAULT_ALLOWED_METHODS
         while True:
             wait_s: float | None = None
             try:
@@ -220,17 +211,16 @@ class Client:
             else:
                 if 200 <= reply.status < 300 or reply.status in accept:
                     return reply
-                ruled = self.wait_rule(reply) if self.wait_rule else None
-                harmless = ruled is not None or reply.status == 429
-                wait_s = retry_after(reply) if ruled is None else ruled
+                wait_s = self.wait_rule(reply) if self.wait_rule else None
+                harmless = wait_s is not None or reply.status == 429
+                with suppress(KeyError, OverflowError, ValueError, InvalidHeader):
+                    wait_s = wait_s or retry.parse_retry_after(reply.headers["retry-after"])
                 failure = refusal(reply, secret_parts(url, sent), harmless, wait_s)
-            if wait_s is None:
-                wait_s = _FIRST_WAIT_S * 3**tries
             may_repeat = failure.may_pass and (repeatable or harmless)
-            if not may_repeat or tries >= self.retries or wait_s > self.longest_wait_s:
+            if not may_repeat or not retry.total or (wait_s or 0) > self.longest_wait_s:
                 raise failure
-            time.sleep(max(wait_s, 0))
-            tries += 1
+            retry = retry.increment()
+            time.sleep(wait_s or retry.get_backoff_time() or _BACKOFF_S)
 
     def _address(self, path: str) -> str:
         url = path if "://" in path else self.url

@@ -9,10 +9,12 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from twogate.base import limits
 from twogate.base.errors import InputError
+
+_Shape = TypeVar("_Shape")
 
 _SAFE_NAME = re.compile(r"\w[\w.:@+-]{0,119}")
 
@@ -117,6 +119,16 @@ def parse_json(text: str, name: str, line: int = 1) -> Any:
         problem = f"the JSON is nested too deeply, over the limit of {limits.NESTING} levels"
         raise InputError(problem, "Fix or remove it.", f"{name}:{line}")
     return value
+
+
+def typed(value: Any, shape: type[_Shape], where: str, remedy: str) -> _Shape:
+    """Parsed JSON or TOML as `shape`, which may be a dataclass, or a list or table of them."""
+    import msgspec
+
+    try:
+        return msgspec.convert(value, shape)
+    except msgspec.ValidationError as error:
+        raise InputError(f"a value is not as expected ({error})", remedy, where) from None
 
 
 def is_too_deep(value: Any) -> bool:

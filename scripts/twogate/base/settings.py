@@ -4,10 +4,13 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
-from typing import Any
+from typing import Any, TypeVar
 
 from twogate.base.errors import InputError, did_you_mean, refuse_newer
 from twogate.base.times import parse_duration
+
+_Value = TypeVar("_Value")
+_Table = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -32,20 +35,15 @@ class Settings:
                 raise self.error(key, f"unknown setting '{key}'", did_you_mean(key, known))
 
     def text(self, key: str, default: str | None = None) -> str:
-        """With no default the key is required."""
-        value = self.values.get(key, default)
-        if value is None:
+        """The text under `key`, which is required if there is no default."""
+        if default is None and key not in self.values:
             raise self.error(key, f"'{key}' is missing", f'Add a line: {key} = "...".')
-        if not isinstance(value, str):
-            raise self.error(key, f"'{key}' must be text", "Put its value in double quotes.")
-        return value
+        return self._read(key, default or "", str, "text", "Put its value in double quotes.")
 
     def texts(self, key: str) -> tuple[str, ...]:
-        value = self.values.get(key, [])
-        items = [value] if isinstance(value, str) else value
-        if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
-            raise self.error(key, f"'{key}' must be a list of text", f'Write {key} = ["a", "b"].')
-        return tuple(items)
+        if isinstance(value := self.values.get(key), str):
+            return (value,)
+        return self._read(key, (), tuple[str, ...], "a list of text", f'Write {key} = ["a", "b"].')
 
     def choice(self, key: str, choices: Sequence[str], default: str | None = None) -> str:
         value = self.text(key, default).lower()
@@ -54,17 +52,13 @@ class Settings:
         return value
 
     def number(self, key: str, default: float, minimum: float = 0) -> float:
-        value = self.values.get(key, default)
-        if type(value) not in (int, float) or not minimum <= value < math.inf:
-            problem = f"'{key}' must be a number of at least {minimum:g}"
-            raise self.error(key, problem, "Write it without quotes.")
+        kind, remedy = f"a number of at least {minimum:g}", "Write it without quotes."
+        if not minimum <= (value := self._read(key, default, float, kind, remedy)) < math.inf:
+            raise self.error(key, f"'{key}' must be {kind}", remedy)
         return float(value)
 
     def flag(self, key: str, default: bool = False) -> bool:
-        value = self.values.get(key, default)
-        if not isinstance(value, bool):
-            raise self.error(key, f"'{key}' must be true or false", "Write it without quotes.")
-        return value
+        return self._read(key, default, bool, "true or false", "Write it without quotes.")
 
     def duration(self, key: str, default_s: float) -> float:
         """A duration such as "5m"; a bare number is seconds."""
@@ -89,15 +83,10 @@ class Settings:
             raise self.error(key, f"unknown time zone '{name}'", remedy) from None
 
     def table(self, key: str) -> "Settings":
-        value = self.values.get(key, {})
-        if not isinstance(value, dict):
-            raise self.error(key, f"'{key}' must be a table", f"Write it as [{key}].")
-        return self._inner(value, key)
+        return self._inner(self._read(key, {}, _Table, "a table", f"Write it as [{key}]."), key)
 
     def tables(self, key: str) -> tuple["Settings", ...]:
-        value = self.values.get(key, [])
-        if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
-            raise self.error(key, f"'{key}' must be a list of tables", f"Write it as [[{key}]].")
+        value = self._read(key, [], list[_Table], "a list of tables", f"Write it as [[{key}]].")
         # Sorted out in one pass: a healthcheck may have thousands of tables.
         listed = self._inner({}, key)
         places: dict[str, dict[str, str]] = {str(index): {} for index in range(len(value))}
@@ -123,6 +112,19 @@ class Settings:
         return Settings(
             {**self.values, **other.values}, self.where, {**self.places, **other.places}
         )
+
+    def _read(
+        self, key: str, default: _Value, shape: type[_Value], kind: str, remedy: str
+    ) -> _Value:
+        """The value under `key` as `shape`. An error says that it must be `kind`."""
+        if key not in self.values:
+            return default
+        import msgspec
+
+        try:
+            return msgspec.convert(self.values[key], shape)
+        except msgspec.ValidationError:
+            raise self.error(key, f"'{key}' must be {kind}", remedy) from None
 
     def _inner(self, values: Mapping[str, Any], path: str) -> "Settings":
         prefix = path + "."
