@@ -8,7 +8,7 @@ INTRO = """\
 # Commands
 
 Generated from `--help` by `make docs`. Options follow the command. Results go to stdout; progress
-and warnings go to stderr. [Verdicts](verdicts.md) has the exit codes and the JSON.
+and warnings go to stderr. [Verdicts](ideas.md) has the exit codes and the JSON.
 
 A TARGET is a healthcheck's name, or a path: a metrics file, an aeon repository, a run log or a
 folder holding one. `--at` defaults to now, and a time with no offset is UTC.

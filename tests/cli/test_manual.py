@@ -149,3 +149,9 @@ def test_the_readme_lists_every_page_and_skill_md_names_only_files_that_exist():
         (REPOSITORY / path).exists()
         for path in re.findall(r"(?:docs|references)/[\w-]+\.md", SKILL)
     )
+
+
+def test_help_lists_every_command_once_under_its_job():
+    said = run("--help", code=0).stdout
+    assert sorted(re.findall(r"(?m)^  ([a-z][\w-]+)  ", said)) == sorted(COMMANDS)
+    assert said.index("Set up:") < said.index("  init") < said.index("Check and investigate:")

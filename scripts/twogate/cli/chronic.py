@@ -15,7 +15,7 @@ from twogate.home.locate import require_home
 if TYPE_CHECKING:
     from twogate.home.chronic import Written
 
-_cause = click.option("--cause", "--root-cause", default="", help="The mechanism that was found.")
+_cause = click.option("--cause", default="", help="The mechanism that was found.")
 _ceiling = click.option(
     "--ceiling", default="", help="When it is actionable again: '> 900 for 15m'."
 )

@@ -12,31 +12,15 @@ from twogate import __version__
 from twogate.base.errors import InputError, TwogateError, did_you_mean
 from twogate.base.secrets import mask
 
-# Each is the `command` of the module with its name. They are listed in the order of use.
-COMMANDS = (
-    "init",
-    "add",
-    "watch",
-    "refresh",
-    "check",
-    "explain",
-    "chronic",
-    "incident",
-    "accept",
-    "unpin",
-    "release",
-    "backtest",
-    "analytics",
-    "review",
-    "skill-health",
-    "record",
-    "score",
-    "evals",
-    "repair",
-    "self-review",
-    "export",
-    "doctor",
-)
+# Each command is the `command` of the module with its name. They are listed in the order of use.
+JOBS = {
+    "Set up": ("init", "add", "watch", "doctor", "export"),
+    "Check and investigate": ("refresh", "check", "explain", "release", "backtest"),
+    "Correct and review": ("incident", "chronic", "accept", "unpin", "self-review"),
+    "Watch skills and jobs": ("analytics", "review", "skill-health", "record"),
+    "Grade and repair skills": ("score", "evals", "repair"),
+}
+COMMANDS = tuple(name for names in JOBS.values() for name in names)
 _HEALING = ("score", "evals", "repair", "self-review")
 # As a shell reports these two. click would exit with 1, which here means findings.
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
@@ -54,6 +38,15 @@ class _LazyGroup(click.Group):
         if ctx.resilient_parsing:
             return None
         ctx.fail(f"No such command '{cmd_name}'. {did_you_mean(cmd_name, COMMANDS)}")
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        column = max(map(len, COMMANDS))
+        for job, names in JOBS.items():
+            commands = ((name, cast(click.Command, self.get_command(ctx, name))) for name in names)
+            with formatter.section(job):
+                formatter.write_dl(
+                    [(name.ljust(column), each.get_short_help_str(200)) for name, each in commands]
+                )
 
     def invoke(self, ctx: click.Context) -> Any:
         for name in ("stdout", "stderr"):

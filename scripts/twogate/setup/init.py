@@ -1,8 +1,6 @@
 """Laying down a bundle that runs alone, or upgrading one without losing what a person wrote."""
 
-import shutil
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
@@ -132,21 +130,10 @@ def _apply(root: Path, plan: Plan, old: Manifest, writer: Writer) -> None:
             path.chmod(path.stat().st_mode | 0o111)
     for relative in plan.removed:
         (root / relative).unlink()
-    _remove_emptied({root / name for name in (*plan.removed, *plan.set_aside)}, root)
     (root / "healthchecks").mkdir(exist_ok=True)
     # Last, so that after a crash each file is either as the old manifest says, or already new.
     if plan.digests:
         writer.write(root / NAME, manifest_text(plan.digests))
-
-
-def _remove_emptied(gone: set[Path], root: Path) -> None:
-    """The folders that held these files, deepest first, with the bytecode that Python left."""
-    folders = {folder for path in gone for folder in path.parents if root in folder.parents}
-    for folder in sorted(folders, reverse=True):
-        if folder.is_relative_to(root / CODE):
-            shutil.rmtree(folder / "__pycache__", ignore_errors=True)
-        with suppress(OSError):
-            folder.rmdir()
 
 
 def _on_disk(root: Path, relative: str) -> str | None:
