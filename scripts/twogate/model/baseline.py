@@ -20,6 +20,9 @@ FROZEN_AFTER = "frozen after (s)"
 LOG_SCALE = "log scale"
 WEEKEND_UNSEEN = "weekend unseen"
 WEEKDAY_UNSEEN = "weekday unseen"
+PROVISIONAL = "provisional, from (s)"
+SILENCE = "usual silence (s)"
+EARLIER = "earlier median"
 GROWTH, GROWTH_FROM = "growth a day", "growth from (time)"
 LONG_MEDIAN, LOWEST, HIGHEST = "long-term median", "long-term lowest", "long-term highest"
 CREEP_SINCE = "creep since (time)"
@@ -54,6 +57,9 @@ MEANINGS: dict[str, str] = {
     LOG_SCALE: "Surprise rule: above this value, jumps are measured in proportion",
     WEEKEND_UNSEEN: "1 until a weekend is learned; a quieter one is then no finding",
     WEEKDAY_UNSEEN: "1 until a working day is learned; a busier one is then no finding",
+    PROVISIONAL: "Learned from so little history that only a large move leaves the band",
+    SILENCE: "How long it ordinarily goes with no sample or, if it is traffic, no events",
+    EARLIER: "The median before it settled at this level; for a week, a return is no finding",
     GROWTH: "Steady growth that is expected each day",
     GROWTH_FROM: "The bands are those of this moment; growth is added from here",
     LONG_MEDIAN: "The level that slow creep is measured from",
@@ -109,6 +115,11 @@ class Baseline:
     @property
     def zone(self) -> str:
         return self.labels.get(ZONE, "UTC")
+
+    @property
+    def provisional(self) -> bool:
+        """Whether it was learned from under a day of history, and finds only large moves."""
+        return PROVISIONAL in self.traits
 
     @property
     def has_pins(self) -> bool:

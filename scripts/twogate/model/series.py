@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 
 from twogate.base.settings import Settings
 from twogate.model.components import component_of, labels_of
-from twogate.model.kinds import Kind, Role, Worse, guess
+from twogate.model.kinds import KINDS, Kind, Role, Worse, guess
 
 if TYPE_CHECKING:  # numpy stays unimported so that `twogate record` starts quickly
     import numpy as np
@@ -36,6 +36,9 @@ METRIC_KEYS = frozenset(
     | {"volume", "min_volume", "limit", "objective", "parts", "expect", "depends_on", "runbook"}
     | {"sensitivity", "persistence", "band", "margin"}
 )
+HARMFUL_SHARE = 0.05  # of events: more failures than this are harm, whatever the history holds
+FULL_ROOM = 0.02  # of a limit: file systems and pools refuse work just short of it
+_SIDES = {"high": (1,), "low": (-1,), "both": (1, -1)}
 
 
 @dataclass(frozen=True)
@@ -86,6 +89,32 @@ class Metric:
         if self.kind == "errors" and self.worse != "low" and low > -inf:
             return low
         return high if self.kind == "availability" and self.worse != "high" and high < inf else None
+
+    @property
+    def harmful_sides(self) -> tuple[int, ...]:
+        """The moves that users are known to feel: 1 for a rise, and -1 for a fall.
+
+        That is known from the metric's kind, or because its healthcheck says so.
+        """
+        if self.role != "impact":
+            return ()
+        if self.worse != "both" or "worse" in self.settings:
+            return _SIDES[self.worse]
+        usually = KINDS[self.kind]
+        if usually.role == "impact" and usually.worse != "both":
+            return _SIDES[usually.worse]
+        return _SIDES["both"] if "role" in self.settings else ()
+
+    @property
+    def harmless(self) -> tuple[float, float]:
+        """The lowest and highest values that are not plain harm. No learned band goes further."""
+        whole, best = self.bounds[1], self.best
+        if best is not None and whole < inf and self.role == "impact" and self.objective is None:
+            room = HARMFUL_SHARE * whole
+            return (whole - room, inf) if best == whole else (-inf, room)
+        if self.limit and self.worse != "low":
+            return -inf, self.limit * (1 - FULL_ROOM)
+        return -inf, inf
 
     @property
     def can_hurt(self) -> bool:
