@@ -7,6 +7,7 @@
 #     "filelock>=3.13",
 #     "holidays>=0.40",
 #     "markdown-it-py>=3.0",
+#     "msgspec>=0.19",
 #     "numpy>=2.0",
 #     "pyarrow>=16",
 #     "PyYAML>=6.0",

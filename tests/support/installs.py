@@ -4,10 +4,10 @@ import os
 import shutil
 import subprocess
 import sys
-import sysconfig
 import venv
 from pathlib import Path
 
+import click
 import pytest
 
 from support import REPOSITORY, git
@@ -17,7 +17,7 @@ from twogate.home.baselines import layout as baselines
 
 PRIVATE = "private-" + "to-this-checkout"
 FIRST_RELEASE = "379c47f"
-DEPENDENCIES = sysconfig.get_path("purelib")
+DEPENDENCIES = str(Path(click.__file__).parents[1])
 _FOLDERS = (".claude-plugin", "docs", "healthchecks", "hooks", "references", "scripts")
 _FILES = (".gitignore", "LICENSE", "README.md", "SKILL.md", "action.yml", "pyproject.toml")
 
