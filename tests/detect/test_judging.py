@@ -64,8 +64,8 @@ def test_the_edge_of_the_band_is_inside_it():
 
 def test_one_stray_sample_is_brief_if_large_and_else_small():
     baseline = written(record=(50, 50))
-    assert [found.why_not for found in seen(after_calm(500, 100), baseline)] == ["brief"]
-    assert [found.why_not for found in seen(after_calm(115, 115), baseline)] == ["small"]
+    assert [found.why for found in seen(after_calm(500, 100), baseline)] == ["brief"]
+    assert [found.why for found in seen(after_calm(115, 115), baseline)] == ["small"]
 
 
 def test_samples_on_opposite_sides_or_apart_do_not_persist():
@@ -96,7 +96,7 @@ def test_a_long_gap_breaks_persistence_except_between_runs():
 
 def test_one_slow_run_is_brief_however_rarely_the_skill_runs():
     runs = after_calm(500, step_s=DAY, per_run=True)
-    assert [found.why_not for found in seen(runs, written(record=(50, 50)))] == ["brief"]
+    assert [found.why for found in seen(runs, written(record=(50, 50)))] == ["brief"]
 
 
 def test_a_single_ten_among_zeros_is_the_only_deviation_and_too_brief():
@@ -104,7 +104,7 @@ def test_a_single_ten_among_zeros_is_the_only_deviation_and_too_brief():
     values[-5] = 10
     series = series_of(values)
     (found,) = seen(series)
-    assert (found.value, found.why_not) == (10, "brief")
+    assert (found.value, found.why) == (10, "brief")
     assert np.flatnonzero(scan(series, learn(series)).side).tolist() == [4995]
 
 
@@ -270,7 +270,7 @@ NOISE = {"dismissed rise": 400, "dismissed rise lasts (s)": HOUR, "dismissed fal
 )
 def test_a_stretch_is_dismissed_only_so_far_so_long_and_never_near_zero(excused, too_much):
     baseline = written(NOISE, record=(50, 50))
-    assert [found.why_not for found in seen(after_calm(*excused), baseline)] == ["dismissed"]
+    assert [found.why for found in seen(after_calm(*excused), baseline)] == ["dismissed"]
     assert passed(after_calm(*too_much), baseline)
 
 

@@ -58,7 +58,7 @@ def posted(folder, report, **table):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_outside_text_cannot_ping_or_add_markup(tmp_path, form):
-    report = fleet_report(T0, failing("@here", evidence=HOSTILE))
+    report = fleet_report(T0, failing("@here", detail=HOSTILE))
     request = posted(tmp_path, report, format=form, chat_id=7)
     assert "everyone" in request.json[FORMS[form][0]]
     for live in ("@everyone", "@here", "<!", "<@", "<b>", "](", "```", "**d", "||", "abcdef123"):
@@ -66,7 +66,7 @@ def test_outside_text_cannot_ping_or_add_markup(tmp_path, form):
 
 
 def test_each_service_gets_its_own_form(tmp_path):
-    report = service_report(T0, spike(evidence="> 600 & rising"))
+    report = service_report(T0, spike(detail="> 600 & rising"))
     slack, discord, telegram, plain = (
         posted(tmp_path / form, report, format=form, chat_id=-100).json
         for form in ("slack", "discord", "telegram", "json")
@@ -81,7 +81,7 @@ def test_each_service_gets_its_own_form(tmp_path):
 @pytest.mark.parametrize("form", FORMS)
 def test_known_fault_truncated_markup(tmp_path, form):
     evidence = "<b>far & away</b> 🔥 " * 6 + "END"
-    report = service_report(T0, *(spike(f"m{n:02d}", evidence=evidence) for n in range(60)))
+    report = service_report(T0, *(spike(f"m{n:02d}", detail=evidence) for n in range(60)))
     text = posted(tmp_path, report, format=form, chat_id=7, limit=700).json[FORMS[form][0]]
     rows = [line for line in text.splitlines() if "far" in line]
     assert len(text.encode("utf-16-le")) // 2 <= 700
@@ -92,7 +92,7 @@ def test_known_fault_truncated_markup(tmp_path, form):
 
 @given(st.integers(140, 2500), st.integers(1, 40), st.text("a_<&@🔥 ", min_size=1, max_size=300))
 def test_a_message_always_fits_and_keeps_its_verdict(limit, count, words):
-    findings = [failing(f"{n}{words[:40]}", evidence=words) for n in range(count)]
+    findings = [failing(f"{n}{words[:40]}", detail=words) for n in range(count)]
     report = fleet_report(T0, *findings)
     [(message, _)] = messages_for(
         [Story(News(report, *announce(NotifyState(), report, CheckLimits())))]
@@ -115,7 +115,7 @@ def test_another_short_message_is_sent_as_it_is(tmp_path):
 
 def test_a_command_gets_the_message_as_one_argument_with_no_shell(tmp_path):
     script = recorder(tmp_path / "page")
-    report = service_report(T0, spike(evidence="$(touch made); touch made"))
+    report = service_report(T0, spike(detail="$(touch made); touch made"))
     tell(tmp_path, {"type": "command", "command": ["./page", "--to", "a b"]}, report)
     assert "$(touch made); touch made" in received(script)[0]
     assert not (tmp_path / "made").exists()
@@ -168,7 +168,7 @@ def test_apprise_delivers_and_reports_failure(tmp_path):
     assert (result.sent, "could not deliver" in result.failures[0]) == ([], True)
     with serve(lambda _: "ok") as server:
         table = {"type": "apprise", "url": server.url.replace("http", "json")}
-        report = service_report(T0, spike(evidence=HOSTILE))
+        report = service_report(T0, spike(detail=HOSTILE))
         assert tell(tmp_path, table, report).sent == ["apprise"]
     body = server.requests[0].json
     assert (body["type"], "New: p99" in body["message"]) == ("failure", True)

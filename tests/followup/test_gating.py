@@ -67,7 +67,9 @@ def test_missing_data_that_lasts_is_told_and_is_never_an_all_clear(service, chat
 
 
 def test_known_fault_mute_forgets_state(service, chat):
-    muted = service_report(T0 + HOUR, context=(Context("p99", "spike", "chronic", "at 900"),))
+    muted = service_report(
+        T0 + HOUR, context=(Context("p99", "spike", "low", 0, "at 900", why="chronic"),)
+    )
     for report in (BAD, muted, replace(BAD, at=T0 + 95 * 60)):
         tell(service, report)
     assert len(texts(chat)) == 1

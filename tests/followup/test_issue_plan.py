@@ -185,7 +185,10 @@ def test_successes_do_not_end_trouble_that_they_do_not_cure(fleet, kind):
         recovered(T0 + DAY, 50, last_success=T0 - DAY),
         replace(recovered(T0 + DAY), error="aeon.yml:3: invalid YAML"),
         replace(recovered(T0 + DAY), unknown=(Unknown("digest", "unreadable"),)),
-        replace(recovered(T0 + DAY), context=(Context("digest", "failing", "chronic", ""),)),
+        replace(
+            recovered(T0 + DAY),
+            context=(Context("digest", "failing", "low", 0, "", why="chronic"),),
+        ),
         replace(recovered(T0 + DAY), only_skill="other"),
     ],
     ids=["absent", "no data", "no run since", "error", "unknown", "muted", "narrowed to another"],

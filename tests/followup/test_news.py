@@ -21,7 +21,7 @@ def check(hours, state, **fields):
         "bad": {"findings": (replace(finding, **fields),)},
         "fine": {"readings": (Reading("p99", "impact", 1),)},
         "blind": {"unknown": (Unknown("p99", "no samples"),)},
-        "muted": {"context": (Context("p99", "spike", "chronic", ""),)},
+        "muted": {"context": (Context("p99", "spike", "low", 0, "", why="chronic"),)},
     }
     return Report("api", at, 2 * HOUR, **parts[state])
 
@@ -53,7 +53,7 @@ def test_the_all_clear_does_not_wait_for_the_finding_to_leave_the_window():
 
 
 def test_the_all_clear_counts_from_the_last_spell_and_not_the_strongest():
-    over = {"start": NOW, "end": NOW + HOUR / 4, "calm_since": NOW + HOUR}
+    over = {"start": NOW, "end": NOW + HOUR / 4, "spells": (Finding(end=NOW + HOUR),)}
     reports = [check(0, "bad"), check(1.5, "bad", **over), check(1.75, "bad", **over)]
     assert notices(reports) == {0: "new", 1.75: "cleared"}
 
@@ -61,7 +61,7 @@ def test_the_all_clear_counts_from_the_last_spell_and_not_the_strongest():
 @pytest.mark.parametrize(
     "still",
     [
-        {"context": (Context("p99", "shift", "no-impact", "", NOW, side="high"),)},
+        {"context": (Context("p99", "shift", "low", NOW, "", why="no-impact", side="high"),)},
         {"readings": (Reading("p99", "impact", 100, low=40, high=60),)},
     ],
 )
@@ -71,7 +71,7 @@ def test_a_metric_that_is_still_outside_its_band_gets_no_all_clear(still):
 
 
 def test_a_move_the_other_way_does_not_hold_the_all_clear_back():
-    faster = {"context": (Context("p99", "shift", "no-impact", "", NOW, side="low"),)}
+    faster = {"context": (Context("p99", "shift", "low", NOW, "", why="no-impact", side="low"),)}
     assert notices([check(0, "bad"), replace(check(1, "fine"), **faster)])[1] == "cleared"
 
 
@@ -133,7 +133,7 @@ def test_a_return_after_a_day_is_new_even_with_no_check_between():
 
 def test_passing_a_ceiling_or_a_hard_threshold_is_worse():
     for limit in ("ceiling", "threshold"):
-        assert notices([check(0, "bad"), check(0.1, "bad", numbers={limit: 9})])[0.1] == "worse"
+        assert notices([check(0, "bad"), check(0.1, "bad", measures={limit: 9})])[0.1] == "worse"
 
 
 def test_reminders_come_on_days_1_3_and_7_and_then_weekly():

@@ -3,6 +3,7 @@ import pytest
 
 from support.services import NOW, STEP, entry, signal, threshold
 from twogate.base.times import HOUR, MINUTE
+from twogate.judge.causes.incidents import Judged, join_reports
 from twogate.judge.service import judge_service
 from twogate.model.hours import parse_hours
 from twogate.model.report import Report, Unknown, exit_code
@@ -13,7 +14,8 @@ HIGH, LOW, FINE = [400] * 4, [10] * 4, [100] * 4
 
 
 def judge(*signals, at=NOW, missing=(), **rules):
-    return judge_service("api", signals, missing, Rules(**rules), at, 2 * HOUR)
+    report = judge_service("api", signals, missing, Rules(**rules), at, 2 * HOUR)
+    return join_reports([Judged(report, signals)], 30 * MINUTE)[0]
 
 
 def found(report):

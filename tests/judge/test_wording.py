@@ -2,14 +2,20 @@ import pytest
 
 from twogate.judge.causes.moves import Move
 from twogate.judge.causes.wording import described
+from twogate.model.report import Anomaly
 from twogate.model.series import Metric
 
 WHOLE, PAY, CART = 'errors{job="web"}', *(f'route_errors{{route="/{r}"}}' for r in ("pay", "cart"))
 
 
+def moved(subject, component, metric, usual, edge, level, requests=None):
+    numbers = {"median": usual, "low": 0, "high": edge, "value": level}
+    return Move(Anomaly(subject, component=component, metric=metric, **numbers), requests)
+
+
 def failing(subject, level, requests):
     metric = Metric(subject.partition("{")[0], kind="errors", unit="ratio", worse="high")
-    return Move(subject, "web", metric, 0.001, 0.002, level, requests)
+    return moved(subject, "web", metric, 0.001, 0.002, level, requests)
 
 
 @pytest.mark.parametrize(
@@ -27,10 +33,10 @@ def test_errors_in_all_and_by_route_are_one_clause(routes, said):
 
 def test_a_lone_series_is_named_by_the_label_that_tells_it_from_its_siblings():
     mail, sms = (f'lag{{job="broker",queue="{name}"}}' for name in ("mail", "sms"))
-    move = Move(mail, "broker", Metric("lag"), 5, 8, 900)
+    move = moved(mail, "broker", Metric("lag"), 5, 8, 900)
     assert described([move], [mail, sms]) == ["lag rose to 900 on mail, usually 5"]
 
 
 def test_a_unit_is_not_said_twice():
-    move = Move("web/latency_ms", "web", Metric("web/latency_ms", unit="ms"), 50, 80, 900)
+    move = moved("web/latency_ms", "web", Metric("web/latency_ms", unit="ms"), 50, 80, 900)
     assert described([move]) == ["latency rose to 900 ms, usually 50 ms"]

@@ -139,7 +139,7 @@ def test_being_stopped_is_not_taken_for_findings(monkeypatch, trouble, code, wor
         raise trouble
 
     lay_home()
-    monkeypatch.setattr(check, "check_argument", stop)
+    monkeypatch.setattr(check, "read_home_files", stop)
     assert words in run("check", code=code).stderr
 
 

@@ -38,12 +38,12 @@ def target(folder, name="api", source="file", **settings):
 
 
 def spike(subject="p99", start=T0 - HOUR, severity="high", **more):
-    more = {"evidence": "at 900, usually 40-95", "side": "high", **more}
+    more = {"detail": "at 900, usually 40-95", "side": "high", **more}
     return Finding(subject, "spike", severity, start, **more)
 
 
 def failing(skill="digest", cause="no usable error", kind="failing", severity="critical", **more):
-    more = {"start": T0 - 5 * HOUR, "evidence": "3 failures in a row", **more}
+    more = {"start": T0 - 5 * HOUR, "detail": "3 failures in a row", **more}
     return Finding(skill, kind, severity, cause=cause, **more)
 
 

@@ -11,6 +11,7 @@ from twogate.base.writing import Writer
 from twogate.cli import options, terminal
 
 if TYPE_CHECKING:
+    from twogate.home.targets import Target
     from twogate.model.report import Report
     from twogate.model.series import Sensitivity
     from twogate.monitor.check import Checked
@@ -56,30 +57,51 @@ def command(
     """
     from twogate.home.targets import arguments_or_all, fleets_among
     from twogate.model.report import Report, exit_code
-    from twogate.monitor.causes import name_causes
-    from twogate.monitor.check import check_argument
+    from twogate.monitor.evaluate import evaluate
 
     arguments, writer = arguments_or_all(targets, home, env), Writer(dry_run)
     arguments = fleets_among(arguments, home, env) if skill else arguments
-    results: list[Checked | Report] = []
+    results: list[Checked | Report]
+    found = [_target_or_error(each, home, env, at, window, sensitivity) for each in arguments]
     with terminal.progress("Checking") as step:
-        for argument in arguments:
-            step(argument)
-            results.append(check_argument(argument, home, env, at, window, skill, sensitivity))
-    checked = name_causes([result for result in results if not isinstance(result, Report)])
+        step(", ".join(arguments))
+        checked = evaluate(
+            [t for t in found if not isinstance(t, Report)], at, window, skill
+        ).checks
     if record or notify:
         from twogate.followup.run import record_and_notify
 
         done = record_and_notify(checked, writer, record, notify, options.inform)
         checked = [each.checked for each in done]
     ready = iter(checked)
-    results = [result if isinstance(result, Report) else next(ready) for result in results]
+    results = [result if isinstance(result, Report) else next(ready) for result in found]
     reports = [result if isinstance(result, Report) else result.report for result in results]
     _warn(results, reports, at)
     _print(arguments, results, reports, form, full)
     if record or notify:
         options.print_dry_run(writer, err=form != "markdown")
     click.get_current_context().exit(exit_code(reports))
+
+
+def _target_or_error(
+    argument: str,
+    home: Path | None,
+    env: str,
+    at: float,
+    window: float | None,
+    sensitivity: Sensitivity | None,
+) -> Target | Report:
+    """Bad input becomes a report's `error`, so that it hides no other target's findings."""
+    from twogate.base.errors import InputError
+    from twogate.base.secrets import mask
+    from twogate.home.targets import resolve, with_sensitivity
+    from twogate.model.check_limits import CheckLimits
+    from twogate.model.report import Report
+
+    try:
+        return with_sensitivity(resolve(argument, home, env), sensitivity)
+    except InputError as error:
+        return Report(argument, at, window or CheckLimits.window_s, error=mask(str(error)))
 
 
 def _warn(results: list[Checked | Report], reports: list[Report], at: float) -> None:

@@ -1,6 +1,5 @@
 """Gather a scan's samples into the stretches that a report speaks of."""
 
-from dataclasses import dataclass
 from itertools import groupby, pairwise
 from typing import Literal
 
@@ -10,6 +9,7 @@ from twogate.detect.ranks import Ints
 from twogate.detect.scan import RULES, Scan
 from twogate.detect.sizes import shortfall
 from twogate.model.baseline import CENTRE, CREEP_SINCE, HELD_SIDE, HELD_SINCE, LONG_MEDIAN
+from twogate.model.report import Anomaly, ContextReason
 from twogate.model.series import Metric
 
 Shape = Literal["spike", "cliff", "floor", "shift", "creep"]
@@ -19,28 +19,7 @@ _SPIKE_TIMES = 2.0  # of the median; a lesser rise is a shift
 _STRONGEST_CREEP = 4.0  # however far it has gone, creep is no emergency
 
 
-@dataclass(frozen=True)
-class Deviation:
-    """A stretch outside the band, or frozen. `value` is its furthest sample in the window."""
-
-    kind: Shape
-    side: str  # high, low or frozen
-    start: float
-    end: float | None  # the first sample after it; None while it lasts
-    last: float  # its last sample
-    value: float
-    low: float
-    median: float
-    high: float
-    outside: int  # how many of the window's `samples` belong to it
-    samples: int
-    strength: float  # 1 is just enough to pass
-    passed: bool
-    why_not: str = ""  # brief, small, dismissed, first-weekend or first-weekday
-    rule: str = ""  # what gave its strength: one of RULES, frozen, lasting or creep
-
-
-def deviations(scan: Scan, at: float, window_s: float) -> list[Deviation]:
+def deviations(scan: Scan, at: float, window_s: float) -> list[Anomaly]:
     """The stretches that touch (at - window_s, at], oldest first, from samples up to `at`."""
     first, stop = scan.series.times.searchsorted((at - window_s, at), side="right").tolist()
     found = []
@@ -81,7 +60,7 @@ def _pause(members: list[int]) -> int:
     return max(gaps) - 1 if min(gaps) > 1 else 0
 
 
-def _describe(scan: Scan, begin: int, members: list[int], window: range, frozen: bool) -> Deviation:
+def _describe(scan: Scan, begin: int, members: list[int], window: range, frozen: bool) -> Anomaly:
     # A backtest asks at every sample, and for a few of them `item` is quicker than indexing.
     time, value, median = scan.series.times.item, scan.series.values.item, scan.median.item
     last = members[-1]
@@ -96,7 +75,7 @@ def _describe(scan: Scan, begin: int, members: list[int], window: range, frozen:
         strength, rule = scan.severity.item(strongest), RULES[scan.rule.item(strongest)]
         if passed and strength < 1:
             strength, rule = 1.0, "lasting"
-    return Deviation(
+    return Anomaly(
         kind=_kind(scan.series.metric, side, value(peak), median(peak), begin < window.start),
         side=side,
         start=_start(scan, begin, side),
@@ -109,8 +88,7 @@ def _describe(scan: Scan, begin: int, members: list[int], window: range, frozen:
         outside=count,
         samples=len(window),
         strength=strength,
-        passed=passed,
-        why_not="" if passed else _why_not(scan, last, strength),
+        why="" if passed else _why_not(scan, last, strength),
         rule=rule,
     )
 
@@ -123,7 +101,7 @@ def _start(scan: Scan, begin: int, side: str) -> float:
     return start
 
 
-def _creep(scan: Scan, window: range) -> list[Deviation]:
+def _creep(scan: Scan, window: range) -> list[Anomaly]:
     """Its band is the long-term median alone, and its value the baseline's level now."""
     traits, crept = scan.baseline.traits, scan.creeping[window.start : window.stop]
     if not crept.any():
@@ -131,7 +109,7 @@ def _creep(scan: Scan, window: range) -> list[Deviation]:
     level, long_term = traits[CENTRE], traits[LONG_MEDIAN]
     times = scan.series.times[window.start : window.stop]
     last = int(crept.nonzero()[0][-1])
-    creep = Deviation(
+    creep = Anomaly(
         kind="creep",
         side="high" if level > long_term else "low",
         start=traits[CREEP_SINCE],
@@ -144,13 +122,12 @@ def _creep(scan: Scan, window: range) -> list[Deviation]:
         outside=int(crept.sum()),
         samples=len(window),
         strength=min(creep_strength(scan.series.metric, level, long_term), _STRONGEST_CREEP),
-        passed=True,
         rule="creep",
     )
     return [creep]
 
 
-def _why_not(scan: Scan, last: int, strength: float) -> str:
+def _why_not(scan: Scan, last: int, strength: float) -> ContextReason:
     if scan.first_weekend.item(last):
         return "first-weekend"
     if scan.first_weekday.item(last):

@@ -10,7 +10,7 @@ import numpy as np
 from twogate.base.times import DAY, HOUR, just_before
 from twogate.detect import tuning
 from twogate.detect.accepted import with_old_shape
-from twogate.detect.deviation import SIDES, Deviation
+from twogate.detect.deviation import SIDES
 from twogate.detect.dismissals import dismissal_traits, with_dismissals
 from twogate.detect.exclusions import about, with_its_end, without, without_records_in
 from twogate.detect.learn import learn, without_holidays
@@ -22,6 +22,7 @@ from twogate.detect.trouble import ends_outside, onset, open_trouble
 from twogate.model import baseline as names
 from twogate.model.baseline import Baseline
 from twogate.model.incident_rows import Exclusion, IncidentRow
+from twogate.model.report import Anomaly
 from twogate.model.series import Healthcheck, Series
 
 _ENOUGH_RUNS, _MOST_ON_TRIAL = 9, 5
@@ -76,7 +77,7 @@ class LearningHistory:
 @dataclass(frozen=True)
 class Relearned:
     baseline: Baseline | None  # None: there is none to judge by
-    held: Deviation | None = None  # open trouble that was kept out of it
+    held: Anomaly | None = None  # open trouble that was kept out of it
     ready_at: float | None = None  # with too little data: when there should be enough
 
 
@@ -219,7 +220,7 @@ class _Refresh:
         then = without(then, self._unwanted(self.known) + self.confirmed)
         return len(then) > 0 and bool((scan(then, self.old).side != 0).mean() > _NEARLY_ALL)
 
-    def _hold(self, old: Baseline, trouble: Deviation) -> Relearned:
+    def _hold(self, old: Baseline, trouble: Anomaly) -> Relearned:
         """What came before new trouble is still learned; older trouble keeps the old rows."""
         since = self.known.get(names.HELD_SINCE, inf)
         before = self.recent.between(min(since, trouble.start - _LONG_TROUBLE_S), trouble.start)
@@ -236,7 +237,7 @@ class _Refresh:
         trouble = replace(trouble, start=min(trouble.start, since))
         return Relearned(_with(old, _holding(trouble)), trouble)
 
-    def _still_open(self, old: Baseline) -> Deviation | None:
+    def _still_open(self, old: Baseline) -> Anomaly | None:
         """Open trouble, unless it is the recovery from an excluded incident that was learned."""
         series = self.series.between(just_before(self.changed), self.at)
         trouble = open_trouble(series, old, self.at, self.reported)
@@ -322,7 +323,7 @@ def _latest_step(series: Series) -> float:
     return step_of(series.between(just_before(float(first)), inf))
 
 
-def _holding(trouble: Deviation) -> dict[str, float]:
+def _holding(trouble: Anomaly) -> dict[str, float]:
     since = float(int(trouble.start))
     return {names.HELD_SINCE: since, names.HELD_SIDE: float(SIDES[trouble.side])}
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from twogate.base.times import DAY, HOUR
 from twogate.detect.bands import bands_at
-from twogate.detect.deviation import SIDES, Deviation, deviations
+from twogate.detect.deviation import SIDES, deviations
 from twogate.detect.learn import least_move
 from twogate.detect.long_term import harmful_side
 from twogate.detect.ranks import percentile
@@ -14,6 +14,7 @@ from twogate.detect.scan import LOOKBACK_S, Scan, scan
 from twogate.detect.timing import SLOT_OF_HOUR, hours_of_week, local_times, step_of
 from twogate.detect.views import STEPS_BACK
 from twogate.model.baseline import HELD_SINCE, HOURS, Baseline
+from twogate.model.report import Anomaly
 from twogate.model.series import Metric, Series
 
 _STILL_DOWN = 0.8  # of the median: a metric under this has not come back from a drop
@@ -26,7 +27,7 @@ _RETURNS = 3  # in a day
 
 def open_trouble(
     series: Series, baseline: Baseline, at: float, reported: bool = False
-) -> Deviation | None:
+) -> Anomaly | None:
     """A finding that is not over, or a floor. `reported`: it has an open incident row."""
     metric = series.metric
     if metric.per_run or len(series) < 2:
@@ -89,13 +90,13 @@ def _hurts(metric: Metric, side: str) -> bool:
     return metric.role == "impact" and metric.worse in ("both", side)
 
 
-def _keeps_returning(passed: list[Deviation], at: float) -> bool:
+def _keeps_returning(passed: list[Anomaly], at: float) -> bool:
     """As a raised count of rare errors does."""
     today = sum(at - each.last < DAY for each in passed)
     return today >= _RETURNS and at - passed[-1].last <= DAY / _RETURNS
 
 
-def _goes_on(latest: Deviation, scanned: Scan) -> bool:
+def _goes_on(latest: Anomaly, scanned: Scan) -> bool:
     """It is still outside its band, or has not come half of the way back."""
     if latest.end is None:
         return True
@@ -114,12 +115,12 @@ def _goes_on(latest: Deviation, scanned: Scan) -> bool:
     return not len(still) or bool(still.mean() > 0.75 and still[-_TAIL_SAMPLES:].any())
 
 
-def _open_fall(found: list[Deviation], scanned: Scan, at: float) -> Deviation | None:
+def _open_fall(found: list[Anomaly], scanned: Scan, at: float) -> Anomaly | None:
     """A floor is held in a metric of any role, even where it does not pass the gate."""
     falls = [
         each
         for each in found
-        if each.side == "low" and each.kind != "shift" and each.why_not != "first-weekend"
+        if each.side == "low" and each.kind != "shift" and each.why != "first-weekend"
     ]
     if not falls:
         return None

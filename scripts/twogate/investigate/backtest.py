@@ -20,6 +20,7 @@ from twogate.home.files import HomeFiles, read_home_files
 from twogate.home.locate import Home, is_home
 from twogate.home.targets import Target
 from twogate.investigate.episodes import Timeline
+from twogate.judge.causes.incidents import Judged, join_reports
 from twogate.judge.parts import inherited
 from twogate.judge.prepare import extent
 from twogate.judge.service import judge_service
@@ -64,6 +65,7 @@ def replay_checks(
         names |= timeline.watched
         chosen = [s for subject, s in by_name.items() if subject in names] if names else []
         report = judge_service(name, chosen, (), rules, at, window_s)
+        (report,) = join_reports([Judged(report, chosen)], rules.check.together_s)
         timeline.add(report)
         # Even a finding that has ended can be drawn out by a sample that would not pass alone.
         reported = report.findings or any(context.why == "chronic" for context in report.context)

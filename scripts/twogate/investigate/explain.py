@@ -26,8 +26,9 @@ from twogate.judge.signals import Signal
 from twogate.model.changes import Call
 from twogate.model.report import Report
 from twogate.model.series import Missing, Series, Span
-from twogate.monitor.causes import Surroundings, components_of, name_causes, surroundings
+from twogate.monitor.causes import Surroundings, components_of, surroundings
 from twogate.monitor.check import Checked, check
+from twogate.monitor.evaluate import conclude
 from twogate.monitor.load import load
 from twogate.sources.changes import declared_calls, explain_settings
 
@@ -54,7 +55,7 @@ def explain(question: Question, window_s: float | None) -> tuple[Explanation, li
         for other in _neighbours(target):
             with suppress(InputError):  # `check` and `doctor` report another healthcheck's faults
                 results.append(check(other, at, window_s))
-    results = name_causes(results, question.calls)
+    results = list(conclude(results, question.calls).checks)
     checked = results[0]
     report, others = checked.report, standings(checked.report)
     _refuse_unreachable(checked.missing, question.subject, others)

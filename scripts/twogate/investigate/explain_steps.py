@@ -6,21 +6,19 @@ from heapq import nlargest
 
 from twogate.base.text import counted
 from twogate.base.times import short_time
-from twogate.detect.deviation import Deviation
 from twogate.judge.chronic import metric_objection
-from twogate.judge.observations import Observation, from_deviation, observations
+from twogate.judge.observations import described, observations
 from twogate.judge.signals import (
     Signal,
-    band_text,
     breaches_in,
     deviations_in,
-    reading_text,
     thresholds_on,
 )
 from twogate.judge.unknown import why_unknown
 from twogate.model.changes import Change
+from twogate.model.evidence_text import band_text, reading_text
 from twogate.model.kinds import quantity
-from twogate.model.report import Context, Finding, Incident, Reading, Report, Unknown
+from twogate.model.report import Anomaly, Incident, Reading, Report, Unknown
 from twogate.model.rules import ChronicEntry, Rules, metric_of
 from twogate.model.series import Span
 
@@ -72,9 +70,11 @@ def standings(report: Report) -> dict[str, Other]:
         state = "unknown" if health.status == "NO DATA" else "normal"
         found[name] = Other(name, state, health.evidence or health.status)
     found |= {u.subject: Other(u.subject, "unknown", u.why) for u in report.unknown}
-    found |= {c.subject: Other(c.subject, "context", c.evidence, c.start) for c in report.context}
+    found |= {
+        c.subject: Other(c.subject, "context", c.evidence, c.start or None) for c in report.context
+    }
     found |= {f.subject: Other(f.subject, "finding", f.evidence, f.start) for f in report.findings}
-    rows: tuple[Reading | Unknown | Context | Finding, ...]
+    rows: tuple[Reading | Unknown | Anomaly, ...]
     rows = (*report.readings, *report.unknown, *report.context, *report.findings)
     found |= {r.subject: replace(found[r.subject], component=r.component) for r in rows}
     return dict(sorted(found.items(), key=lambda item: item[1].start or float("inf")))
@@ -121,7 +121,7 @@ def _data_step(signal: Signal, rules: Rules, window: Span) -> Step:
 
 def _threshold_steps(signal: Signal, rules: Rules, window: Span) -> Iterator[Step]:
     values = signal.series.between(*window).values
-    breached = {breach.condition for breach in breaches_in(signal, rules, window)}
+    breached = {breach.threshold for breach in breaches_in(signal, rules, window)}
     for rule in thresholds_on(signal.series, rules):
         condition, held = rule.condition, int(rule.condition.holds_each(values).sum())
         detail = f"{condition} ({rule.where}) held in {held} of {len(values)} samples"
@@ -131,14 +131,18 @@ def _threshold_steps(signal: Signal, rules: Rules, window: Span) -> Iterator[Ste
 
 
 def _chronic_steps(
-    signal: Signal, rules: Rules, window: Span, seen: Sequence[Observation]
+    signal: Signal, rules: Rules, window: Span, seen: Sequence[Anomaly]
 ) -> Iterator[Step]:
     entries = rules.entries_for(signal.series.name)
     # One spell that no entry explains is enough for a finding, so those are the ones to answer for.
-    unmuted = [s for s in seen if all(metric_objection(e, rules, s, window) for e in entries)]
+    unmuted = [
+        s
+        for s in seen
+        if all(metric_objection(e, rules, s, signal.series, window) for e in entries)
+    ]
     for entry in entries:
         if seen:
-            objection = metric_objection(entry, rules, (unmuted or seen)[-1], window)
+            objection = metric_objection(entry, rules, (unmuted or seen)[-1], signal.series, window)
         else:
             objection = entry.why_idle(window[1], rules.releasing) or NOTHING_TO_MUTE
         yield chronic_step(entry, objection)
@@ -165,14 +169,16 @@ def _baseline_steps(signal: Signal, window: Span) -> list[Step]:
     return [Step("baseline", False, f"no sample left its band; {detail}", numbers)]
 
 
-def _deviation_step(signal: Signal, found: Deviation, at: float) -> Step:
-    seen = from_deviation(signal, found, at)
+def _deviation_step(signal: Signal, found: Anomaly, at: float) -> Step:
+    seen = described(signal, found, at)
     why = {
         "brief": "too few samples in a row",
         "dismissed": "no further and no longer than a dismissed incident allows",
         "few": "it rests on so few events that chance explains it",
+        "first-weekend": "no weekend has been learned yet",
+        "first-weekday": "no working day has been learned yet",
         "small": "no further than it strays on an ordinary day",
-    }.get(found.why_not, f"a {found.kind}")
+    }.get(found.why, f"a {found.kind}")
     passes = (
         f"the move is {found.strength:.2f} times the smallest that its '{found.rule}' test passes"
     )
@@ -184,7 +190,7 @@ def _deviation_step(signal: Signal, found: Deviation, at: float) -> Step:
     return Step("baseline", found.passed, f"{seen.evidence}; {size}: {why}", numbers)
 
 
-def _impact_step(signal: Signal, report: Report, seen: Sequence[Observation]) -> Step:
+def _impact_step(signal: Signal, report: Report, seen: Sequence[Anomaly]) -> Step:
     metric = signal.series.metric
     bad = {"high": "a rise", "low": "a fall", "both": "any move"}[metric.worse]
     if any(each.needs_no_band for each in seen):

@@ -15,11 +15,12 @@ from twogate.base.times import DAY, age, iso
 from twogate.detect.scan import persistence_of
 from twogate.home.files import read_home_files
 from twogate.home.targets import Target
+from twogate.judge.observations import of_signal
 from twogate.judge.signals import Signal
-from twogate.model.report import Context, Report, Unknown
+from twogate.model.report import Anomaly, Report, Unknown
 from twogate.model.series import Series
-from twogate.monitor.causes import name_causes
 from twogate.monitor.check import check
+from twogate.monitor.evaluate import conclude
 from twogate.monitor.json_report import numbers_json, reports_json
 from twogate.monitor.markdown_report import join_blocks, render
 
@@ -65,13 +66,12 @@ def judge_release(report: Report, signals: Sequence[Signal], since: float, until
     """`report` is a check whose window began at `since`."""
     comparisons = [_compare(signal, since, report.at) for signal in signals]
     spoken_of = {f.subject for f in report.findings} | {c.subject for c in report.context}
-    shifts = [_shift(c, since) for c in comparisons if c.shifted and c.subject not in spoken_of]
-    findings = tuple(
-        replace(found, evidence=f"{found.evidence}; it began before the release")
-        if found.start < since
-        else found
-        for found in report.findings
-    )
+    shifts = [
+        _shift(signal, c, since, report.at)
+        for signal, c in zip(signals, comparisons, strict=True)
+        if c.shifted and c.subject not in spoken_of
+    ]
+    findings = tuple(replace(f, before_release=f.start < since) for f in report.findings)
     unknown = _too_early(report, signals, comparisons, since)
     report = replace(
         report,
@@ -117,10 +117,11 @@ def _median(series: Series) -> float | None:
     return float(np.median(series.values)) if len(series) else None
 
 
-def _shift(comparison: Comparison, since: float) -> Context:
-    before, after = number(comparison.before or 0), number(comparison.after or 0)
-    evidence = f"its median went from {before} to {after}, which does not pass the baseline gate"
-    return Context(comparison.subject, "shift", "within-band", evidence, since)
+def _shift(signal: Signal, comparison: Comparison, since: float, at: float) -> Anomaly:
+    before, after = comparison.before or 0, comparison.after or 0
+    return of_signal(
+        signal, Anomaly(start=since, why="within-band", median=before, value=after), at
+    )
 
 
 def _too_early(
@@ -192,7 +193,7 @@ def watch_release(target: Target, since: float, at: float, length_s: float | Non
     end = min(at, until)
     seen_s = max(end - since, 1)
     checked = check(target, end, seen_s, releasing=True, history_s=reach_back_s(seen_s))
-    (checked,) = name_causes([checked])
+    (checked,) = conclude([checked]).checks
     return judge_release(checked.report, checked.signals, since, until)
 
 

@@ -3,16 +3,14 @@
 Each sample is judged from itself and earlier ones only, so a backtest sees what a check saw.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from twogate.base.text import number
-from twogate.base.times import DAY, HOUR, MINUTE, age
+from twogate.base.times import DAY, HOUR, MINUTE
 from twogate.detect.ranks import latest
 from twogate.judge.volume import LEAST_FAILURES, shortfalls
-from twogate.model.kinds import quantity
 from twogate.model.report import FindingKind
 from twogate.model.series import Bools, Floats, Series
 
@@ -33,7 +31,7 @@ class Alarm:
     kind: FindingKind
     side: str
     strength: Floats
-    describe: Callable[[int], tuple[str, dict[str, float]]]  # a sample's evidence and numbers
+    measures: Mapping[str, Floats]  # the numbers behind it, for each sample
     waits: int = 0  # the samples for which the trouble has lasted when the alarm comes on
 
 
@@ -59,7 +57,7 @@ def _limits(series: Series) -> Floats | None:
 def _capacity(
     series: Series, step_s: float, limits: Floats, usual: tuple[Floats, Floats] | None
 ) -> Iterator[Alarm]:
-    values, unit = series.values, series.metric.unit
+    values = series.values
     falling = series.metric.worse == "low"  # it measures what is left
     side, used = ("low", -values) if falling else ("high", values)
     room = values - limits if falling else limits - values
@@ -70,27 +68,15 @@ def _capacity(
     beyond = None if usual is None else values < usual[0] if falling else values > usual[1]
     full_in_s = np.where(full, np.inf, _time_to_full(series.times, used, room, step_s, beyond))
 
-    def level(index: int) -> tuple[str, dict[str, float]]:
-        value, limit = float(values[index]), float(limits[index])
-        of = " left" if falling else f" of {quantity(limit, unit)}"
-        plain = not falling and quantity(limit, unit) == "100%"
-        return quantity(value, unit) + (" used" if plain else of), {"value": value, "limit": limit}
-
-    def describe_full(index: int) -> tuple[str, dict[str, float]]:
-        text, numbers = level(index)
-        return f"full ({text})", numbers
-
-    def describe_filling(index: int) -> tuple[str, dict[str, float]]:
-        (text, numbers), left_s = level(index), float(full_in_s[index])
-        rate = quantity(float(room[index]) / left_s * HOUR, unit)
-        moving = f"{'falling' if falling else 'rising'} by {rate} an hour"
-        return f"full in {age(left_s)} ({text}, {moving})", {**numbers, "full_in_s": left_s}
-
     waits = int(step_s < HOUR)  # it takes two samples in a row, unless one covers an hour
-    yield Alarm("full", side, _FULL_STRENGTH * _lasting(full, waits), describe_full, waits)
+    yield Alarm("full", side, _FULL_STRENGTH * _lasting(full, waits), {"limit": limits}, waits)
     soon = (DAY / full_in_s).clip(1, _FULL_STRENGTH - 1)
     yield Alarm(
-        "filling", side, soon * _lasting(full_in_s < np.inf, waits), describe_filling, waits
+        "filling",
+        side,
+        soon * _lasting(full_in_s < np.inf, waits),
+        {"limit": limits, "full_in_s": full_in_s},
+        waits,
     )
 
 
@@ -151,13 +137,5 @@ def _burn(series: Series, step_s: float, objective: float) -> Iterator[Alarm]:
         strength[burning] = rate[burning] / BURNS[-1][0]
         rates[burning], windows_s[burning] = rate[burning], max(long_s, step_s)
 
-    def describe(index: int) -> tuple[str, dict[str, float]]:
-        rate = float(rates[index])
-        failing = quantity(rate * (1 - objective), "ratio")
-        text = (
-            f"using up its error budget {number(rate, 2)} times too fast ({failing} failed over "
-            f"{age(windows_s[index])}, objective {quantity(objective, 'ratio')})"
-        )
-        return text, {"value": float(series.values[index]), "burn_rate": rate}
-
-    yield Alarm("burn", "high" if series.metric.kind == "errors" else "low", strength, describe)
+    side = "high" if series.metric.kind == "errors" else "low"
+    yield Alarm("burn", side, strength, {"burn_rate": rates, "burn_s": windows_s})

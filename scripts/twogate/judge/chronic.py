@@ -5,18 +5,20 @@ from collections.abc import Mapping
 import numpy as np
 
 from twogate.base.times import HOUR, just_before
-from twogate.judge.observations import Observation
 from twogate.model.conditions import breaches
+from twogate.model.report import Anomaly
 from twogate.model.rules import ChronicEntry, Rules
-from twogate.model.series import Span
+from twogate.model.series import Series, Span
 
 PAST_CEILING = "its ceiling is passed"
 _OUT_OF_HOURS = "this lies outside its hours"
 
 
-def metric_objection(entry: ChronicEntry, rules: Rules, seen: Observation, window: Span) -> str:
+def metric_objection(
+    entry: ChronicEntry, rules: Rules, seen: Anomaly, series: Series, window: Span
+) -> str:
     """Why the entry does not mute what was seen; empty if it does."""
-    series, ceiling = seen.signal.series, entry.ceiling
+    ceiling = entry.ceiling
     if (idle := entry.why_idle(window[1], rules.releasing)) or ceiling is None:
         return idle
     if entry.error or not ceiling.is_about(series):
@@ -32,11 +34,11 @@ def metric_objection(entry: ChronicEntry, rules: Rules, seen: Observation, windo
         times = series.between(before_start, seen.last).times
         covered = entry.covers(times)
         # One short sample over the edge is a stray, as it would be anywhere else.
-        strays_allowed = 1 if seen.signal.step_s < HOUR else 0
+        strays_allowed = 1 if seen.step_s < HOUR else 0
         if not covered.any() or (~covered[times > window[0]]).sum() > strays_allowed:
             return _OUT_OF_HOURS
     span = max(window[0], before_start), seen.last
-    return PAST_CEILING if breaches(ceiling, series, seen.signal.step_s, *span) else ""
+    return PAST_CEILING if breaches(ceiling, series, seen.step_s, *span) else ""
 
 
 def skill_objection(

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 
 from twogate.base.times import HOUR
 from twogate.judge.chronic import PAST_CEILING, metric_objection
-from twogate.judge.observations import Observation, from_deviation, observations, with_band_of
+from twogate.judge.observations import described, observations, of_signal
 from twogate.judge.signals import Signal, deviations_in, reading
 from twogate.judge.unknown import why_unknown
-from twogate.model.report import SEVERITIES, Context, ContextReason, Finding, Reading, Unknown
+from twogate.model.report import SEVERITIES, Anomaly, ContextReason, Reading, Unknown
 from twogate.model.rules import Rules
 from twogate.model.series import Span
 
@@ -27,8 +27,8 @@ _WORTH_A_MENTION: tuple[ContextReason, ...] = (
 
 @dataclass
 class Judgement:
-    findings: list[Finding] = field(default_factory=list)
-    context: list[Context] = field(default_factory=list)
+    findings: list[Anomaly] = field(default_factory=list)
+    context: list[Anomaly] = field(default_factory=list)
     unknown: list[Unknown] = field(default_factory=list)
     readings: list[Reading] = field(default_factory=list)
 
@@ -51,70 +51,52 @@ def judge_signals(signals: Sequence[Signal], rules: Rules, at: float, window_s: 
         if spells := [s for s in each if s.hurts or _companions(s, impacts, at, together_s)]:
             passed.append(spells)
         else:
-            judgement.context.append(as_context(leading(each), "no-impact"))
-    leads = [leading(spells) for spells in passed]
-    for lead, spells in zip(leads, passed, strict=True):
-        companions = _companions(lead, leads, at, together_s)
+            judgement.context.append(replace(leading(each), why="no-impact"))
+    for spells in passed:
+        lead = leading(spells)
         felt = _companions(lead, impacts, at, together_s)
-        judgement.findings.append(_finding(lead, spells, companions, felt))
+        judgement.findings.append(_finding(lead, spells, felt))
     judgement.findings.sort(key=lambda found: (-SEVERITIES.index(found.severity), found.start))
     return judgement
 
 
-def unmuted(signal: Signal, rules: Rules, window: Span) -> tuple[list[Observation], list[Context]]:
+def unmuted(signal: Signal, rules: Rules, window: Span) -> tuple[list[Anomaly], list[Anomaly]]:
     """What passed the first gate and no chronic entry explains, and the Context beside it."""
     deviations = deviations_in(signal, window)
     seen = observations(signal, rules, window, deviations)
     if not seen:
-        near = [
-            (why, found) for why in _WORTH_A_MENTION for found in deviations if found.why_not == why
-        ]
-        return [], [as_context(from_deviation(signal, f, window[1]), why) for why, f in near[-1:]]
+        near = [found for why in _WORTH_A_MENTION for found in deviations if found.why == why]
+        return [], [described(signal, found, window[1]) for found in near[-1:]]
     entries = rules.entries_for(signal.series.name)
     unexplained, muted = [], {}
     for each in seen:
-        objections = {metric_objection(entry, rules, each, window): entry for entry in entries}
+        objections = {metric_objection(e, rules, each, signal.series, window): e for e in entries}
         if entry := objections.get(""):
-            muted[entry.title] = as_context(each, "chronic", entry.title)
-        elif (entry := objections.get(PAST_CEILING)) and entry.ceiling:
-            evidence = f'{each.evidence}; past the ceiling of "{entry.title}" ({entry.ceiling})'
-            numbers = {**each.numbers, "ceiling": entry.ceiling.limit}
-            unexplained.append(replace(each, evidence=evidence, numbers=numbers))
+            muted[entry.title] = replace(each, why="chronic", entry=entry.title)
+        elif entry := objections.get(PAST_CEILING):
+            unexplained.append(replace(each, entry=entry.title, ceiling=entry.ceiling))
         else:
             unexplained.append(each)
     return unexplained, list(muted.values())
 
 
-def leading(seen: list[Observation]) -> Observation:
+def leading(seen: list[Anomaly]) -> Anomaly:
     """The one that speaks for a subject: ongoing before ended, then harmful, then strongest."""
     if len(seen) == 1:
         return seen[0]
     lead = max(seen, key=lambda s: (s.end is None, s.hurts, s.needs_no_band, s.strength))
     if lead.needs_no_band:
         for other in seen:
-            if "low" in other.numbers and other.start <= lead.last and lead.start <= other.last:
-                lead = with_band_of(lead, other)
+            if not other.needs_no_band and other.start <= lead.last and lead.start <= other.last:
+                lead = replace(
+                    lead,
+                    low=other.low,
+                    median=other.median,
+                    high=other.high,
+                    measures={**other.measures, **lead.measures},
+                )
                 break
     return replace(lead, strength=max(s.strength for s in seen if s.hurts or not lead.hurts))
-
-
-def as_context(seen: Observation, why: ContextReason, entry: str = "") -> Context:
-    series = seen.signal.series
-    return Context(
-        seen.subject,
-        seen.kind,
-        why,
-        seen.evidence,
-        seen.start,
-        seen.end,
-        entry,
-        seen.numbers,
-        component=series.component,
-        metric_kind=series.metric.kind,
-        unit=series.metric.unit,
-        side=seen.side,
-        strength=seen.strength,
-    )
 
 
 def _account_for(signal: Signal, rules: Rules, window: Span, judgement: Judgement) -> bool:
@@ -126,83 +108,45 @@ def _account_for(signal: Signal, rules: Rules, window: Span, judgement: Judgemen
     elif series.events is None or len(series.between(min(window[0], at - HOUR), at)):
         judgement.readings.append(reading(signal, at))
     else:
-        judgement.context.append(idle(signal))
+        judgement.context.append(of_signal(signal, Anomaly(kind="low-volume", why="no-impact"), at))
     return not why or series.metric.per_run
 
 
-def idle(signal: Signal) -> Context:
-    series = signal.series
-    return Context(
-        series.name,
-        "low-volume",
-        "no-impact",
-        "quiet: there have been no events to judge it by",
-        component=series.component,
-        metric_kind=series.metric.kind,
-    )
-
-
 def _companions(
-    seen: Observation, others: list[Observation], at: float, together_s: float
-) -> list[Observation]:
+    seen: Anomaly, others: list[Anomaly], at: float, together_s: float
+) -> list[Anomaly]:
     """The first few other subjects that were abnormal around the same time."""
-    found: list[Observation] = []
+    found: list[Anomaly] = []
     for other in others:
-        slack = max(together_s, seen.signal.step_s, other.signal.step_s)
+        slack = max(together_s, seen.step_s, other.step_s)
         overlap = (
             other.start <= (seen.end or at) + slack and seen.start <= (other.end or at) + slack
         )
-        if overlap and other.signal is not seen.signal:
+        if overlap and other.subject != seen.subject:
             found.append(other)
             if len(found) == _COMPANIONS_SHOWN:
                 break
     return found
 
 
-def _finding(
-    seen: Observation,
-    spells: list[Observation],
-    companions: list[Observation],
-    impacts: list[Observation],
-) -> Finding:
+def _finding(seen: Anomaly, spells: list[Anomaly], impacts: list[Anomaly]) -> Anomaly:
     level = _level(seen, corroborated=not all(_is_same_signal(seen, each) for each in impacts))
     if not seen.hurts:
         level = min(level, max(_level(impact, corroborated=False) for impact in impacts))
-    series = seen.signal.series
-    return Finding(
-        seen.subject,
-        seen.kind,
-        SEVERITIES[level],
-        seen.start,
-        seen.evidence,
-        seen.end,
-        seen.strength,
-        seen.side,
-        seen.numbers,
-        tuple(f"{other.subject} {other.evidence}" for other in companions),
-        component=series.component,
-        metric_kind=series.metric.kind,
-        unit=series.metric.unit,
-        hurts=seen.hurts,
-        calm_since=None if seen.end is None else max(spell.end or 0 for spell in spells),
-    )
+    return replace(seen, severity=SEVERITIES[level], spells=tuple(spells))
 
 
-def _is_same_signal(one: Observation, other: Observation) -> bool:
-    """Two measures of the same requests, such as their mean latency and its 95th percentile."""
-    a, b = one.signal.series, other.signal.series
-    alike = (a.component, a.metric.kind, a.metric.volume) == (
-        b.component,
-        b.metric.kind,
-        b.metric.volume,
-    )
-    return alike and bool(a.metric.volume) and a.metric.name != b.metric.name
+def _is_same_signal(one: Anomaly, other: Anomaly) -> bool:
+    """Whether both measure the same requests, as a mean latency and its 95th percentile do."""
+    a, b = one.metric, other.metric
+    alike = (one.component, a.kind, a.volume) == (other.component, b.kind, b.volume)
+    return alike and bool(a.volume) and a.name != b.name
 
 
-def _level(seen: Observation, corroborated: bool) -> int:
+def _level(seen: Anomaly, corroborated: bool) -> int:
     """An index into SEVERITIES. Critical takes a second signal that users feel."""
     strong = seen.kind in ("threshold", "floor") or seen.strength >= _STRONG
-    if seen.signal.series.metric.kind == "traffic" and seen.kind == "cliff":
-        strong |= seen.numbers["value"] < _MOST_LOST * seen.numbers["median"]
+    if seen.metric.kind == "traffic" and seen.kind == "cliff":
+        strong |= seen.value < _MOST_LOST * seen.median
     overwhelming = seen.hurts and corroborated and seen.strength >= _OVERWHELMING
     return 1 + strong + overwhelming - (seen.end is not None)

@@ -1,22 +1,15 @@
-"""What passed the first gate, a hard threshold or an alarm, with its evidence in words."""
+"""A signal's anomalies: what passed the baseline gate, a hard threshold or an alarm."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 
-from twogate.base.text import counted
-from twogate.base.times import HOUR, short_time
-from twogate.detect.deviation import Deviation
+from twogate.base.times import HOUR
 from twogate.judge.alarms import Alarm
-from twogate.judge.signals import Signal, band_text, breaches_in
-from twogate.judge.volume import (
-    is_thin,
-    tally,
-)
-from twogate.model.conditions import Breach
-from twogate.model.kinds import quantity
-from twogate.model.report import FindingKind
+from twogate.judge.signals import Signal, breaches_in
+from twogate.judge.volume import is_thin, tally
+from twogate.model.report import Anomaly
 from twogate.model.rules import Rules
 from twogate.model.series import Span
 
@@ -25,57 +18,62 @@ _SUDDEN = 0.4  # a rise is slow if no hour made this share of it
 _ALARM_GAP = 3  # samples; an alarm that is off for fewer has not ended
 
 
-@dataclass(frozen=True)
-class Observation:
-    """A stretch in which a signal passed the baseline gate, a hard threshold or an alarm."""
-
-    signal: Signal
-    kind: FindingKind
-    side: str
-    start: float
-    last: float
-    end: float | None
-    strength: float
-    evidence: str
-    numbers: dict[str, float] = field(default_factory=dict)
-
-    @property
-    def subject(self) -> str:
-        return self.signal.series.name
-
-    @property
-    def hurts(self) -> bool:
-        """Whether it opens the impact gate."""
-        metric = self.signal.series.metric
-        bad_way = self.side == "frozen" or metric.worse in ("both", self.side)
-        return self.needs_no_band or (metric.role == "impact" and bad_way) or self._has_stopped
-
-    @property
-    def needs_no_band(self) -> bool:
-        return self.kind in ("threshold", "full", "filling", "burn")
-
-    @property
-    def _has_stopped(self) -> bool:
-        """Healthchecks that name no kinds call their traffic context, but its end is an outage."""
-        series = self.signal.series
-        if series.events is None or series.metric.volume or "kind" in series.metric.settings:
-            return False
-        return self.side == "low" and self.numbers["value"] <= _STOPPED * self.numbers["median"]
-
-
 def observations(
-    signal: Signal, rules: Rules, window: Span, deviations: list[Deviation]
-) -> list[Observation]:
+    signal: Signal, rules: Rules, window: Span, deviations: list[Anomaly]
+) -> list[Anomaly]:
     """The deviations that pass the baseline gate, then hard thresholds, then alarms."""
     slack_s = rules.check.together_s
-    seen = [from_deviation(signal, found, window[1]) for found in _passed(deviations, slack_s)]
-    seen += [from_breach(signal, b, window[1]) for b in breaches_in(signal, rules, window)]
-    return seen + [each for alarm in signal.alarms for each in _from_alarm(signal, alarm, window)]
+    seen = [described(signal, found, window[1]) for found in _passed(deviations, slack_s)]
+    limits = breaches_in(signal, rules, window)
+    limits += [each for alarm in signal.alarms for each in _from_alarm(signal, alarm, window)]
+    return seen + [of_signal(signal, each, window[1]) for each in limits]
 
 
-def _passed(deviations: list[Deviation], slack_s: float) -> list[Deviation]:
-    """Each with the lesser stretches close behind it: it was not over until they were."""
-    passed: list[Deviation] = []
+def of_signal(signal: Signal, seen: Anomaly, at: float) -> Anomaly:
+    """The anomaly with the name, metric and step of the signal in which it was seen."""
+    series = signal.series
+    return replace(
+        seen,
+        subject=series.name,
+        metric=series.metric,
+        component=series.component,
+        step_s=signal.step_s,
+        at=at,
+    )
+
+
+def described(signal: Signal, found: Anomaly, at: float) -> Anomaly:
+    """A stretch outside the band, with the events behind it and whether users feel it."""
+    series, span, value = signal.series, (found.start, found.last), found.value
+    counts = None if found.side == "frozen" else tally(series, span)
+    thin, measures = is_thin(series, span), {}
+    if counts and counts.events:
+        measures = {"failed": counts.failed, "events": counts.events}
+        if thin:  # a pooled sample also holds the good steps before these, as does the first step
+            later = tally(series, (found.start + signal.step_s, found.last))
+            mean = later.mean if later and later.events > counts.events / 2 else counts.mean
+            value = (max if found.side == "high" else min)(value, mean)
+    if not series.metric.per_run and found.start == series.times.item(0):
+        measures["start_unseen"] = 1
+    found = replace(found, value=value, measures=measures, is_thin=thin)
+    kind = "creep" if _is_slow_rise(signal, found) else found.kind
+    return of_signal(signal, replace(found, kind=kind, hurts=_hurts(signal, found)), at)
+
+
+def _hurts(signal: Signal, found: Anomaly) -> bool:
+    """Whether it opens the impact gate."""
+    series, metric = signal.series, signal.series.metric
+    if metric.role == "impact" and (found.side == "frozen" or metric.worse in ("both", found.side)):
+        return True
+    # Healthchecks that name no kinds call their traffic context, but its end is an outage.
+    if series.events is None or metric.volume or "kind" in metric.settings:
+        return False
+    return found.side == "low" and found.value <= _STOPPED * found.median
+
+
+def _passed(deviations: list[Anomaly], slack_s: float) -> list[Anomaly]:
+    """Those that passed, each drawn out by the lesser stretches close behind it."""
+    passed: list[Anomaly] = []
     for found in deviations:
         before = passed[-1] if passed else None
         if found.passed:
@@ -86,47 +84,7 @@ def _passed(deviations: list[Deviation], slack_s: float) -> list[Deviation]:
     return passed
 
 
-def from_deviation(signal: Signal, found: Deviation, at: float) -> Observation:
-    series, kind, span = signal.series, found.kind, (found.start, found.last)
-    counts = None if found.side == "frozen" else tally(series, span)
-    thin = is_thin(series, span)
-    if counts and counts.events and thin:  # a pooled sample also holds the good steps before these
-        later = tally(
-            series, (found.start + signal.step_s, found.last)
-        )  # it began during the first
-        mean = later.mean if later and later.events > counts.events / 2 else counts.mean
-        found = replace(found, value=(max if found.side == "high" else min)(found.value, mean))
-    value = quantity(found.value, series.metric.unit)
-    usual = f"usually {band_text(found.low, found.high, series.metric.unit)}"
-    numbers = {"value": found.value, "low": found.low, "median": found.median, "high": found.high}
-    numbers |= {"outside": found.outside, "samples": found.samples}
-    extent = _extent(signal, found.outside, found.samples, found.start, found.end, at)
-    if found.side == "frozen":
-        moved = f"frozen at {value} ({usual}, and moving)"
-    elif kind == "creep":
-        moved = (
-            f"has crept to {value} from a long-term {quantity(found.median, series.metric.unit)}"
-        )
-    elif _is_slow_rise(signal, found):
-        kind, moved = "creep", f"rising slowly ({value}, {usual})"
-    else:
-        moved = f"{'above' if found.side == 'high' else 'below'} its band ({value}, {usual})"
-    if counts and counts.events:
-        numbers |= {"failed": counts.failed, "events": counts.events}
-        if thin:
-            extent += f"; {counts.failed:.0f} of {counts.events:.0f} failed"
-    if not series.metric.per_run:
-        numbers["step_s"] = signal.step_s
-        if found.start == series.times.item(0):
-            numbers["start_unseen"] = 1
-            extent = extent.replace("since", "since before", 1)
-    evidence = f"{moved} {extent}"
-    return Observation(
-        signal, kind, found.side, *span, found.end, found.strength, evidence, numbers
-    )
-
-
-def _is_slow_rise(signal: Signal, found: Deviation) -> bool:
+def _is_slow_rise(signal: Signal, found: Anomaly) -> bool:
     """Whether it climbed for hours, as a leak does, and never jumped."""
     metric, piece_s = signal.series.metric, max(HOUR, signal.step_s)
     fills = metric.kind in ("capacity", "resource")
@@ -141,48 +99,19 @@ def _is_slow_rise(signal: Signal, found: Deviation) -> bool:
     return risen > _SUDDEN * (found.value - found.median) and gains.max() < _SUDDEN * risen
 
 
-def _from_alarm(signal: Signal, alarm: Alarm, window: Span) -> Iterator[Observation]:
-    times, at = signal.series.times, window[1]
+def _from_alarm(signal: Signal, alarm: Alarm, window: Span) -> Iterator[Anomaly]:
+    times = signal.series.times
     first, stop = times.searchsorted(window, side="right").tolist()
     on = np.flatnonzero(alarm.strength[:stop])
     for stretch in np.split(on, np.flatnonzero(np.diff(on) > _ALARM_GAP) + 1):
         if len(stretch) and (last := int(stretch[-1])) >= first:
-            start = times.item(stretch[0] - alarm.waits)
-            end = times.item(last + 1) if last + 1 < stop else None
-            text, numbers = alarm.describe(last)
-            evidence, strength = f"{text}, {_period(start, end, at)}", alarm.strength.item(last)
-            span = start, times.item(last), end
-            numbers["step_s"] = signal.step_s
-            yield Observation(signal, alarm.kind, alarm.side, *span, strength, evidence, numbers)
-
-
-def from_breach(signal: Signal, breach: Breach, at: float) -> Observation:
-    limit = breach.condition.limit
-    value = quantity(breach.value, signal.series.metric.unit)
-    moved = f"past its hard threshold ({value}, limit {breach.condition})"
-    extent = _extent(signal, breach.breaching, breach.samples, breach.start, breach.end, at)
-    numbers = {"value": breach.value, "threshold": limit}
-    numbers |= {"outside": breach.breaching, "samples": breach.samples}
-    strength = 1 + abs(breach.value - limit) / (abs(limit) or 1)
-    span = breach.start, breach.last, breach.end
-    side = breach.condition.side
-    return Observation(signal, "threshold", side, *span, strength, f"{moved} {extent}", numbers)
-
-
-def with_band_of(seen: Observation, deviation: Observation) -> Observation:
-    """A breach or an alarm that is also outside the baseline says so."""
-    low, high = deviation.numbers["low"], deviation.numbers["high"]
-    evidence = f"{seen.evidence}; usually {band_text(low, high, seen.signal.series.metric.unit)}"
-    return replace(seen, evidence=evidence, numbers={**deviation.numbers, **seen.numbers})
-
-
-def _extent(
-    signal: Signal, count: int, total: int, start: float, end: float | None, at: float
-) -> str:
-    samples = counted(total, "run" if signal.series.metric.per_run else "sample")
-    return f"in {count} of {samples}, {_period(start, end, at)}"
-
-
-def _period(start: float, end: float | None, at: float) -> str:
-    ended = "" if end is None else f", ended {short_time(end, at)}"
-    return f"since {short_time(start, at)}{ended}"
+            yield Anomaly(
+                kind=alarm.kind,
+                side=alarm.side,
+                start=times.item(stretch[0] - alarm.waits),
+                last=times.item(last),
+                end=times.item(last + 1) if last + 1 < stop else None,
+                strength=alarm.strength.item(last),
+                value=signal.series.values.item(last),
+                measures={name: each.item(last) for name, each in alarm.measures.items()},
+            )

@@ -15,49 +15,34 @@ _ALIKE = 0.6  # of the symptoms that either incident has, the share that both mu
 _ALIKE_KINDS = {"floor": "cliff", "shift": "spike", "threshold": "spike", "filling": "full"}
 
 
-def with_notes(report: Report, records: Sequence[IncidentRow]) -> Report:
-    """Give each incident the note on its record, if a person has written one."""
-    if not report.incidents:
-        return report
-    noted = [
-        r
-        for r in records
-        if r.note and r.healthcheck == report.healthcheck and r.start <= report.at
-    ]
-
-    def note_of(incident: Incident) -> str:
-        for record in reversed(noted):
-            if record.subject in incident.subjects and incident.start <= (record.end or report.at):
-                return f"{record.id} ({record.review}): {record.note}"
-        return ""
-
-    return replace(report, incidents=tuple(replace(i, note=note_of(i)) for i in report.incidents))
-
-
-def with_precedents(reports: Sequence[Report], rows: Iterable[IncidentRow]) -> list[Report]:
-    """Tell each incident of the confirmed one that looked most like it, if any did."""
+def with_recall(reports: Sequence[Report], rows: Sequence[IncidentRow]) -> list[Report]:
+    """Gives each incident the note on its record, and the confirmed one that it is most like."""
+    if not rows or not any(report.incidents for report in reports):
+        return list(reports)
     confirmed: dict[str, list[IncidentRow]] = defaultdict(list)
     for row in sorted(rows, key=lambda row: (row.start, row.healthcheck, row.subject)):
         if row.review == "confirmed" and row.end is not None:
             confirmed[row.id].append(row)
-    if not confirmed:
-        return list(reports)
-    symptoms: dict[Incident, set[_Symptom]] = defaultdict(set)
-    for report in reports:
-        kinds = {finding.subject: finding.kind for finding in report.findings}
-        for incident in report.incidents:
-            own = {_symptom(report.healthcheck, name, kinds[name]) for name in incident.subjects}
-            symptoms[_whole(incident)] |= own
-    said = {whole: _precedent(whole, own, confirmed.values()) for whole, own in symptoms.items()}
-    return [
-        replace(r, incidents=tuple(replace(i, precedent=said[_whole(i)]) for i in r.incidents))
-        for r in reports
-    ]
+
+    def recalled(incident: Incident, report: Report) -> Incident:
+        symptoms = {_symptom(f.healthcheck, f.subject, f.kind) for f in incident.findings}
+        precedent = _precedent(incident, symptoms, confirmed.values())
+        return replace(incident, note=_note(incident, report, rows), precedent=precedent)
+
+    return [replace(r, incidents=tuple(recalled(i, r) for i in r.incidents)) for r in reports]
 
 
-def _whole(incident: Incident) -> Incident:
-    """Without what differs between the reports that share it."""
-    return replace(incident, subjects=(), note="")
+def _note(incident: Incident, report: Report, rows: Sequence[IncidentRow]) -> str:
+    for row in reversed(rows):
+        is_its = row.healthcheck == report.healthcheck and row.subject in incident.subjects
+        if (
+            row.note
+            and is_its
+            and row.start <= report.at
+            and incident.start <= (row.end or report.at)
+        ):
+            return f"{row.id} ({row.review}): {row.note}"
+    return ""
 
 
 def _symptom(healthcheck: str, subject: str, kind: str) -> _Symptom:

@@ -1,13 +1,12 @@
-"""A service's report: its findings, joined into incidents with the likeliest cause first."""
+"""A service's report: its findings, context and unknowns. `evaluate` groups them."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from twogate.judge.causes.incidents import with_incidents
 from twogate.judge.gates import judge_signals
 from twogate.judge.signals import Signal
 from twogate.judge.unknown import excused, frozen_components
-from twogate.model.report import Finding, Report, Unknown
+from twogate.model.report import Anomaly, Report, Unknown
 from twogate.model.rules import Rules
 from twogate.model.series import Missing
 
@@ -30,7 +29,7 @@ def judge_service(
     unknown += [each for each in frozen.values() if each.subject not in reported]
     if not (unknown or judged.readings or judged.findings):
         unknown.append(Unknown(name, "no metric could be judged"))
-    report = Report(
+    return Report(
         name,
         at,
         window_s,
@@ -39,13 +38,10 @@ def judge_service(
         unknown=tuple(unknown),
         readings=tuple(judged.readings),
     )
-    return with_incidents(report, signals, rules)
 
 
-def _ended(finding: Finding, signals: Sequence[Signal], at: float) -> Finding:
+def _ended(finding: Anomaly, signals: Sequence[Signal], at: float) -> Anomaly:
     """The trouble of a pod that has been replaced is over."""
     signal = next(signal for signal in signals if signal.series.name == finding.subject)
     end = float(signal.series.between(0, at).times[-1]) + signal.step_s
-    return (
-        replace(finding, end=end, calm_since=end) if finding.end is None and end < at else finding
-    )
+    return replace(finding, end=end, spells=()) if finding.end is None and end < at else finding

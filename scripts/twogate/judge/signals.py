@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from twogate.base.times import DAY, HOUR, MINUTE, just_before
-from twogate.detect.deviation import Deviation, deviations
+from twogate.detect.deviation import deviations
 from twogate.detect.scan import Scan, scan
 from twogate.detect.timing import step_of
 from twogate.judge.alarms import Alarm, alarms
@@ -22,9 +22,8 @@ from twogate.judge.volume import (
 )
 from twogate.model.baseline import Baseline
 from twogate.model.check_limits import CheckLimits
-from twogate.model.conditions import Breach, breaches
-from twogate.model.kinds import WHOLES, kind_of, quantity, quantity_range
-from twogate.model.report import Reading
+from twogate.model.conditions import breaches
+from twogate.model.report import Anomaly, Reading
 from twogate.model.rules import Rules, Threshold
 from twogate.model.series import Floats, Series, Span
 
@@ -97,7 +96,7 @@ class Signal:
         return float(hours.cover(times).mean()) * (until - after)
 
 
-def deviations_in(signal: Signal, window: Span) -> list[Deviation]:
+def deviations_in(signal: Signal, window: Span) -> list[Anomaly]:
     """The stretches outside the band. One that chance explains has not passed."""
     if signal.scan is None:
         return []
@@ -106,13 +105,10 @@ def deviations_in(signal: Signal, window: Span) -> list[Deviation]:
         found = [each for each in found if each.value != best]
     if signal.series.events is None:
         return found
-    return [
-        replace(each, passed=False, why_not="few") if _is_chance(signal, each) else each
-        for each in found
-    ]
+    return [replace(each, why="few") if _is_chance(signal, each) else each for each in found]
 
 
-def _is_chance(signal: Signal, found: Deviation) -> bool:
+def _is_chance(signal: Signal, found: Anomaly) -> bool:
     """Whether it rests on so few events that its size means nothing."""
     series, span = signal.series, (found.start, found.last)
     if not series.metric.volume:
@@ -127,7 +123,7 @@ def _is_chance(signal: Signal, found: Deviation) -> bool:
     return not has_more_failures(counted, _ordinary_share(series, found, thin))
 
 
-def _is_chance_in_volume(signal: Signal, found: Deviation) -> bool:
+def _is_chance_in_volume(signal: Signal, found: Anomaly) -> bool:
     series = signal.series
     usual = found.median * (signal.step_s if series.metric.unit.endswith("/s") else 1)
     if found.side == "frozen" or usual >= ENOUGH_EVENTS:
@@ -136,7 +132,7 @@ def _is_chance_in_volume(signal: Signal, found: Deviation) -> bool:
     return not is_unlikely_count(float(counts.sum()), usual * len(counts))
 
 
-def _ordinary_share(series: Series, found: Deviation, thin: bool) -> float:
+def _ordinary_share(series: Series, found: Anomaly, thin: bool) -> float:
     """The largest share of events that may fail with nothing wrong."""
     band = shortfalls(series, np.array([found.low, found.median, found.high]))
     usual, edge = (0, 0) if band is None else (band.item(1), float(band.max()))
@@ -152,7 +148,7 @@ def thresholds_on(series: Series, rules: Rules) -> list[Threshold]:
     return [rule for rule in rules.thresholds_for(series.name) if rule.condition.is_about(series)]
 
 
-def breaches_in(signal: Signal, rules: Rules, window: Span) -> list[Breach]:
+def breaches_in(signal: Signal, rules: Rules, window: Span) -> list[Anomaly]:
     return [
         breach
         for rule in thresholds_on(signal.series, rules)
@@ -187,17 +183,3 @@ def reading(signal: Signal, at: float) -> Reading:
     return Reading(
         name, metric.role, recent[-1], metric.unit, low, high, recent, series.component, metric.kind
     )
-
-
-def reading_text(reading: Reading) -> str:
-    text = quantity(reading.value, reading.unit)
-    is_failed_share = reading.metric_kind == "errors" and reading.unit in WHOLES
-    if is_failed_share and kind_of(reading.subject) != "errors":
-        text += " failed"  # an objective is named for what is good, such as availability
-    if reading.low is None or reading.high is None:
-        return text
-    return f"{text} (usually {band_text(reading.low, reading.high, reading.unit)})"
-
-
-def band_text(low: float, high: float, unit: str = "") -> str:
-    return quantity(low, unit) if low == high else quantity_range(low, high, unit)

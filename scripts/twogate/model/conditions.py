@@ -11,6 +11,7 @@ import numpy as np
 
 from twogate.base.times import duration, parse_duration
 from twogate.model.kinds import quantity, shown_factor
+from twogate.model.report import Anomaly
 from twogate.model.series import Bools, Series
 
 _OPERATORS: dict[str, Callable[[Any, float], Any]] = {
@@ -74,19 +75,6 @@ class Condition:
         return np.asarray(_OPERATORS[self.op](values, self.limit))
 
 
-@dataclass(frozen=True)
-class Breach:
-    """A stretch of samples over which a condition held for long enough."""
-
-    condition: Condition
-    start: float
-    last: float
-    end: float | None  # the first sample at which it no longer held
-    value: float  # the furthest past the limit, within the window
-    breaching: int  # of the window's `samples`
-    samples: int
-
-
 def parse_condition(text: str) -> Condition:
     """Raises ValueError, with a clause that says what is wrong."""
     written = " ".join(text[:200].replace("`", "").replace("−", "-").split()).rstrip(".")
@@ -108,7 +96,7 @@ def parse_condition(text: str) -> Condition:
 
 def breaches(
     condition: Condition, series: Series, step_s: float, after: float, until: float
-) -> list[Breach]:
+) -> list[Anomaly]:
     """The stretches with a sample in (after, until], oldest first. Earlier samples count too."""
     first, stop = series.times.searchsorted((after, until), side="right")
     if not condition.holds_each(series.values[first:stop]).any():
@@ -123,8 +111,18 @@ def breaches(
         if last < first or times[last] - times[begin] < condition.for_s:
             continue
         seen = values[max(begin, first) : last + 1]
-        value = seen.max() if condition.side == "high" else seen.min()
-        end = float(times[last + 1]) if last + 1 < stop else None
-        span = float(times[begin]), float(times[last]), end
-        found.append(Breach(condition, *span, float(value), len(seen), int(stop - first)))
+        value = float(seen.max() if condition.side == "high" else seen.min())
+        breach = Anomaly(
+            kind="threshold",
+            side=condition.side,
+            start=times.item(begin),
+            last=times.item(last),
+            end=times.item(last + 1) if last + 1 < stop else None,
+            strength=1 + abs(value - condition.limit) / (abs(condition.limit) or 1),
+            value=value,
+            outside=len(seen),
+            samples=int(stop - first),
+            threshold=condition,
+        )
+        found.append(breach)
     return found

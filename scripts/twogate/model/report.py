@@ -1,24 +1,35 @@
 """What a check concludes. All text here is plain: each output escapes it for its own medium."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, TypeAlias, get_args
+from math import nan
+from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 
 from twogate.base.text import listed
+from twogate.model import evidence_text
 from twogate.model.changes import Call, Change
+from twogate.model.series import Metric
+
+if TYPE_CHECKING:
+    from twogate.model.conditions import Condition
 
 Severity: TypeAlias = Literal["low", "medium", "high", "critical"]
 Verdict: TypeAlias = Literal["healthy", "findings", "unknown"]
 Confidence: TypeAlias = Literal["likely", "unproven"]
 FindingKind: TypeAlias = Literal[
     "spike", "cliff", "floor", "shift", "creep", "threshold", "full", "filling", "burn",
-    "silent", "failing", "flapping", "quality", "cost", "broken", "outage",
+    "silent", "failing", "flapping", "quality", "cost", "broken", "outage", "low-volume",
 ]  # fmt: skip
 ContextReason: TypeAlias = Literal[
+    "",
     "no-impact",
     "chronic",
     "brief",
+    "small",
+    "few",
     "dismissed",
     "warning",
     "within-band",
@@ -28,55 +39,110 @@ ContextReason: TypeAlias = Literal[
 
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 FAILURE_KINDS: tuple[FindingKind, ...] = ("failing", "flapping")  # found from failed runs
+NO_METRIC = Metric("")
 
 
 @dataclass(frozen=True)
-class Finding:
-    """Something that passed both gates. A subject has at most one finding in a report."""
+class Anomaly:
+    """One abnormal stretch of a metric or a skill. It is a finding unless `why` says why not.
 
-    subject: str  # a metric or a skill
-    kind: FindingKind
-    severity: Severity
-    start: float
-    evidence: str  # a clause that follows the subject, with its numbers
-    end: float | None = None  # set when it was over by the time of the check
-    strength: float = 1.0  # comparable with this subject's other findings, to tell "worse"
+    A subject has at most one finding in a report. `model/evidence_text.py` puts it into words.
+    """
+
+    subject: str = ""
+    kind: FindingKind = "shift"
+    severity: Severity = "medium"
+    start: float = 0
+    detail: str = ""  # for a skill, whose tests have no numbers in common: what its test saw
+    end: float | None = None  # the first sample after it; None while it lasts
+    strength: float = 1.0  # 1 is just enough to pass; comparable with its subject's others
     side: str = ""  # for a metric: "high", "low" or "frozen"
-    numbers: Mapping[str, float] = field(default_factory=dict)  # value, low, high, samples ...
-    moved_with: tuple[str, ...] = ()  # other signals, each with its numbers
-    action: str = ""  # for a skill: FIX CONFIG, WAIT-API, DISPATCH-SKILL or INVESTIGATE
-    cause: str = ""  # for a skill: its error's signature, safe to show
-    category: str = "unknown"  # the issue category: api-change, rate-limit, missing-secret ...
-    query: str = ""  # reproduces the samples
+    why: ContextReason = ""
+    hurts: bool = True  # False if users do not feel it, though it may explain what they do
+
+    # Where and when it was seen.
+    healthcheck: str = ""
     component: str = ""  # empty for a skill, and for a metric that names none
-    metric_kind: str = "other"
-    unit: str = ""
-    hurts: bool = True  # False if it is a finding only because it moved beside one that does
-    change: Change | None = None  # for a skill: the new version or model at which it turned
-    calm_since: float | None = None  # when over: the end of its last spell, not of its strongest
+    metric: Metric = NO_METRIC
+    at: float = 0  # the time of the check
+    last: float = 0  # of its last sample
+    spells: tuple[Anomaly, ...] = ()  # of a finding: all its subject's stretches that passed
+    step_s: float = 0
+    query: str = ""  # reproduces the samples
+
+    # Its furthest sample and the band there, in the metric's unit. NaN where there is none.
+    value: float = nan
+    low: float = nan
+    median: float = nan
+    high: float = nan
+    outside: int = 0  # how many of the window's `samples` belong to it
+    samples: int = 0
+    measures: Mapping[str, float] = field(default_factory=dict, hash=False)  # of its kind alone
+    is_thin: bool = False  # its steps had too few events to be judged one by one
+    rule: str = ""  # the detector's test that gave its strength
+
+    # What people have written about it, and what moved with it.
+    threshold: Condition | None = None  # the one that it breached
+    entry: str = ""  # the title of the chronic entry that muted it, or whose ceiling it passed
+    ceiling: Condition | None = None
+    before_release: bool = False
+    companions: tuple[Anomaly, ...] = ()
+
+    # For a skill.
+    action: str = ""  # FIX CONFIG, WAIT-API, DISPATCH-SKILL or INVESTIGATE
+    cause: str = ""  # its error's signature, safe to show
+    category: str = "unknown"  # the issue category: api-change, rate-limit, missing-secret ...
+    change: Change | None = None  # the new version or model at which it turned
+    also: tuple[str, ...] = ()  # the `detail` of its lesser troubles
+
+    @property
+    def passed(self) -> bool:
+        """Whether it has passed every gate that it has met."""
+        return not self.why
+
+    @property
+    def calm_since(self) -> float | None:
+        """When its last spell ended, which may be later than its strongest. None while it lasts."""
+        return self.end and max(spell.end or 0 for spell in (self, *self.spells))
 
     @property
     def is_skill(self) -> bool:
         return bool(self.action)
 
+    @property
+    def needs_no_band(self) -> bool:
+        return self.kind in ("threshold", "full", "filling", "burn")
 
-@dataclass(frozen=True)
-class Context:
-    """Something unusual that is not a finding."""
+    @property
+    def unit(self) -> str:
+        return self.metric.unit
 
-    subject: str
-    kind: FindingKind | Literal["low-volume"]
-    why: ContextReason
-    evidence: str
-    start: float | None = None
-    end: float | None = None
-    entry: str = ""  # the title of the chronic entry that muted it
-    numbers: Mapping[str, float] = field(default_factory=dict)  # for a metric, as in a Finding
-    component: str = ""
-    metric_kind: str = "other"
-    unit: str = ""
-    side: str = ""
-    strength: float = 1.0
+    @property
+    def metric_kind(self) -> str:
+        return self.metric.kind
+
+    @property
+    def numbers(self) -> dict[str, float]:
+        """All the numbers that it has, by their names in JSON."""
+        own = {"value": self.value, "low": self.low, "median": self.median, "high": self.high}
+        own |= {"threshold": self.threshold.limit} if self.threshold else {}
+        own |= {"outside": self.outside, "samples": self.samples} if self.samples else {}
+        own |= self.measures
+        own |= {"step_s": self.step_s} if self.step_s and not self.metric.per_run else {}
+        own |= {"ceiling": self.ceiling.limit} if self.ceiling else {}
+        return {name: number for name, number in own.items() if number is not nan}
+
+    @property
+    def evidence(self) -> str:
+        return evidence_text.evidence(self)
+
+    @property
+    def moved_with(self) -> tuple[str, ...]:
+        return (*(f"{each.subject} {each.evidence}" for each in self.companions), *self.also)
+
+
+Finding: TypeAlias = Anomaly
+Context: TypeAlias = Anomaly
 
 
 @dataclass(frozen=True)
@@ -132,6 +198,7 @@ class Incident:
     effects: tuple[tuple[str, str], ...] = ()  # each component, with its findings in one sentence
     healthchecks: tuple[str, ...] = ()  # all that it spans; the first holds its leading finding
     precedent: str = ""  # a confirmed incident that looked like it, with that one's note
+    findings: tuple[Anomaly, ...] = field(default=(), compare=False)  # of every healthcheck
 
     @property
     def headline(self) -> str:
@@ -191,9 +258,9 @@ class Report:
     healthcheck: str
     at: float
     window_s: float
-    findings: tuple[Finding, ...] = ()
+    findings: tuple[Anomaly, ...] = ()
     incidents: tuple[Incident, ...] = ()
-    context: tuple[Context, ...] = ()
+    context: tuple[Anomaly, ...] = ()
     unknown: tuple[Unknown, ...] = ()
     readings: tuple[Reading, ...] = ()
     skills: Mapping[str, SkillHealth] | None = None  # worst first; None for a service

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from twogate.base.text import one_line
-from twogate.model.report import Finding, Incident, Report
+from twogate.model.report import Anomaly, Incident, Report
 from twogate.model.signatures import NO_USABLE_ERROR
 
 _ROWS = 5
@@ -55,13 +55,13 @@ def _sections(report: Report, issues: Mapping[str, str]) -> dict[str, list[str]]
     return sections
 
 
-def _is_grave(finding: Finding, report: Report) -> bool:
+def _is_grave(finding: Anomaly, report: Report) -> bool:
     if report.skills and finding.subject in report.skills:
         return report.skills[finding.subject].status in _GRAVE_STATUSES
     return finding.severity in ("high", "critical")
 
 
-def _row(finding: Finding, incident: Incident | None, issue: str) -> str:
+def _row(finding: Anomaly, incident: Incident | None, issue: str) -> str:
     shown_above = incident is not None and incident.systemic and finding.cause in incident.cause
     hidden = shown_above or (
         finding.cause == NO_USABLE_ERROR.text and incident and incident.systemic

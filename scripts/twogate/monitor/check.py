@@ -2,29 +2,26 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from math import inf
 
 from twogate.base.errors import InputError, did_you_mean
-from twogate.base.secrets import mask
 from twogate.base.text import suggested
 from twogate.base.times import DAY, HOUR, age, iso, just_before
 from twogate.detect.pins import with_pins
 from twogate.detect.relearn import LearningHistory, relearn
 from twogate.detect.timing import step_of
 from twogate.home.files import HomeFiles, idle_entry_notes, read_home_files
-from twogate.home.targets import Target, resolve, with_sensitivity
+from twogate.home.targets import Target
 from twogate.home.unapplied import unapplied_notes
 from twogate.judge.parts import inherited
-from twogate.judge.recall import with_notes
 from twogate.judge.service import judge_service
 from twogate.judge.signals import Signal
 from twogate.model.baseline import Baseline
-from twogate.model.check_limits import CheckLimits
 from twogate.model.incident_rows import Exclusion, IncidentRow
-from twogate.model.report import Finding, Report, Unknown
+from twogate.model.report import Anomaly, Report, Unknown
 from twogate.model.rules import Rules
 from twogate.model.runs import Fleet
-from twogate.model.series import Missing, Sensitivity, Series
+from twogate.model.series import Missing, Series
 from twogate.monitor.blind_spots import blind_spot_notes, unheard
 from twogate.monitor.load import Loaded, load, lookback_s
 
@@ -109,11 +106,15 @@ def check(
     *,
     releasing: bool = False,
     history_s: float = 0,
+    since: float = inf,
 ) -> Checked:
-    """`history_s` asks for at least that much data before the window, for the caller's own use."""
+    """Loads and judges one target. A service's findings are not yet grouped: `evaluate` does that.
+
+    The window reaches back at least to `since`, and `history_s` of data before it is loaded.
+    """
     files = read_home_files(target.home)
     rules, learning = files.rules(target, releasing), files.learning(target)
-    window_s = window_s or rules.check.window_s
+    window_s = max(window_s or rules.check.window_s, at - since)
     baselines = _baseline_source(files, target, rules, at, window_s)
     lookback = lookback_s(target.healthcheck, rules, baselines.written.values())
     after = min(at - window_s - max(history_s, lookback), baselines.learn_from(target))
@@ -140,8 +141,7 @@ def check(
         *blind_spot_notes(target, rules, verdict, signals),
     ]
     report = replace(
-        with_notes(verdict, learning.incidents),
-        findings=_with_queries(verdict, loaded, series),
+        _with_queries(verdict, loaded, series),
         unknown=(*verdict.unknown, *lost),
         stale_age_s=baselines.age_s if baselines.age_s > files.baselines.fresh_for_s else None,
         notes=tuple(dict.fromkeys(notes)),
@@ -157,26 +157,6 @@ def check(
         learning.confirmed,
         learning.incidents,
     )
-
-
-def check_argument(
-    argument: str,
-    home: Path | None,
-    env: str,
-    at: float,
-    window_s: float | None,
-    skill: str | None,
-    sensitivity: Sensitivity | None = None,
-) -> Checked | Report:
-    """Bad input becomes the report's `error`, so that it hides no other target's findings."""
-    target = None
-    try:
-        target = with_sensitivity(resolve(argument, home, env), sensitivity)
-        return check(target, at, window_s, skill)
-    except InputError as error:
-        name = target.name if target else argument
-        report = Report(name, at, window_s or CheckLimits.window_s, error=mask(str(error)))
-        return Checked(target, report) if target else report
 
 
 def _baseline_source(
@@ -211,13 +191,18 @@ def _began_earlier(report: Report, signals: Sequence[Signal], after: float) -> b
     )
 
 
-def _with_queries(report: Report, loaded: Loaded, series: Sequence[Series]) -> tuple[Finding, ...]:
+def _with_queries(report: Report, loaded: Loaded, series: Sequence[Series]) -> Report:
+    """Gives a query to each finding, and to the Context that grouping may raise to one."""
     by_name = {each.name: each for each in series}
 
-    def query(found: Finding) -> str:
-        return loaded.reproduce(by_name[found.subject], found.start - report.window_s, report.at)
+    def placed(seen: Anomaly) -> Anomaly:
+        own = by_name.get(seen.subject) if seen.why in ("", "no-impact") and seen.side else None
+        span = seen.start - report.window_s, report.at
+        query = loaded.reproduce(own, *span) if own else ""
+        return replace(seen, healthcheck=report.healthcheck, query=query)
 
-    return tuple(replace(f, query=query(f)) if f.subject in by_name else f for f in report.findings)
+    findings, context = (tuple(map(placed, each)) for each in (report.findings, report.context))
+    return replace(report, findings=findings, context=context)
 
 
 def _baseline_age(home_files: HomeFiles, target: Target, at: float) -> float:

@@ -7,8 +7,7 @@ from typing import Any
 from twogate.base.times import iso
 from twogate.model.changes import Change
 from twogate.model.report import (
-    Context,
-    Finding,
+    Anomaly,
     Incident,
     Reading,
     Report,
@@ -28,9 +27,8 @@ def reports_json(reports: Sequence[Report]) -> dict[str, Any]:
 
 
 def report_json(report: Report) -> dict[str, Any]:
-    errors = [Unknown(report.healthcheck, report.error)] if report.error else []
 
-    def whose(row: Finding | Context | Unknown | Reading) -> dict[str, str]:
+    def whose(row: Anomaly | Unknown | Reading) -> dict[str, str]:
         """A skill is its own component. A metric that names none belongs to its healthcheck."""
         if report.is_fleet and row.subject not in (report.skills or ()):
             return {"component": row.subject.rpartition("/")[0] or row.subject}
@@ -46,9 +44,7 @@ def report_json(report: Report) -> dict[str, Any]:
         "stale_baseline": report.stale_age_s is not None,
         "findings": [finding_json(finding) | whose(finding) for finding in report.findings],
         "context": [_context(context) | whose(context) for context in report.context],
-        "unknown": [
-            {"subject": u.subject, "why": u.why} | whose(u) for u in (*report.unknown, *errors)
-        ],
+        "unknown": [{"subject": u.subject, "why": u.why} | whose(u) for u in report.unknown],
         "incidents": [_incident(incident) for incident in report.incidents],
         "readings": [
             {"subject": r.subject, "role": r.role, "unit": r.unit, **whose(r)}
@@ -61,7 +57,7 @@ def report_json(report: Report) -> dict[str, Any]:
     }
 
 
-def finding_json(finding: Finding) -> dict[str, Any]:
+def finding_json(finding: Anomaly) -> dict[str, Any]:
     return {
         "subject": finding.subject,
         "kind": finding.kind,
@@ -110,13 +106,13 @@ def numbers_json(numbers: Mapping[str, float | None]) -> dict[str, Any]:
     return {k: n if n is not None and math.isfinite(n) else None for k, n in numbers.items()}
 
 
-def _context(context: Context) -> dict[str, Any]:
+def _context(context: Anomaly) -> dict[str, Any]:
     return {
         "subject": context.subject,
         "kind": context.kind,
         "why": context.why,
         "evidence": context.evidence,
-        "start": time_json(context.start),
+        "start": time_json(context.start or None),
         "end": time_json(context.end),
         "entry": context.entry or None,
     }

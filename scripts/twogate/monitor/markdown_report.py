@@ -9,12 +9,11 @@ from twogate.base.text import code_span, counted, listed, one_line, suggested
 from twogate.base.text import escape_markdown as plain
 from twogate.base.times import age, duration, iso, short_time
 from twogate.judge.causes.wording import began, series_name, short_name
-from twogate.judge.signals import reading_text
+from twogate.model.evidence_text import reading_text
 from twogate.model.kinds import quantity
 from twogate.model.report import (
-    Context,
+    Anomaly,
     ContextReason,
-    Finding,
     Incident,
     Reading,
     Report,
@@ -39,7 +38,7 @@ _WHY_NOT_A_FINDING: Mapping[ContextReason, str] = {
     "first-weekend": "no weekend has been learned yet",
     "first-weekday": "no working day has been learned yet",
 }
-_Row = TypeVar("_Row", Context, Unknown, Reading)
+_Row = TypeVar("_Row", Anomaly, Unknown, Reading)
 
 
 def render_all(
@@ -358,7 +357,7 @@ def _reading(reading: Reading, sparklines: bool) -> str:
     return f"{line} {sparkline(reading.recent)}" if sparklines and reading.recent else line
 
 
-def _finding(finding: Finding, incident: Incident) -> str:
+def _finding(finding: Anomaly, incident: Incident) -> str:
     line = f"**{plain(finding.subject)}** ({finding.kind}, {finding.severity}): "
     line += plain(finding.evidence.rstrip(".")) + "."
     if finding.is_skill:
@@ -372,7 +371,7 @@ def _finding(finding: Finding, incident: Incident) -> str:
     return line + (f"\n  Reproduce: {code_span(one_line(finding.query))}" if finding.query else "")
 
 
-def _context(context: Context, label: str) -> str:
+def _context(context: Anomaly, label: str) -> str:
     why = "not a finding yet" if context.kind == "cost" else _WHY_NOT_A_FINDING.get(context.why)
     if context.why == "chronic":
         why = f'known chronic: "{plain(context.entry)}"'

@@ -2,23 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from dataclasses import replace
 
 from twogate.base.text import counted, first_few, listed, percent
 from twogate.base.times import age, short_time
 from twogate.judge.causes.grouping import Trouble, at_once_s
 from twogate.judge.causes.moves import FELT, Family, Move
 from twogate.judge.causes.ranking import Graph, Rank, excess_of, has_clear_winner, rank
-from twogate.judge.causes.signs import Sign
 from twogate.judge.causes.suspects import LISTED, System, merged, passed_on
 from twogate.judge.causes.wording import described, share_lost, short_name
 from twogate.model.report import (
     SEVERITIES,
-    Context,
-    Finding,
+    Anomaly,
     Incident,
     RuledOut,
-    Severity,
     Suspect,
     worst_severity,
 )
@@ -38,17 +35,17 @@ class Fault:
         troubles: Sequence[Trouble],
         system: System,
         serving: set[str],
-        all_signs: Sequence[Sign],
+        all_moves: Sequence[Move],
         unseen: Mapping[str, float],
     ) -> None:
         """`unseen` has the time of the last sample of each component whose samples are overdue."""
         self.troubles, self.system, self.serving = troubles, system, serving
-        self.signs = [sign for trouble in troubles for sign in trouble.signs]
+        self.moves = [move for trouble in troubles for move in trouble.moves]
         self.start = min(trouble.start for trouble in troubles if trouble.hurts)
         self.step_s = max(trouble.step_s for trouble in troubles)
-        members = set(self.signs)
-        self.others = [sign for sign in all_signs if sign not in members]
-        abnormal = {s.move.component for s in all_signs if s.hurts or s in members}
+        members = set(self.moves)
+        self.others = [move for move in all_moves if move not in members]
+        abnormal = {s.component for s in all_moves if s.hurts or s in members}
         unheard = {name for name, last in unseen.items() if last < self.start}
         self.cleared = system.watched.keys() - abnormal - unheard
         own = {t.component for t in troubles if not _only_follows(t, troubles)}
@@ -65,10 +62,10 @@ class Fault:
         worst = worst_severity(finding.severity for finding in found)
         return any(f.end is None for f in found), SEVERITIES.index(worst), self.start
 
-    def findings_by_report(self) -> dict[int, list[Finding]]:
-        grouped = defaultdict[int, list[Finding]](list)
-        for sign, finding in self.findings:
-            grouped[sign.report].append(finding)
+    def findings_by_report(self) -> dict[int, list[Anomaly]]:
+        grouped = defaultdict[int, list[Anomaly]](list)
+        for move, finding in self.findings:
+            grouped[move.report].append(finding)
         return grouped
 
     def incident(self) -> Incident:
@@ -78,7 +75,7 @@ class Fault:
         shown = [*self.ranks, *self.cut_off][:LISTED]
         affected = {trouble.component for trouble in self.troubles if trouble.hurts}
         suspects = self.system.suspects(shown, likely, affected, self.cleared)
-        components = tuple(dict.fromkeys(sign.move.component for sign, _ in self.findings))
+        components = tuple(dict.fromkeys(move.component for move, _ in self.findings))
         return Incident(
             tuple(finding.subject for finding in found),
             found[0].kind,
@@ -94,7 +91,8 @@ class Fault:
             impact=self._impact(),
             clue=self._clue(),
             effects=tuple(self._effects()),
-            healthchecks=tuple(dict.fromkeys(s.move.healthcheck for s, _ in self.findings)),
+            healthchecks=tuple(dict.fromkeys(s.healthcheck for s, _ in self.findings)),
+            findings=tuple(found),
         )
 
     def _ranked(self) -> list[Rank]:
@@ -107,7 +105,7 @@ class Fault:
             for name in callees
             if name not in system.watched
             or (callees.count(name) > 1 and name not in self.serving)
-            or (name not in self.cleared and not self._has_signs(name))
+            or (name not in self.cleared and not self._has_moves(name))
         }
         # Nothing says who uses a host or an unplaced database, so anything here may.
         strained = {trouble.component for trouble in roots if trouble.is_strained}
@@ -121,7 +119,7 @@ class Fault:
         }
         only_traffic = all(trouble.only_lost_traffic for trouble in troubles if trouble.hurts)
         weights: dict[Family, float] = {"traffic": 1 if only_traffic else 0.25}
-        moves = [sign.move for trouble in troubles for sign in trouble.blamable]
+        moves = [move for trouble in troubles for move in trouble.blamable]
         ranks = rank(
             moves,
             graph,
@@ -132,7 +130,7 @@ class Fault:
         )
         ranks = [each for each in ranks if each.score and each.component not in self.explained]
         first = min(roots or troubles, key=lambda trouble: (not trouble.hurts, trouble.start))
-        return ranks or [Rank(first.component, [sign.move for sign in first.signs])]
+        return ranks or [Rank(first.component, list(first.moves))]
 
     def _cut_off(self) -> list[Rank]:
         """Callees of a failing lead that get next to no requests, while its others get theirs.
@@ -146,14 +144,14 @@ class Fault:
         if excess_of(lead.of("errors"))[0] >= _ALL_FAILING:
             return []
         idle = (
-            Rank(t.component, [sign.move for sign in t.blamable])
+            Rank(t.component, list(t.blamable))
             for t in self.troubles
             if t.component in callees and t.component in self.explained
         )
         return [r for r in idle if r.of("traffic") and share_lost(r.of("traffic")) >= _CUT_OFF]
 
-    def _has_signs(self, component: str) -> bool:
-        return any(sign.move.component == component for sign in (*self.signs, *self.others))
+    def _has_moves(self, component: str) -> bool:
+        return any(move.component == component for move in (*self.moves, *self.others))
 
     def _is_likely(self) -> bool:
         lead = self.ranks[0]
@@ -172,61 +170,56 @@ class Fault:
         doubtful = unplaced or any(not each.moves for each in self.ranks)
         return not doubtful or not lead.terms.keys() <= set(FELT)
 
-    def _findings(self) -> list[tuple[Sign, Finding]]:
+    def _findings(self) -> list[tuple[Move, Anomaly]]:
         """The likeliest cause first. Context is raised to a finding if it explains the others."""
         order = {each.component: place for place, each in enumerate(self.ranks)}
         causes = {self.ranks[0].component, *(t.source.component for t in self.troubles if t.source)}
-        blamable = {sign for trouble in self.troubles for sign in trouble.blamable}
-        abnormal = {metric_of(sign.move.subject) for sign in self.signs}
+        blamable = {move for trouble in self.troubles for move in trouble.blamable}
+        abnormal = {metric_of(move.subject) for move in self.moves}
 
-        def as_cause(sign: Sign) -> tuple[int, bool, bool, bool, float, bool, float]:
-            move, metric = sign.move, sign.move.metric
+        def as_cause(move: Move) -> tuple[int, bool, bool, bool, float, bool, float]:
+            metric = move.metric
             is_effect = not abnormal.isdisjoint(metric.depends_on)
             place = order.get(move.component, len(order))
-            early = sign.start, metric.role == "impact", -move.size
-            return place, sign not in blamable, is_effect, move.family in FELT, *early
+            early = move.start, metric.role == "impact", -move.size
+            return place, move not in blamable, is_effect, move.family in FELT, *early
 
-        worst = worst_severity(s.seen.severity for s in self.signs if isinstance(s.seen, Finding))
-        found = []
-        for sign in sorted(self.signs, key=as_cause):
-            if isinstance(sign.seen, Finding):
-                found.append((sign, sign.seen))
-            elif (
-                isinstance(sign.seen, Context)
-                and sign in blamable
-                and sign.move.component in causes
-            ):
-                severity = min(worst, "high", key=SEVERITIES.index)
-                found.append((sign, _as_finding(sign.seen, sign.start, severity)))
-        return found
+        found = [move for move in self.moves if move.seen.kind != "silent"]
+        worst = worst_severity(move.seen.severity for move in found if move.seen.passed)
+        severity = min(worst, "high", key=SEVERITIES.index)
+        return [
+            (move, move.seen if move.seen.passed else replace(move.seen, why="", severity=severity))
+            for move in sorted(found, key=as_cause)
+            if move.seen.passed or (move in blamable and move.component in causes)
+        ]
 
     def _clue(self) -> str:
         """With one suspect, what moved inside it beside what its users feel."""
-        first, *others = (sign for sign, _ in self.findings)
-        felt = any(sign.hurts and sign.move.family in FELT for sign in others)
-        inside = first.move.is_worse and first.move.family not in FELT
-        return described([first.move])[0] if len(self.ranks) == 1 and felt and inside else ""
+        first, *others = (move for move, _ in self.findings)
+        felt = any(move.hurts and move.family in FELT for move in others)
+        inside = first.is_worse and first.family not in FELT
+        return described([first])[0] if len(self.ranks) == 1 and felt and inside else ""
 
     def _next_check(self) -> str:
         first = self.findings[0][0]
         if not self._clue():
             return self.system.next_check([*self.ranks, *self.cut_off], self.start)
         when = short_time(first.start, self.system.at)
-        return f"Find out what moved {first.move.subject} at {when}, which may explain the rest."
+        return f"Find out what moved {first.subject} at {when}, which may explain the rest."
 
     def _title(self, components: Sequence[str]) -> str:
-        (sign, lead), *others = self.findings
+        (move, lead), *others = self.findings
         what = "past its threshold" if lead.kind == "threshold" else lead.kind
         if len(self.system.watched) == 1 or (not lead.component and len(components) == 1):
             name, rest = lead.subject, [finding.subject for _, finding in others]
         else:
             metric = short_name(lead.subject, components[0]).removeprefix(f"{components[0]}_")
-            name, rest = f"{sign.move.component} {metric}", list(components[1:])
+            name, rest = f"{move.component} {metric}", list(components[1:])
         return f"{name} {what}" + (f", with {first_few(rest, 2)}" if rest else "")
 
     def _impact(self) -> str:
         """What users feel, at the component nearest to the cause where they feel anything."""
-        hurting = [sign.move for sign, _ in self.findings if sign.hurts]
+        hurting = [move for move, _ in self.findings if move.hurts]
         worse = [move for move in hurting if move.is_worse] or hurting
         felt = [move for move in worse if move.family in FELT] or worse
         lead = self.ranks[0].component
@@ -246,11 +239,11 @@ class Fault:
     def _effects(self) -> Iterator[tuple[str, str]]:
         """A sentence for each component, but one for all that only lost traffic with the first."""
         by_component = defaultdict[str, list[Move]](list)
-        for sign, _ in self.findings:
-            by_component[sign.move.component].append(sign.move)
+        for move, _ in self.findings:
+            by_component[move.component].append(move)
         for moves in by_component.values():
             moves[:] = [move for move in moves if move.is_worse] or moves
-        hurting = {sign.move.subject for sign in self.signs if sign.hurts}
+        hurting = {move.subject for move in self.moves if move.hurts}
         idle = {
             name: moves
             for name, moves in list(by_component.items())[1:]
@@ -265,7 +258,7 @@ class Fault:
                 if len(clauses) > _CLAUSES:
                     clauses[_CLAUSES:] = [counted(len(clauses) - _CLAUSES, "more metric")]
                 if still_on and all(move.is_over for move in moves):
-                    end = max(s.end or 0 for s in self.signs if s.move.component == name)
+                    end = max(s.end or 0 for s in self.moves if s.component == name)
                     clauses.append(f"ended at {short_time(end, self.system.at)}")
                 yield name, "; ".join(clauses)
         if lost := sorted(map(share_lost, idle.values())):
@@ -285,13 +278,12 @@ class Fault:
                 reached = origins[name] in system.graph.below(name)
                 yield RuledOut(name, passed_on(origins[name] if reached else source))
         earlier = []
-        for sign in self.others:
-            move = sign.move
-            if not sign.hurts and move.is_worse and move.component not in named:
-                if sign.end is not None and sign.end < self.start:
+        for move in self.others:
+            if not move.hurts and move.is_worse and move.component not in named:
+                if move.end is not None and move.end < self.start:
                     why = "was back to normal before this began"
-                elif self.start - sign.start > 2 * self.step_s:
-                    why = f"moved {age(self.start - sign.start)} before this began"
+                elif self.start - move.start > 2 * self.step_s:
+                    why = f"moved {age(self.start - move.start)} before this began"
                 else:
                     continue
                 name = short_name(move.subject, move.component)
@@ -311,15 +303,4 @@ def _only_follows(trouble: Trouble, troubles: Sequence[Trouble]) -> bool:
 
 
 def _onsets(trouble: Trouble) -> list[float]:
-    return sorted({trouble.start, *(sign.start for sign in trouble.blamable[:1])}, reverse=True)
-
-
-def _as_finding(seen: Context, start: float, severity: Severity) -> Finding:
-    kind = "shift" if seen.kind == "low-volume" else seen.kind
-    return Finding(kind=kind, severity=severity, start=start, hurts=False, **common_fields(seen))
-
-
-def common_fields(seen: Finding | Context) -> dict[str, Any]:
-    """What stays the same when Context becomes a finding, or a finding Context."""
-    names = "subject", "evidence", "end", "numbers", "component", "metric_kind", "unit", "side"
-    return {name: getattr(seen, name) for name in (*names, "strength")}
+    return sorted({trouble.start, *(move.start for move in trouble.blamable[:1])}, reverse=True)

@@ -7,9 +7,8 @@ from functools import cached_property
 from itertools import combinations, islice
 
 from twogate.base.times import HOUR, MINUTE
-from twogate.judge.causes.moves import FELT, Family
+from twogate.judge.causes.moves import FELT, Family, Move
 from twogate.judge.causes.ranking import Graph, excess_of
-from twogate.judge.causes.signs import Sign
 
 _AT_ONCE_S = 10 * MINUTE  # starts this close are no coincidence, even where no call is known
 _REACHES_CALLER_S = HOUR
@@ -20,14 +19,14 @@ _ENOUGH = 0.25  # of a caller's errors or slowness, what a callee must show to b
 
 @dataclass(eq=False)
 class Trouble:
-    """One component's signs that began to hurt at one time, with those that led up to them."""
+    """One component's moves that began to hurt at one time, with those that led up to them."""
 
-    signs: list[Sign]
+    moves: list[Move]
     source: "Trouble | None" = None  # the trouble that this one follows from
 
     @property
     def component(self) -> str:
-        return self.signs[0].move.component
+        return self.moves[0].component
 
     @property
     def origin(self) -> "Trouble":
@@ -36,35 +35,35 @@ class Trouble:
 
     @cached_property
     def hurts(self) -> bool:
-        return any(sign.hurts for sign in self.signs)
+        return any(move.hurts for move in self.moves)
 
     @cached_property
     def start(self) -> float:
         """When it began to hurt, if it does."""
-        return min(sign.start for sign in self.signs if sign.hurts or not self.hurts)
+        return min(move.start for move in self.moves if move.hurts or not self.hurts)
 
     @cached_property
     def end(self) -> float:
-        ends = (sign.end for sign in self.signs if sign.hurts or not self.hurts)
+        ends = (move.end for move in self.moves if move.hurts or not self.hurts)
         return max(float("inf") if end is None else end for end in ends)
 
     @cached_property
     def step_s(self) -> float:
-        return max(sign.step_s for sign in self.signs)
+        return max(move.step_s for move in self.moves)
 
     @cached_property
-    def blamable(self) -> list[Sign]:
+    def blamable(self) -> list[Move]:
         """Neither a move for the better, nor one that was over before the harm began."""
-        worse = [sign for sign in self.signs if sign.move.is_worse]
-        return [sign for sign in worse if sign.end is None or sign.end >= self.start]
+        worse = [move for move in self.moves if move.is_worse]
+        return [move for move in worse if move.end is None or move.end >= self.start]
 
     @cached_property
     def families(self) -> set[Family]:
-        return {sign.move.family for sign in self.blamable}
+        return {move.family for move in self.blamable}
 
     @property
     def only_lost_traffic(self) -> bool:
-        return not {sign.move.family for sign in self.blamable if sign.hurts} - {"traffic"}
+        return not {move.family for move in self.blamable if move.hurts} - {"traffic"}
 
     @property
     def is_strained(self) -> bool:
@@ -72,7 +71,7 @@ class Trouble:
         return bool(self.families - {*FELT, "other"})
 
     def excess(self, family: Family) -> tuple[float, float | None]:
-        return excess_of([sign.move for sign in self.blamable if sign.move.family == family])
+        return excess_of([move for move in self.blamable if move.family == family])
 
 
 @dataclass(frozen=True)
@@ -83,9 +82,9 @@ class Grouping:
     serving: Collection[str]  # components whose latency is watched, so that slowness would show
     together_s: float
 
-    def faults(self, signs: Iterable[Sign]) -> list[list[Trouble]]:
-        """Each has a trouble that hurts. Signs that belong with none are left out."""
-        troubles = list(self._troubles(signs))
+    def faults(self, moves: Iterable[Move]) -> list[list[Trouble]]:
+        """Each has a trouble that hurts. Moves that belong with none are left out."""
+        troubles = list(self._troubles(moves))
         hurting = sorted((t for t in troubles if t.hurts), key=lambda trouble: trouble.start)
         for trouble in hurting:
             trouble.source = self._source(trouble, troubles)
@@ -115,24 +114,24 @@ class Grouping:
         faults = {id(fault): fault for fault in fault_of.values()}
         return [fault for fault in faults.values() if any(trouble.hurts for trouble in fault)]
 
-    def _troubles(self, signs: Iterable[Sign]) -> Iterator[Trouble]:
-        by_component: dict[str, list[Sign]] = defaultdict(list)
-        for sign in sorted(signs, key=lambda sign: sign.start):
-            by_component[sign.move.component].append(sign)
+    def _troubles(self, moves: Iterable[Move]) -> Iterator[Trouble]:
+        by_component: dict[str, list[Move]] = defaultdict(list)
+        for move in sorted(moves, key=lambda move: move.start):
+            by_component[move.component].append(move)
         for own in by_component.values():
-            waves = _waves([sign for sign in own if sign.hurts])
+            waves = _waves([move for move in own if move.hurts])
             harms = [Trouble(list(wave)) for wave in waves]
-            apart: list[Sign] = []
-            for sign in (sign for sign in own if not sign.hurts):
-                near = [place for place, harm in enumerate(harms) if self._goes_with(sign, harm)]
-                near.sort(key=lambda place: abs(harms[place].start - sign.start))
-                (waves[near[0]] if near else apart).append(sign)
+            apart: list[Move] = []
+            for move in (move for move in own if not move.hurts):
+                near = [place for place, harm in enumerate(harms) if self._goes_with(move, harm)]
+                near.sort(key=lambda place: abs(harms[place].start - move.start))
+                (waves[near[0]] if near else apart).append(move)
             yield from map(Trouble, (*waves, *_waves(apart)))
 
-    def _goes_with(self, sign: Sign, harm: Trouble) -> bool:
-        slack_s = max(self.together_s, sign.step_s, harm.step_s)
-        over = sign.end is not None and sign.end + slack_s < harm.start
-        return not (over or sign.start > harm.end + slack_s or self._long_before(sign.start, harm))
+    def _goes_with(self, move: Move, harm: Trouble) -> bool:
+        slack_s = max(self.together_s, move.step_s, harm.step_s)
+        over = move.end is not None and move.end + slack_s < harm.start
+        return not (over or move.start > harm.end + slack_s or self._long_before(move.start, harm))
 
     def _long_before(self, start: float, later: Trouble) -> bool:
         return later.start - start > max(_LONGEST_BUILD_UP_S, self.together_s, 2 * later.step_s)
@@ -194,7 +193,7 @@ class Grouping:
     def _came_first(self, cause: Trouble, effect: Trouble, longest_s: float) -> bool:
         """A weak cause can pass the gates somewhat later than its effect does."""
         step_s = max(cause.step_s, effect.step_s)
-        lead_s = effect.start - min(sign.start for sign in cause.blamable or cause.signs)
+        lead_s = effect.start - min(move.start for move in cause.blamable or cause.moves)
         in_time = lead_s >= -at_once_s(step_s) and cause.end >= effect.start
         return in_time and effect.start - cause.start <= max(longest_s, 2 * step_s)
 
@@ -225,7 +224,7 @@ class Grouping:
             return (
                 False  # one only fails and the other is only slow, so neither waits for the other
             )
-        if one.signs[0].report == other.signs[0].report:
+        if one.moves[0].report == other.moves[0].report:
             return True
         if any(t.is_strained and t.component not in self.serving for t in (one, other)):
             return True  # a host or a database, which the other may use
@@ -249,13 +248,13 @@ def at_once_s(step_s: float) -> float:
     return max(_AT_ONCE_S, 2 * step_s)
 
 
-def _waves(signs: Sequence[Sign]) -> list[list[Sign]]:
-    """Signs, oldest first, in groups that began at about the same time."""
-    waves: list[list[Sign]] = []
-    for sign in signs:
-        if not waves or sign.start - waves[-1][-1].start > at_once_s(sign.step_s):
+def _waves(moves: Sequence[Move]) -> list[list[Move]]:
+    """Moves, oldest first, in groups that began at about the same time."""
+    waves: list[list[Move]] = []
+    for move in moves:
+        if not waves or move.start - waves[-1][-1].start > at_once_s(move.step_s):
             waves.append([])
-        waves[-1].append(sign)
+        waves[-1].append(move)
     return waves
 
 

@@ -4,22 +4,20 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from twogate.judge.causes.fault import Fault, common_fields
+from twogate.judge.causes.fault import Fault
 from twogate.judge.causes.grouping import Grouping
 from twogate.judge.causes.ranking import Graph
-from twogate.judge.causes.signs import signs_of
+from twogate.judge.causes.signs import moves_in
 from twogate.judge.causes.suspects import System
 from twogate.judge.parts import pod_labels
 from twogate.judge.signals import Signal
 from twogate.model.changes import Call, Change
 from twogate.model.report import (
-    Context,
-    Finding,
+    Anomaly,
     Incident,
     Report,
     Suspect,
 )
-from twogate.model.rules import Rules
 
 _COMPANIONS = 4
 
@@ -30,11 +28,6 @@ class Judged:
 
     report: Report
     signals: Sequence[Signal]
-
-
-def with_incidents(report: Report, signals: Sequence[Signal], rules: Rules) -> Report:
-    """For one report by itself, where no calls or changes have been looked up."""
-    return join_reports([Judged(report, signals)], rules.check.together_s)[0]
 
 
 def join_reports(
@@ -61,16 +54,16 @@ def join_reports(
                 serving.add(component)
     graph = Graph([*calls, *(call for each in judged for call in _dependencies(each))])
     system = System(judged[0].report.at, graph, changes, watched)
-    signs = [
-        sign for place, j in enumerate(judged) for sign in signs_of(j.report, j.signals, place)
+    moves = [
+        move for place, j in enumerate(judged) for move in moves_in(j.report, j.signals, place)
     ]
     unseen = {name: last for each in judged for name, last in _unseen(each).items()}
     faults = [
-        Fault(troubles, system, serving, signs, unseen)
-        for troubles in Grouping(graph, serving, together_s).faults(signs)
+        Fault(troubles, system, serving, moves, unseen)
+        for troubles in Grouping(graph, serving, together_s).faults(moves)
     ]
     faults.sort(key=lambda fault: fault.urgency, reverse=True)
-    parts = defaultdict[int, list[tuple[Incident, list[Finding]]]](list)
+    parts = defaultdict[int, list[tuple[Incident, list[Anomaly]]]](list)
     for fault in faults:
         incident = fault.incident()
         for place, findings in fault.findings_by_report().items():
@@ -85,7 +78,7 @@ def with_skill_suspects(report: Report) -> Report:
     findings = {finding.subject: finding for finding in report.findings}
 
     def completed(incident: Incident) -> Incident:
-        own = [findings[subject] for subject in incident.subjects]
+        own = [replace(findings[s], healthcheck=report.healthcheck) for s in incident.subjects]
         suspects = tuple(_skill_suspect(finding, report.healthcheck) for finding in own)
         alone = len(own) == 1
         return replace(
@@ -95,12 +88,13 @@ def with_skill_suspects(report: Report) -> Report:
             confidence="likely" if alone and own[0].change else "unproven",
             impact=f"{own[0].subject}: {own[0].evidence}" if alone else incident.title,
             healthchecks=(report.healthcheck,),
+            findings=tuple(own),
         )
 
     return replace(report, incidents=tuple(map(completed, report.incidents)))
 
 
-def _skill_suspect(finding: Finding, healthcheck: str) -> Suspect:
+def _skill_suspect(finding: Anomaly, healthcheck: str) -> Suspect:
     evidence = "; ".join(filter(None, (finding.evidence, finding.cause)))
     return Suspect(finding.subject, evidence, finding.change, (finding.subject,), healthcheck)
 
@@ -128,13 +122,15 @@ def _dependencies(judged: Judged) -> Iterator[Call]:
                 yield min(owners[metric.name]), min(owners[needed])
 
 
-def _regrouped(report: Report, parts: Sequence[tuple[Incident, list[Finding]]]) -> Report:
+def _regrouped(report: Report, parts: Sequence[tuple[Incident, list[Anomaly]]]) -> Report:
     if not parts and not report.findings:
         return report
     kept = {f.subject: _with_company(f, findings) for _, findings in parts for f in findings}
     was = {finding.subject: place for place, finding in enumerate(report.findings)}
     context = [c for c in report.context if c.subject not in kept or c.why != "no-impact"]
-    context += [_as_context(found) for found in report.findings if found.subject not in kept]
+    context += [
+        replace(found, why="no-impact") for found in report.findings if found.subject not in kept
+    ]
     return replace(
         report,
         findings=tuple(sorted(kept.values(), key=lambda found: was.get(found.subject, -1))),
@@ -143,12 +139,7 @@ def _regrouped(report: Report, parts: Sequence[tuple[Incident, list[Finding]]]) 
     )
 
 
-def _with_company(finding: Finding, findings: Sequence[Finding]) -> Finding:
+def _with_company(finding: Anomaly, findings: Sequence[Anomaly]) -> Anomaly:
     """Only what belongs to the same fault has moved with it."""
     others = [other for other in findings[: _COMPANIONS + 1] if other is not finding]
-    company = tuple(f"{other.subject} {other.evidence}" for other in others[:_COMPANIONS])
-    return replace(finding, moved_with=company)
-
-
-def _as_context(found: Finding) -> Context:
-    return Context(kind=found.kind, why="no-impact", start=found.start, **common_fields(found))
+    return replace(finding, companions=tuple(others[:_COMPANIONS]))

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from twogate.detect.timing import step_of
+from twogate.model.report import Anomaly
 from twogate.model.series import Floats, Metric, Series
 
 # Metrics of one family say much the same thing, so only a component's strongest of each counts.
@@ -21,22 +22,36 @@ _LEAST_SPREAD = 0.1  # a flat metric is treated as if it varied by a tenth
 _SECONDS = {"ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9, "min": 60.0}
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Move:
-    """`usual`, `edge` and `level` are in the metric's unit; `edge` is where the usual ends."""
+    """An anomaly, seen on the scale by which components are grouped and ranked."""
 
-    subject: str
-    component: str
-    metric: Metric
-    usual: float
-    edge: float
-    level: float
+    seen: Anomaly
     requests: float | None = None  # the component's or route's, in a second, where that is known
-    healthcheck: str = ""
-    band: tuple[float, float] | None = None  # from its baseline, if it has one
-    words: str = ""  # for what is not a plain rise or fall, such as a full disk
     least_size: float = 0  # what passed the gates is never negligible, whatever its numbers
-    is_over: bool = False
+    report: int = 0  # the place of its report among those checked
+
+    def __post_init__(self) -> None:
+        seen = self.seen
+        self.subject, self.metric, self.healthcheck = seen.subject, seen.metric, seen.healthcheck
+        self.component = seen.component or seen.healthcheck
+        self.start, self.end, self.step_s = seen.start, seen.end, seen.step_s
+        self.hurts = seen.hurts and seen.passed
+        self.level, self.usual, self.edge = seen.value, seen.median, seen.median
+        if math.isnan(seen.median):
+            self.usual = self.edge = seen.threshold.limit if seen.threshold else seen.value
+        elif not math.isnan(seen.low):
+            self.edge = seen.high if self.level > self.usual else seen.low
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is a rise or a fall and no more, unlike a full disk or a frozen value."""
+        seen = self.seen
+        return not (seen.needs_no_band or seen.side == "frozen" or seen.kind in ("creep", "silent"))
+
+    @property
+    def is_over(self) -> bool:
+        return self.end is not None
 
     @property
     def family(self) -> Family:
@@ -45,7 +60,7 @@ class Move:
     @property
     def is_worse(self) -> bool:
         side = "high" if self.level > self.usual else "low"
-        return bool(self.words) or (self.level != self.usual and side in bad_sides(self.metric))
+        return not self.is_plain or (self.level != self.usual and side in bad_sides(self.metric))
 
     @property
     def size(self) -> float:
@@ -90,11 +105,24 @@ class Move:
         return value * _SECONDS.get(self.metric.unit, 1)
 
 
-def silence(subject: str, component: str, when: str, healthcheck: str = "") -> Move:
+def silence(series: Series, at: float, healthcheck: str = "", report: int = 0) -> Move:
     """A component that has stopped reporting counts as one that answers no request."""
-    words = f"and all its other series stopped at {when}"
-    answers = Metric("up", kind="availability")
-    return Move(subject, component, answers, 1, 1, 0, None, healthcheck, words=words)
+    last, step_s = series.times.item(-1), step_of(series)
+    seen = Anomaly(
+        series.name,
+        "silent",
+        start=last + step_s,
+        hurts=False,
+        healthcheck=healthcheck,
+        component=series.component,
+        metric=Metric("up", kind="availability"),
+        at=at,
+        last=last,
+        step_s=step_s,
+        value=0,
+        median=1,
+    )
+    return Move(seen, report=report)
 
 
 def family_of(metric: Metric) -> Family:

@@ -16,7 +16,7 @@ from twogate.judge.causes.ranking import CLEAR, NOTICEABLE, Graph, Rank, has_cle
 from twogate.judge.causes.suspects import LISTED, System, merged, passed_on
 from twogate.judge.causes.wording import described
 from twogate.model.changes import Call, Change
-from twogate.model.report import Incident, RuledOut, Unknown
+from twogate.model.report import Anomaly, Incident, RuledOut, Unknown
 from twogate.model.series import Floats, Series
 
 LEAST_HISTORY = 20  # samples
@@ -105,10 +105,11 @@ def _move(series: Series, volumes: Volumes, since: float, at: float) -> Move | N
     if len(values) == 1 and at - since >= 2 * step_s:  # one sample among gaps may be a stray
         return None
     low, usual, high = np.percentile(history, (5, 50, 95)).tolist()
-    ends = {"high": (high, _held(values)), "low": (low, -_held(-values))}
+    levels = {"high": _held(values), "low": -_held(-values)}
+    seen = Anomaly(series.name, component=_component(series), metric=series.metric, start=since)
     requests = volumes.mean(series, after + 1e-3, at)
     candidates = (
-        Move(series.name, _component(series), series.metric, usual, *ends[side], requests)
+        Move(replace(seen, value=levels[side], low=low, median=usual, high=high), requests)
         for side in bad_sides(series.metric)
     )
     return max(candidates, key=lambda move: move.size)
@@ -130,7 +131,7 @@ def _silences(all_series: Sequence[Series], since: float, at: float) -> dict[str
             # Half of the trouble, so that a source which merely lags is not taken for dead.
             gone = newest - last > max(2 * step_s, (newest - since) / 2)
             if steady and gone and last >= since - 3 * step_s:
-                found[name] = silence(series.name, name, short_time(last, at))
+                found[name] = silence(series.between(0, last), at)
     return found
 
 

@@ -8,8 +8,9 @@ from twogate.base.text import percent
 from twogate.base.times import short_time
 from twogate.judge.causes.moves import Move
 from twogate.model.components import labels_of, route_of
+from twogate.model.evidence_text import state
 from twogate.model.kinds import quantity, quantity_range
-from twogate.model.report import Finding, Incident
+from twogate.model.report import Anomaly, Incident
 from twogate.model.rules import metric_of
 
 _UNIT_IN_NAME = re.compile(r"^([A-Za-z]+)_(ms|s|seconds|pct|percent|bytes|per_s)$")
@@ -43,10 +44,10 @@ def series_name(subject: str, component: str) -> str:
     return " ".join([short_name(subject, component), *labels]) if component else subject
 
 
-def began(incident: Incident, findings: Iterable[Finding], now: float) -> str:
+def began(incident: Incident, findings: Iterable[Anomaly], now: float) -> str:
     """`at 10:05Z`, or `before 10:05Z` if the samples do not reach back to its start."""
     first = (f for f in findings if f.start == incident.start and f.subject in incident.subjects)
-    unseen = any(finding.numbers.get("start_unseen") for finding in first)
+    unseen = any(finding.measures.get("start_unseen") for finding in first)
     return f"{'before' if unseen else 'at'} {short_time(incident.start, now)}"
 
 
@@ -56,15 +57,15 @@ def share_lost(traffic: Sequence[Move]) -> float:
 
 def _is_failure_ratio(move: Move) -> bool:
     is_ratio = move.metric.kind == "errors" and move.metric.unit in ("ratio", "%")
-    return is_ratio and move.is_worse and not move.words
+    return is_ratio and move.is_worse and move.is_plain
 
 
 def _clause(moves: Sequence[Move], watched: Sequence[str]) -> str:
     move, moves = _worst_and_where(moves)
     name, unit = short_name(move.subject, move.component, move.metric.unit), move.metric.unit
     where = _where(moves, [s for s in watched if metric_of(s) == metric_of(moves[0].subject)])
-    if move.words:
-        return f"{name}{where} {move.words}"
+    if not move.is_plain:
+        return f"{name}{where} {state(move.seen)}"
     level = quantity(move.level, unit)
     if _is_failure_ratio(move):
         verb = "failed" if move.is_over else "fail"
@@ -75,8 +76,9 @@ def _clause(moves: Sequence[Move], watched: Sequence[str]) -> str:
         now, then = sum(each.level for each in moves), sum(each.usual for each in moves)
         fall = f"{percent(share_lost(moves))}{where}, to {quantity(now, unit)}"
         return f"{name} fell by {fall}, usually {quantity(then, unit)}"
-    spread = move.band and move.band[0] != move.band[1]
-    usual = quantity_range(*move.band, unit) if move.band and spread else quantity(move.usual, unit)
+    low, high = move.seen.low, move.seen.high
+    has_band = move.seen.samples and low != high
+    usual = quantity_range(low, high, unit) if has_band else quantity(move.usual, unit)
     verb = "rose" if move.level > move.usual else "fell"
     return f"{name} {verb} to {level}{where}, usually {usual}"
 

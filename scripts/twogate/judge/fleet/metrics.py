@@ -15,10 +15,9 @@ from twogate.judge.fleet.history import SCORING_LAG_S, History, between, histori
 from twogate.judge.fleet.quality import Quality, by_latest_scorer, given_scores, mean
 from twogate.judge.fleet.rates import final_attempts, without_retries
 from twogate.judge.gates import leading, unmuted
-from twogate.judge.observations import Observation
 from twogate.judge.signals import Signal
 from twogate.model.conditions import Condition
-from twogate.model.report import Context
+from twogate.model.report import Anomaly
 from twogate.model.rules import Rules, Threshold, names_any
 from twogate.model.runs import Fleet, Run
 from twogate.model.series import Metric, Series
@@ -55,7 +54,7 @@ def skill_series(fleet: Fleet, at: float, limits: SkillLimits) -> list[Series]:
 
 def moves_of(
     facts: SkillFacts, signals: Sequence[Signal], rules: Rules, window_s: float
-) -> tuple[list[Observation], list[Context]]:
+) -> tuple[list[Anomaly], list[Anomaly]]:
     """The series that passed the baseline gate or a threshold, and those that an entry muted.
     Whether a move hurts is for the skill's verdict to say."""
     at, last = facts.at, facts.last

@@ -182,7 +182,7 @@ def poor_output(report: Report, fleet: Fleet, rules: Rules) -> list[Finding]:
             poor.append(found)
         elif history and (facts := facts_at(history, report.at, rules.skills)):
             lapses = Quality(facts, rules.score_references.get(found.subject)).lapses()
-            poor += (replace(found, kind="quality", evidence=x.evidence) for x in lapses[:1])
+            poor += (replace(found, kind="quality", detail=x.evidence) for x in lapses[:1])
     return poor
 
 

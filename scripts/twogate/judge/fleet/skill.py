@@ -19,22 +19,18 @@ from twogate.judge.fleet.metrics import (
 from twogate.judge.fleet.quality import Quality
 from twogate.judge.fleet.status import SEVERITY, Status, missing_slots, status_of
 from twogate.judge.fleet.turns import implicated_change
-from twogate.judge.gates import as_context
-from twogate.judge.observations import Observation
 from twogate.judge.signals import Signal
 from twogate.model.prices import dollars
 from twogate.model.report import (
     FAILURE_KINDS,
     SEVERITIES,
-    Context,
-    Finding,
+    Anomaly,
     FindingKind,
     Severity,
     SkillHealth,
     Unknown,
 )
 from twogate.model.rules import Rules
-from twogate.model.series import Metric
 from twogate.model.signatures import DISPATCH_SKILL, INVESTIGATE
 
 _NOT_RUNNING, _CANCELLED = "scheduled but not running", "its runs are cancelled"
@@ -65,8 +61,8 @@ class SkillVerdict:
     quality: Quality
     status: Status
     measures: dict[str, float]
-    finding: Finding | None = None
-    context: list[Context] = field(default_factory=list)
+    finding: Anomaly | None = None
+    context: list[Anomaly] = field(default_factory=list)
     unknown: Unknown | None = None
 
     @property
@@ -126,23 +122,23 @@ def judge_skill(
         )
         verdict.finding = replace(
             found,
-            moved_with=tuple(dict.fromkeys(other for other in others if other != found.evidence)),
+            also=tuple(dict.fromkeys(other for other in others if other != found.evidence)),
             change=next(filter(None, changes), None),
         )
         return verdict
     if status.name == "WARNING" and not verdict.muted:
         verdict.context.append(
-            Context(skill, status.kind, "warning", status.evidence, status.start)
+            Anomaly(skill, status.kind, start=status.start, detail=status.evidence, why="warning")
         )
     if rise and not rise.is_finding:
         verdict.context.append(
-            Context(f"{skill}/cost_usd", "cost", "no-impact", rise.evidence, rise.start)
+            Anomaly(f"{skill}/cost_usd", "cost", "low", rise.start, rise.evidence, why="no-impact")
         )
-    verdict.context += (as_context(move, "no-impact") for move in filter(_is_for_the_worse, moves))
+    verdict.context += (replace(move, why="no-impact") for move in filter(_is_for_the_worse, moves))
     return verdict
 
 
-def _troubles(verdict: SkillVerdict, rules: Rules, rise: Rise | None) -> Iterator[Finding]:
+def _troubles(verdict: SkillVerdict, rules: Rules, rise: Rise | None) -> Iterator[Anomaly]:
     """What is a finding whatever the bands say. Of two as severe, the first leads."""
     status, facts = verdict.status, verdict.facts
     if status.is_finding:
@@ -161,7 +157,7 @@ def _troubles(verdict: SkillVerdict, rules: Rules, rise: Rise | None) -> Iterato
         yield _trouble(verdict, "cost", severity, rise.start, rise.evidence)
 
 
-def _breaches(verdict: SkillVerdict, rules: Rules) -> Iterator[Finding]:
+def _breaches(verdict: SkillVerdict, rules: Rules) -> Iterator[Anomaly]:
     for condition in (rule.condition for rule in thresholds_on_measures(verdict.skill, rules)):
         value = verdict.measures.get(condition.measure)
         if value is None or not condition.holds(value):
@@ -172,19 +168,19 @@ def _breaches(verdict: SkillVerdict, rules: Rules) -> Iterator[Finding]:
             if condition.measure in COST_MEASURES:
                 numbers["budget"] = condition.limit
                 evidence = f"over its budget ({dollars(value)}, limit {condition})"
-            yield replace(_trouble(verdict, "threshold", "high", start, evidence), numbers=numbers)
+            yield replace(_trouble(verdict, "threshold", "high", start, evidence), measures=numbers)
 
 
-def _harmful_moves(verdict: SkillVerdict, moves: Sequence[Observation]) -> Iterator[Finding]:
+def _harmful_moves(verdict: SkillVerdict, moves: Sequence[Anomaly]) -> Iterator[Anomaly]:
     """The impact gate for a skill's series. The status table decides on lesser moves."""
     facts, limits = verdict.facts, verdict.facts.limits
     for seen in moves:
-        name = _metric(seen).name
+        name = seen.metric.name
         kind: FindingKind | None = None
         if seen.kind == "threshold":
             kind = "threshold"
         elif name == "score" and seen.hurts and seen.end is None:
-            poor = seen.numbers["value"] < limits.warning_score
+            poor = seen.value < limits.warning_score
             kind = "quality" if poor or len(moves) > 1 else None
         elif name == "failure_rate" and seen.hurts and seen.end is None:
             today = (run for run in facts.attempts if facts.at - run.ts < limits.working_s)
@@ -193,12 +189,12 @@ def _harmful_moves(verdict: SkillVerdict, moves: Sequence[Observation]) -> Itera
         if kind:
             severity: Severity = "high" if kind == "threshold" else "medium"
             trouble = _trouble(verdict, kind, severity, seen.start, _about(seen))
-            yield replace(trouble, end=seen.end, numbers=seen.numbers)
+            yield replace(trouble, end=seen.end, measures=seen.numbers)
 
 
 def _trouble(
     verdict: SkillVerdict, kind: FindingKind, severity: Severity, start: float, evidence: str
-) -> Finding:
+) -> Anomaly:
     facts = verdict.facts
     action, cause, category = INVESTIGATE, "", "unknown"
     if kind == "silent" and 2 * len(facts.cancellations) > max(len(facts.missed_slots), 2):
@@ -211,20 +207,20 @@ def _trouble(
         cause = _CANCELLED
     elif kind in FAILURE_KINDS or (kind == "threshold" and facts.failures):
         action, cause, category = facts.error.action, facts.error.text, facts.error.category
-    return Finding(
+    return Anomaly(
         verdict.skill,
         kind,
         severity,
         start,
         evidence,
-        numbers=verdict.measures,
+        measures=verdict.measures,
         action=action,
         cause=cause,
         category=category,
     )
 
 
-def _first_unmuted(verdict: SkillVerdict, troubles: list[Finding], rules: Rules) -> Finding | None:
+def _first_unmuted(verdict: SkillVerdict, troubles: list[Anomaly], rules: Rules) -> Anomaly | None:
     """An entry explains only its own kind of trouble: known failures must not hide a silence."""
     for trouble in troubles:
         kind = trouble.kind
@@ -241,20 +237,22 @@ def _first_unmuted(verdict: SkillVerdict, troubles: list[Finding], rules: Rules)
         if not verdict.muted:
             evidence, start = trouble.evidence, trouble.start
             verdict.context.append(
-                Context(verdict.skill, kind, "chronic", evidence, start, entry=entry.title)
+                Anomaly(
+                    verdict.skill, kind, "low", start, evidence, why="chronic", entry=entry.title
+                )
             )
     return None
 
 
 def _moved_with(
-    found: Finding,
-    moves: Sequence[Observation],
+    found: Anomaly,
+    moves: Sequence[Anomaly],
     rise: Rise | None,
     signals: Sequence[Signal],
     at: float,
 ) -> list[str]:
     moved = slow_moves(signals, found.start, at) if found.kind == "quality" else {}
-    moved |= {_metric(move).name: _about(move) for move in filter(_is_for_the_worse, moves)}
+    moved |= {move.metric.name: _about(move) for move in filter(_is_for_the_worse, moves)}
     for name in _SAID_ALREADY.get(found.kind, ()):
         moved.pop(name, None)
     return [*moved.values(), *([rise.evidence] if rise else [])]
@@ -278,14 +276,10 @@ def _unchecked_budget(verdict: SkillVerdict, rules: Rules) -> Unknown | None:
     return Unknown(f"{skill}/cost_usd", f"its budget ({budget.condition}) cannot be checked: {why}")
 
 
-def _is_for_the_worse(move: Observation) -> bool:
+def _is_for_the_worse(move: Anomaly) -> bool:
     """Nobody needs to hear that a run was quick or early."""
-    return _metric(move).worse in ("both", move.side)
+    return move.metric.worse in ("both", move.side)
 
 
-def _metric(move: Observation) -> Metric:
-    return move.signal.series.metric
-
-
-def _about(move: Observation) -> str:
-    return f"{_metric(move).name} {move.evidence}"
+def _about(move: Anomaly) -> str:
+    return f"{move.metric.name} {move.evidence}"

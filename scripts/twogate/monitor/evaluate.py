@@ -1,0 +1,117 @@
+"""The one decision: each target is judged, and then all findings are grouped into incidents."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from twogate.base.errors import InputError
+from twogate.base.secrets import mask
+from twogate.base.times import HOUR
+from twogate.home.targets import Target
+from twogate.judge.causes.incidents import Judged, join_reports, with_skill_suspects
+from twogate.judge.recall import with_recall
+from twogate.model.changes import Call
+from twogate.model.check_limits import CheckLimits
+from twogate.model.report import Incident, Report, all_incidents
+from twogate.model.series import Span
+from twogate.monitor.causes import Surroundings, components_of, surroundings
+from twogate.monitor.check import Checked, check
+from twogate.sources.changes import declared_calls
+from twogate.sources.topology import validate_queries
+
+_BEFORE_S = 2 * HOUR  # how far before an incident its calls and changes are looked up
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """What holds for some targets at one moment."""
+
+    checks: Sequence[Checked]  # one for each target, in the order given
+
+    @property
+    def reports(self) -> list[Report]:
+        return [each.report for each in self.checks]
+
+    @property
+    def incidents(self) -> list[Incident]:
+        """Each once, the worst first. Its `findings` are those of every healthcheck."""
+        return all_incidents(self.reports)
+
+
+def evaluate(
+    targets: Sequence[Target],
+    at: float,
+    window_s: float | None = None,
+    skill: str | None = None,
+    since: Mapping[str, float] | None = None,
+) -> Evaluation:
+    """Judges the targets together. One's bad input becomes its report's `error`.
+
+    `since` has, by a target's name, a time that its window must reach back to.
+    """
+    since = since or {}
+    return conclude([_checked(t, at, window_s, skill, since.get(t.name, at)) for t in targets])
+
+
+def conclude(
+    checks: Sequence[Checked],
+    more_calls: Sequence[Call] = (),
+    around: Sequence[Surroundings] | None = None,
+) -> Evaluation:
+    """The second half of `evaluate`: one incident for each fault, with its suspects.
+
+    A replay looks up calls and changes once, and passes them as `around`. Nothing is read then,
+    and changes later than the checks are ignored.
+    """
+    services = [each for each in checks if not each.report.is_fleet]
+    grouped = iter(_grouped(services, more_calls, around))
+    reports = [
+        with_skill_suspects(c.report) if c.report.is_fleet else next(grouped) for c in checks
+    ]
+    rows = {each.target.home: each.incident_rows for each in checks}.values()
+    reports = with_recall(reports, [row for own in rows for row in own])
+    return Evaluation([replace(c, report=r) for c, r in zip(checks, reports, strict=True)])
+
+
+def _checked(
+    target: Target, at: float, window_s: float | None, skill: str | None, since: float
+) -> Checked:
+    checked = Checked(target, Report(target.name, at, window_s or CheckLimits.window_s))
+    try:
+        checked = check(target, at, window_s, skill, since=since)
+        # A slip in these tables is reported on a quiet day, not first met during an outage.
+        declared_calls(target.healthcheck)
+        validate_queries(target.healthcheck)
+    except InputError as error:
+        return replace(checked, report=replace(checked.report, error=mask(str(error))))
+    return checked
+
+
+def _grouped(
+    services: Sequence[Checked], more_calls: Sequence[Call], around: Sequence[Surroundings] | None
+) -> list[Report]:
+    starts = [found.start for each in services for found in each.report.findings]
+    if not starts:
+        return [each.report for each in services]
+    after, at = min(starts) - _BEFORE_S, services[0].report.at
+    around = around or [look_around(each, (after, at)) for each in services]
+    calls = tuple(sorted({*more_calls, *(call for each in around for call in each.calls)}))
+    changes = {change for each in around for change in each.changes if after <= change.at <= at}
+    ordered = tuple(sorted(changes, key=lambda change: (change.at, change.component, change.what)))
+    together_s = max(each.rules.check.together_s for each in services)
+    judged = [Judged(each.report, each.signals) for each in services]
+    return [
+        replace(report, calls=calls, changes=ordered, notes=(*report.notes, *own.notes))
+        for report, own in zip(
+            join_reports(judged, together_s, calls, ordered), around, strict=True
+        )
+    ]
+
+
+def look_around(checked: Checked, span: Span) -> Surroundings:
+    """A target's calls and changes. A faulty table or deploy log gives a note, and no error."""
+    try:
+        found = surroundings(checked.target, span, components_of(checked))
+    except InputError as error:
+        return Surroundings(notes=[f"Calls and changes were not looked up: {mask(str(error))}"])
+    found.notes += [f"A deploy may be missing: {mask(str(e))}" for e in found.log_errors[:1]]
+    return found
