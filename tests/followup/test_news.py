@@ -12,6 +12,7 @@ from twogate.followup.news import announce
 from twogate.followup.told import NotifyState
 from twogate.model.check_limits import CheckLimits
 from twogate.model.report import Context, Finding, Reading, Report, SkillHealth, Unknown
+from twogate.model.series import Metric
 
 
 def check(hours, state, **fields):
@@ -90,12 +91,12 @@ def test_a_minor_repeat_within_a_day_is_neither_told_nor_cleared():
 
 
 def test_a_fall_to_almost_nothing_is_never_a_minor_repeat():
-    stopped = {"side": "low", "kind": "cliff", "numbers": {"value": 5, "median": 100}, **MINOR}
+    stopped = {"side": "low", "kind": "cliff", "measures": {"value": 5, "median": 100}, **MINOR}
     assert notices([*TOLD_AND_CLEARED, check(8, "bad", **stopped)])[8] == "new"
 
 
 def test_losing_most_traffic_or_passing_a_limit_again_is_never_a_minor_repeat():
-    lost = {"side": "low", "metric_kind": "traffic", "numbers": {"value": 40, "median": 100}}
+    lost = {"side": "low", "metric": Metric("", kind="traffic"), "measures": {"value": 40, "median": 100}}
     for fields in (lost, {"kind": "threshold"}, {"kind": "full"}):
         assert (
             notices(
@@ -117,7 +118,7 @@ def test_a_minor_repeat_that_lasts_gets_its_reminder_and_then_an_all_clear():
 
 
 def test_a_minor_repeat_of_finely_sampled_data_is_news_after_six_hours():
-    fine_step = {"numbers": {"step_s": 60}, **MINOR}
+    fine_step = {"measures": {"step_s": 60}, **MINOR}
     assert 5 not in notices([*TOLD_AND_CLEARED, check(5, "bad", **fine_step)])
     assert notices([*TOLD_AND_CLEARED, check(7, "bad", **fine_step)])[7] == "new"
 

@@ -7,7 +7,7 @@ from support.services import NOW, STEP
 from twogate.base.times import DAY, HOUR, MINUTE
 from twogate.judge.causes.incidents import Judged, join_reports
 from twogate.judge.gates import judge_signals
-from twogate.judge.recall import with_precedents
+from twogate.judge.recall import with_recall
 from twogate.judge.service import judge_service
 from twogate.judge.signals import Signal
 from twogate.model.baseline import Band, Baseline
@@ -292,7 +292,7 @@ def test_a_confirmed_incident_that_looked_alike_is_recalled(review, subjects, re
     span, said = (NOW - 9 * DAY, NOW - 8 * DAY), {"review": review, "note": "A lost index."}
     rows = [IncidentRow("INC-007", "check0", name, "spike", *span, **said) for name in subjects]
     expected = "Looks like INC-007 (2026-03-09, confirmed): A lost index." if recalled else ""
-    assert with_precedents(reports, rows)[0].incidents[0].precedent == expected
+    assert with_recall(reports, rows)[0].incidents[0].precedent == expected
 
 
 def test_whatever_moves_no_harm_is_lost_and_each_finding_is_in_one_incident():
