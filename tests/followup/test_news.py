@@ -96,7 +96,11 @@ def test_a_fall_to_almost_nothing_is_never_a_minor_repeat():
 
 
 def test_losing_most_traffic_or_passing_a_limit_again_is_never_a_minor_repeat():
-    lost = {"side": "low", "metric": Metric("", kind="traffic"), "measures": {"value": 40, "median": 100}}
+    lost = {
+        "side": "low",
+        "metric": Metric("", kind="traffic"),
+        "measures": {"value": 40, "median": 100},
+    }
     for fields in (lost, {"kind": "threshold"}, {"kind": "full"}):
         assert (
             notices(

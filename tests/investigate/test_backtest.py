@@ -11,7 +11,7 @@ from twogate.base.writing import Writer
 from twogate.home.targets import resolve
 from twogate.investigate.episodes import Timeline
 from twogate.model.check_limits import CheckLimits
-from twogate.monitor.check import check
+from twogate.monitor.evaluate import evaluate
 from twogate.monitor.refresh import refresh
 
 ROLES = '[[metric]]\nname = "p99"\n[[metric]]\nname = "cpu"\nrole = "context"\n'
@@ -51,7 +51,7 @@ def test_it_agrees_with_repeated_refresh_and_check(home, seed):
     for at in times:
         if at % DAY == 0:
             refresh(target, at, Writer())
-        timeline.add(check(target, at).report)
+        timeline.add(evaluate([target], at).reports[0])
     assert len(timeline.alerts) >= 2
     assert replayed["alerts"] == [iso(at) for at in timeline.alerts]
     assert replayed["notifications"] == timeline.notifications
