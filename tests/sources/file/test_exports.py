@@ -233,3 +233,41 @@ def test_a_zone_that_ends_the_header_is_refused_with_advice_that_works(home, hea
     for command in (("check", "m.csv"), ("add", "m", "m.csv")):
         assert "has no healthcheck yet" in run(*command, code=2).output
     assert read(Path("m.csv").read_text(), timezone="Asia/Tokyo")["v"][0] == (TIMES[0], 5)
+
+
+@pytest.mark.parametrize("header", ['"feed_name";"created";"reading"\n', ""])
+def test_a_first_row_with_a_name_but_no_time_or_value_is_no_header(header):
+    rows = "".join(f'"feed";"{iso(at)}";"20"\n' for at in TIMES)
+    assert list(read(f'{header}"feed";"";""\n{rows}').values()) == [[(at, 20) for at in TIMES]]
+
+
+@pytest.mark.parametrize("label", ["Service total", "Total costs ($)", "Linked account total"])
+def test_a_row_of_totals_above_the_data_is_left_out_whatever_the_times_are_called(label):
+    assert read(f"Service,ping,download\n{label},4199,18400\n" + "".join(ROWS)) == read(CLEAN)
+
+
+def test_each_point_of_k6_goes_to_the_series_that_it_names():
+    tags = {"method": "GET", "name": "http://shop/", "status": "200"}
+    values = {"http_reqs": 1, "http_req_duration": 8.5}
+    rows = [{"type": "Metric", "data": {"name": n, "type": "trend"}, "metric": n} for n in values]
+    rows += [
+        {"metric": name, "type": "Point", "data": {"time": iso(at), "value": value, "tags": tags}}
+        for at in TIMES
+        for name, value in values.items()
+    ]
+    found = read("".join(json.dumps(row) + "\n" for row in rows))
+    assert found == {name: [(at, value) for at in TIMES] for name, value in values.items()}
+
+
+@pytest.mark.parametrize(
+    ("content", "remedy"),
+    [
+        ("Linux 6.1.0 (web) \t03/16/2026 \t_x86_64_\t(2 CPU)\n\n12:10:01 AM  all  1.20\n", "sadf"),
+        (json.dumps({"total_count": 1, "workflow_runs": [{"id": 1}]}, indent=1), "github-actions"),
+        (json.dumps([{"databaseId": 1, "conclusion": "success"}]), "github-actions"),
+        ("".join(f"{iso(at)} INFO backup started\n" for at in TIMES), "twogate record"),
+        ("[Mon Mar 16 03:00:01 UTC 2026] backup ok\n  3 files\n" * 9, "twogate record"),
+    ],
+)
+def test_a_file_that_is_something_else_is_told_what_it_is(content, remedy):
+    assert remedy in refusal(content)

@@ -128,7 +128,9 @@ def _is_sample(row: Row, time: int) -> bool:
 
 
 def _heading(separator: str, rows: Numbered, start: int, named: list[int]) -> Heading:
-    above = [i for i in range(start) if not rows[i][1][0].startswith(COMMENT_MARKS)]
+    # A first cell alone is a title, or a row that has lost its time and value.
+    above = [i for i in range(start) if any(map(str.strip, rows[i][1][1:]))]
+    above = [i for i in above if not rows[i][1][0].startswith(COMMENT_MARKS)]
     wordy = [i for i in above if not any(map(is_number, rows[i][1]))]
     wordy = [i for i in wordy if not _is_units(rows[i][1])] or wordy[-1:]
     # Of two rows that name a time, the wider is the header and the other a detail of the export.
@@ -312,9 +314,13 @@ def _long_pair(
     where: str,
 ) -> tuple[int, int] | None:
     """The metric and value columns, if the file is long."""
-    by_name = {folded(names[index]): index for index in reversed(rest)}
+    # JSON may nest the value, as in `data.value`, beside a plain `metric`.
+    nested = [i for i in rest if names[i].endswith(".value")]
+    by_name = {"value": nested[0]} if len(nested) == 1 else {}
+    by_name |= {folded(names[index]): index for index in reversed(rest)}
     metric = next((by_name[name] for name in _METRIC_NAMES if name in by_name), None)
     value = next((by_name[name] for name in _VALUE_NAMES if name in by_name), None)
+    value = None if metric is None and value in nested else value
     if options.value_column:
         value = _named(options.value_column, names, where)
     if options.metric_column:

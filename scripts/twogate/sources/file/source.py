@@ -34,6 +34,7 @@ from twogate.sources.file.collect import Gathering, Ordered
 from twogate.sources.file.dates import date_order_shown
 from twogate.sources.file.json_lines import JsonLines, is_json
 from twogate.sources.file.layout import folded
+from twogate.sources.file.lookalikes import explained
 from twogate.sources.file.options import KEYS, Options, read_options
 from twogate.sources.file.saved_reply import read_reply
 from twogate.sources.file.table import ONE_TABLE, Table
@@ -121,7 +122,10 @@ def _reader(
             break
     if not any(map(str.strip, lines)):
         raise InputError("is empty", "Check the export that writes it.", gathering.name)
-    reader = (JsonLines if is_json(lines) else Table)(lines[:_FIRST_LINES], gathering)
+    try:
+        reader = (JsonLines if is_json(lines) else Table)(lines[:_FIRST_LINES], gathering)
+    except InputError as error:
+        raise explained(error, "\n".join(lines)) from None
     return reader, itertools.chain(first, chunks)
 
 

@@ -1,6 +1,7 @@
 """Delimited files. Reading row by row is the definition that `columnar` must agree with."""
 
 import csv
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -17,7 +18,7 @@ from twogate.sources.file.dates import is_date
 from twogate.sources.file.layout import COMMENT_MARKS, Row, arrange, find_heading, is_time_name
 
 ONE_TABLE = "Keep one table in each file."
-_SUMMARIES = {"total", "totals", "grand total", "sum", "average", "mean", "summe", "gesamt"}
+_SUMMARY = re.compile(r"(?i)\b(?:(?:sub)?totals?|sum|average|mean|summe|gesamt)\b")
 
 
 class Table:
@@ -160,7 +161,7 @@ class Table:
             self._after_title = True
         elif _plain(filled) == _plain(self._heading.header):
             self._gathering.header_again = self._gathering.header_again or line
-        elif label.strip(" :").casefold() in _SUMMARIES:
+        elif _SUMMARY.search(label):
             pass
         elif is_cut:
             self._gathering.note_torn(line)
