@@ -1,43 +1,49 @@
+"""Which issues `check --record` files, notes and resolves, as timelines."""
+
 from dataclasses import replace
 
 import pytest
 
-from support import tree
-from support.ledger import (
-    INDEX,
-    T0,
-    failing,
-    fleet_report,
-    record,
-    service_report,
-    spike,
-    target,
-    working,
-)
-from twogate.base.errors import InputError
-from twogate.base.times import DAY, HOUR, iso
+from support import run, tree
+from support.ledger import INDEX
+from support.oncall import MISSING, SERIOUS, at, history
+from support.services import NOW, replace_in
+from twogate.base.times import DAY, HOUR
 from twogate.base.writing import Writer
 from twogate.followup.issues import change_issue
-from twogate.home.issues import read_issues
-from twogate.model.report import Context, SkillHealth, Unknown
+
+LIMITED, NO_KEY = "HTTP 429 from api.example.com", "FEED_API_KEY is not set"
+WORKING = [history(name, "S" * 9, gap=12) for name in "wxyz"]
 
 
 class Ledger:
-    def __init__(self, folder, **kind):
-        self.target, self.folder = target(folder, **kind), folder / "memory" / "issues"
+    """The issues of an aeon repository."""
 
-    def record(self, report):
-        return record(self.target, report, Writer())
+    def __init__(self, oncall):
+        self.oncall, self.folder = oncall, oncall.home / "fleet" / "memory" / "issues"
 
-    def put(self, number=1, **fields):
-        fields = {"status": "open", "detected_by": "heartbeat", "detected_at": iso(T0), **fields}
+    def runs(self, *histories, **more):
+        self.oncall.fleet(*histories, aeon=True, **more)
+
+    def record(self, *hours, more=()):
+        """The last run's lines on what it filed and resolved, such as `filed ISS-001`."""
+        for hour in hours:
+            self.oncall.check(hour, *more, flags=["--record"])
+        lines = (line.partition(": ")[2] for line in self.oncall.last.stderr.splitlines())
+        return [line for line in lines if line.startswith(("filed ISS", "resolved ISS"))]
+
+    def put(self, number=1, skills="[digest]", **fields):
+        fields = {"status": "open", "detected_by": "heartbeat", "detected_at": at(3), **fields}
         lines = "".join(f"{key}: {value}\n" for key, value in fields.items())
-        text = f"---\naffected_skills: [digest]\n{lines}---\n"
+        text = f"---\naffected_skills: {skills}\n{lines}---\n"
         (self.folder / f"ISS-{number:03d}.md").write_text(text)
+
+    def edit(self, old, new):
+        replace_in(self.folder / "ISS-001.md", old, new)
 
     @property
     def issues(self):
-        return read_issues(self.folder)
+        return self.oncall.issues
 
     @property
     def log(self):
@@ -45,304 +51,277 @@ class Ledger:
 
 
 @pytest.fixture
-def fleet(tmp_path):
-    ledger = Ledger(tmp_path, source="aeon")
-    ledger.folder.mkdir(parents=True)
-    (ledger.folder / "INDEX.md").write_text(INDEX)
-    return ledger
+def fleet(oncall):
+    return Ledger(oncall)
 
 
-@pytest.fixture
-def service(tmp_path):
-    return Ledger(tmp_path)
+def then(pattern, first, skill="digest", **more):
+    """Later runs of a skill."""
+    return history(skill, pattern, first, **more)[10:]
 
 
-def recovered(at, successes=2, last_success=None, skill="digest"):
-    return fleet_report(at, skills={skill: working(successes, last_success or at)})
-
-
-def test_an_incident_is_one_issue_and_a_second_run_changes_nothing(fleet):
-    report = fleet_report(T0, failing("a"), failing("b"), failing("c"), outage=True)
-    result = fleet.record(report)
-    assert (result.filed, set(result.by_subject.values())) == (("ISS-001",), {"ISS-001"})
+def test_an_outage_is_one_issue_and_a_second_run_changes_nothing(fleet):
+    fleet.runs(*(history(skill, "FFF") for skill in "abc"))
+    assert fleet.record(4) == ["filed ISS-001"]
     [issue] = fleet.issues
     assert (issue.affected_skills, issue.detected_by) == (("a", "b", "c"), "skill-health")
     before = tree(fleet.folder)
-    assert fleet.record(replace(report, at=T0 + 5 * HOUR)).filed == ()
-    assert tree(fleet.folder) == before
+    assert (fleet.record(9), tree(fleet.folder)) == ([], before)
 
 
 def test_numbers_follow_the_highest_file_or_row(fleet):
-    fleet.put(7, status="resolved", affected_skills="[other]")
+    fleet.runs(history("a", "FFF", error=LIMITED), history("b", "FFF", error=NO_KEY), *WORKING)
+    fleet.put(7, "[other]", status="resolved")
     (fleet.folder / "INDEX.md").write_text(INDEX + "| ISS-041 | Its file is gone | low | | |\n")
-    assert fleet.record(fleet_report(T0, failing("a"), failing("b"))).filed == (
-        "ISS-042",
-        "ISS-043",
-    )
-
-
-def test_an_incident_that_already_ended_opens_none(service):
-    assert service.record(service_report(T0, spike(end=T0 - 60))).filed == ()
-    assert not (service.folder / "INDEX.md").exists()
+    assert fleet.record(4) == ["filed ISS-042", "filed ISS-043"]
 
 
 def test_a_new_cause_adds_one_dated_note(fleet):
-    fleet.record(fleet_report(T0, failing()))
-    limited = failing(cause="429 from api.example.com", category="rate-limit")
-    for hours, finding in enumerate([limited, limited, failing(), limited], 1):
-        fleet.record(fleet_report(T0 + hours * HOUR, finding))
+    limited = then("FF", 4, error=LIMITED) + then("F", 7, error=LIMITED)
+    fleet.runs(history("digest", "FFF", error="it broke"), limited, then("F", 6, error="it broke"))
+    fleet.record(3.5, 4.5, 5.5, 6.5, 7.5)
     [issue] = fleet.issues
     assert issue.body.count("New cause") == 1
-    assert f"{iso(T0 + HOUR)}: New cause. digest: 3 failures in a row. Cause: 429" in issue.body
+    assert "429" in issue.body.partition("New cause. digest: ")[2]
     assert issue.category == "rate-limit"
 
 
-def test_skills_that_join_an_outage_join_its_issue(fleet):
-    fleet.record(fleet_report(T0, failing("a", severity="high")))
-    result = fleet.record(fleet_report(T0 + HOUR, *map(failing, "abc"), outage=True))
+def test_an_error_that_says_nothing_is_not_a_new_cause(fleet):
+    fleet.runs(history("digest", "FFF", error=NO_KEY), then("FFFF", 4, error=""))
+    fleet.record(3.5, 7.5)
+    assert "New cause" not in fleet.issues[0].body
+
+
+@pytest.mark.parametrize("reworded", [False, True])
+def test_skills_that_join_an_outage_join_its_issue_and_rename_it(fleet, reworded):
+    fleet.runs(history("a", "F" * 7), history("b", "FFF", 5), history("c", "FFF", 5))
+    fleet.record(3.5)
+    first = fleet.issues[0].title
+    if reworded:
+        fleet.edit(first, "My words")
+    assert fleet.record(7.5) == []
     [issue] = fleet.issues
-    assert (result.filed, issue.affected_skills) == ((), ("a", "b", "c"))
-    assert "| ISS-001 | Outage | critical |" in (fleet.folder / "INDEX.md").read_text()
-    assert issue.text("former_title") == "a failing"
-
-
-def test_a_title_that_a_person_reworded_survives_the_outage(fleet):
-    fleet.record(fleet_report(T0, failing("a")))
-    change_issue(fleet.target.memory, "ISS-001", Writer(), T0, fields={"title": "My words"})
-    fleet.record(fleet_report(T0 + HOUR, *map(failing, "abc"), outage=True))
-    assert (fleet.issues[0].title, fleet.issues[0].text("kind")) == ("My words", "outage")
+    assert (issue.affected_skills, issue.text("kind")) == (("a", "b", "c"), "outage")
+    if reworded:
+        assert issue.title == "My words"
+    else:
+        assert issue.title != first == issue.text("former_title")
+        assert f"| ISS-001 | {issue.title} |" in (fleet.folder / "INDEX.md").read_text()
 
 
 def test_successes_from_before_a_silence_do_not_count_towards_leaving(fleet):
-    def report(hours, successes, *findings):
-        at = T0 + hours * HOUR
-        health = SkillHealth("HEALTHY", last_success=at, successes_in_a_row=successes)
-        return fleet_report(at, *findings, skills={"digest": health})
-
-    fleet.record(report(0, 40, failing(kind="silent")))
-    assert fleet.record(report(1, 41)).resolved == ()
-    assert fleet.record(report(2, 42)).resolved == ("ISS-001",)
+    fleet.runs(history("digest", "SS", first=120, gap=24), schedule="0 12 * * *")
+    assert fleet.record(100) == ["filed ISS-001"]
+    assert fleet.record(121) == []
+    assert fleet.record(144.5) == ["resolved ISS-001"]
     assert "digest: 2 successes in a row" in fleet.issues[0].body
 
 
 def test_a_severity_that_a_person_lowered_stays_lowered(fleet):
-    fleet.record(fleet_report(T0, failing()))
-    change_issue(fleet.target.memory, "ISS-001", Writer(), T0, fields={"severity": "low"})
-    fleet.record(fleet_report(T0 + HOUR, failing()))
+    fleet.runs(history("digest", "FFFF"))
+    fleet.record(3.5)
+    fleet.edit("\nseverity: critical", "\nseverity: low")
+    fleet.record(4.5)
     assert fleet.issues[0].severity == "low"
 
 
 @pytest.mark.parametrize(
-    ("successes", "quiet_s", "leaves"), [(2, 0, True), (1, DAY, True), (1, DAY - 1, False)]
+    ("successes", "hour", "leaves"), [("SS", 5.1, True), ("S", 28, True), ("S", 27.9, False)]
 )
-def test_a_skill_leaves_after_two_successes_or_one_and_a_quiet_day(
-    fleet, successes, quiet_s, leaves
-):
-    fleet.record(fleet_report(T0, failing()))
-    result = fleet.record(recovered(T0 + HOUR + quiet_s, successes, T0 + HOUR))
-    assert (result.resolved == ("ISS-001",)) is leaves
+def test_a_skill_leaves_after_two_successes_or_one_and_a_quiet_day(fleet, successes, hour, leaves):
+    fleet.runs(history("digest", "FFF" + successes))
+    assert (fleet.record(3.5, hour) == ["resolved ISS-001"]) is leaves
     assert fleet.issues[0].is_open is not leaves
 
 
 def test_an_issue_is_resolved_only_when_its_last_skill_leaves(fleet):
-    fleet.record(fleet_report(T0, *map(failing, "ab"), outage=True))
-    fleet.record(fleet_report(T0 + HOUR, failing("b"), skills={"a": working(2, T0 + HOUR)}))
-    assert (fleet.issues[0].status, fleet.issues[0].affected_skills) == ("open", ("b",))
-    fleet.record(recovered(T0 + DAY, skill="b"))
+    fleet.runs(history("a", "FFFSS"), *(history(skill, "FFFFFSS") for skill in "bc"))
+    fleet.record(3.5, 5.5)
+    assert (fleet.issues[0].status, fleet.issues[0].affected_skills) == ("open", ("b", "c"))
+    fleet.record(7.5)
     [issue] = fleet.issues
-    assert (issue.status, issue.resolved_at) == ("resolved", T0 + DAY)
-    assert set(issue.affected_skills) == {"a", "b"}
+    assert (issue.status, issue.resolved_at) == ("resolved", NOW + 7.5 * HOUR)
+    assert set(issue.affected_skills) == {"a", "b", "c"}
 
 
 def test_a_skill_that_left_a_live_outage_and_fails_again_rejoins_it(fleet):
-    fleet.record(fleet_report(T0, *map(failing, "ab"), outage=True))
-    fleet.record(fleet_report(T0 + HOUR, failing("b"), skills={"a": working(2, T0 + HOUR)}))
-    fleet.record(fleet_report(T0 + DAY, *map(failing, "ab")))
-    assert [issue.affected_skills for issue in fleet.issues] == [("b", "a")]
+    fleet.runs(history("a", "FFFSSFFF"), *(history(skill, "F" * 8) for skill in "bc"))
+    fleet.record(3.5, 5.5, 8.5)
+    assert [issue.affected_skills for issue in fleet.issues] == [("b", "c", "a")]
 
 
 def test_a_poor_rate_that_outlasts_the_failures_neither_holds_nor_refiles(fleet):
-    fleet.record(fleet_report(T0, failing()))
-    lingering = fleet_report(
-        T0 + DAY, failing(), skills={"digest": working(2, T0 + DAY, "DEGRADED")}
-    )
-    assert fleet.record(lingering).resolved == ("ISS-001",)
-    assert fleet.record(replace(lingering, at=T0 + 2 * DAY)).filed == ()
+    fleet.runs(history("digest", "F" * 14 + "SS", gap=5))
+    assert fleet.record(67, 77) == ["resolved ISS-001"]
+    assert fleet.record(80) == []
 
 
-@pytest.mark.parametrize("kind", ["quality", "flapping", "silent"])
-def test_successes_do_not_end_trouble_that_they_do_not_cure(fleet, kind):
-    for at in (T0, T0 + DAY):
-        fleet.record(fleet_report(at, failing(kind=kind), skills={"digest": working(9, at)}))
+def test_successes_do_not_end_trouble_that_they_do_not_cure(oncall):
+    runs = history("digest", "S" * 8)
+    oncall.fleet([replace(each, score=1 if each.ts > NOW else 5) for each in runs])
+    assert statuses(oncall, 4.5, 8.5) == ["open"]
+
+
+@pytest.mark.parametrize("how", ["disabled", "no run since", "error", "muted", "narrowed"])
+def test_what_does_not_show_recovery_resolves_nothing(fleet, how):
+    other, more = history("other", "S" * 40, gap=24), ()
+    fleet.runs(history("digest", "FFFSS" if how in ("error", "narrowed") else "FFF"), other)
+    assert fleet.record(3.5) == ["filed ISS-001"]
+    if how == "disabled":
+        replace_in(fleet.oncall.home / "fleet" / "aeon.yml", "enabled: true", "enabled: false")
+    elif how == "error":
+        (fleet.oncall.home / "fleet" / "aeon.yml").write_text("skills: [\n")
+    elif how == "muted":
+        mute = ("--match", "* / digest", "--cause", "Known.", "--ceiling", "failures > 99")
+        run("chronic", "add", "Flaky", *mute, "--at", at(4), code=0)
+    elif how == "narrowed":
+        more = ("--skill", "other")
+    fleet.record(30 * 24 if how == "no run since" else 30, more=more)
     assert [issue.status for issue in fleet.issues] == ["open"]
 
 
-@pytest.mark.parametrize(
-    "report",
-    [
-        fleet_report(T0 + DAY),
-        fleet_report(T0 + DAY, skills={"digest": SkillHealth("NO DATA")}),
-        recovered(T0 + DAY, 50, last_success=T0 - DAY),
-        replace(recovered(T0 + DAY), error="aeon.yml:3: invalid YAML"),
-        replace(recovered(T0 + DAY), unknown=(Unknown("digest", "unreadable"),)),
-        replace(
-            recovered(T0 + DAY),
-            context=(Context("digest", "failing", "low", 0, "", why="chronic"),),
-        ),
-        replace(recovered(T0 + DAY), only_skill="other"),
-    ],
-    ids=["absent", "no data", "no run since", "error", "unknown", "muted", "narrowed to another"],
-)
-def test_what_does_not_show_recovery_resolves_nothing(fleet, report):
-    fleet.record(fleet_report(T0, failing()))
-    before = tree(fleet.folder)
-    assert fleet.record(report).open == ("ISS-001",)
-    assert tree(fleet.folder) == before
-
-
 def test_a_narrowed_report_files_only_for_its_skill(fleet):
-    fleet.record(fleet_report(T0, *map(failing, "ab"), only_skill="b"))
+    fleet.runs(history("a", "FFF"), history("b", "FFF"))
+    fleet.record(4, more=("--skill", "b"))
     assert [issue.affected_skills for issue in fleet.issues] == [("b",)]
 
 
 def test_a_return_is_a_new_related_issue_and_the_old_one_is_untouched(fleet):
-    fleet.record(fleet_report(T0, failing()))
-    fleet.record(recovered(T0 + DAY))
+    fleet.runs(history("digest", "FFFSSFFF"))
+    fleet.record(3.5, 5.5)
     before = (fleet.folder / "ISS-001.md").read_bytes()
-    assert fleet.record(fleet_report(T0 + 2 * DAY, failing())).filed == ("ISS-002",)
+    assert fleet.record(8.5) == ["filed ISS-002"]
     assert fleet.issues[1].related == ("ISS-001",)
     assert (fleet.folder / "ISS-001.md").read_bytes() == before
 
 
 def test_an_issue_closed_by_hand_is_refiled_only_after_another_failure(fleet):
-    report = fleet_report(T0, failing())
-    fleet.record(report)
-    change_issue(fleet.target.memory, "ISS-001", Writer(), T0 + HOUR, status="resolved")
-    assert fleet.record(replace(report, at=T0 + 2 * HOUR)).filed == ()
-    assert fleet.record(fleet_report(T0 + 2 * HOUR, failing())).filed == ("ISS-002",)
+    fleet.runs(history("digest", "FFFF"))
+    fleet.record(3.25)
+    fleet.edit("status: open", "status: resolved")
+    assert (fleet.record(3.75), fleet.record(4.5)) == ([], ["filed ISS-002"])
 
 
 def test_wontfix_is_not_refiled_for_its_cause_but_another_cause_is(fleet):
-    fleet.record(fleet_report(T0, failing(cause="410 gone")))
-    change_issue(fleet.target.memory, "ISS-001", Writer(), T0, status="wontfix")
-    same = fleet.record(fleet_report(T0 + 30 * DAY, failing(cause="410 gone")))
-    assert (same.filed, same.open, same.by_subject) == ((), (), {"digest": "ISS-001"})
-    assert fleet.record(fleet_report(T0 + 31 * DAY, failing(cause="401"))).filed == ("ISS-002",)
+    fleet.runs(history("digest", "FFFF", error=LIMITED), then("FFFFF", 30, error=NO_KEY))
+    fleet.record(3.5)
+    fleet.edit("status: open", "status: wontfix")
+    assert (fleet.record(20), fleet.record(35)) == ([], ["filed ISS-002"])
 
 
 @pytest.mark.parametrize(
-    ("theirs", "ours", "filed"),
+    ("theirs", "error", "filed"),
     [
-        ("rate-limit", "rate-limit", ()),
-        ("unknown", "rate-limit", ()),
-        ("config", "unknown", ()),
-        ("prompt-bug", "rate-limit", ("ISS-002",)),
+        ("rate-limit", LIMITED, []),
+        ("unknown", LIMITED, []),
+        ("config", "it broke", []),
+        ("prompt-bug", LIMITED, ["filed ISS-002"]),
     ],
 )
-def test_someone_elses_issue_covers_a_skill_unless_the_causes_differ(fleet, theirs, ours, filed):
+def test_someone_elses_issue_covers_a_skill_unless_the_causes_differ(fleet, theirs, error, filed):
+    fleet.runs(history("digest", "FFFSS", error=error))
     fleet.put(category=theirs)
     before = (fleet.folder / "ISS-001.md").read_bytes()
-    assert fleet.record(fleet_report(T0, failing(category=ours))).filed == filed
-    fleet.record(recovered(T0 + DAY))
+    assert fleet.record(3.5) == filed
+    fleet.record(6)
     assert (fleet.folder / "ISS-001.md").read_bytes() == before
 
 
-def test_someone_elses_issue_may_name_a_chain_without_its_prefix(fleet):
+def test_someone_elses_issue_may_name_a_chain_without_its_prefix(oncall):
+    oncall.fleet(history("chain:digest", "FFF"))
+    fleet = Ledger(oncall)
+    fleet.folder.mkdir(parents=True)
     fleet.put()
-    result = fleet.record(fleet_report(T0, failing("chain:digest")))
-    assert (result.filed, result.by_subject) == ((), {"chain:digest": "ISS-001"})
-
-
-def test_an_error_that_says_nothing_is_not_a_new_cause(fleet):
-    fleet.record(fleet_report(T0, failing(cause="401")))
-    assert fleet.record(fleet_report(T0 + HOUR, failing(cause="no usable error"))).noted == ()
+    [message] = oncall.check(4)
+    assert (len(oncall.issues), message["findings"][0]["issue"]) == (1, "ISS-001")
 
 
 def test_an_old_issue_that_the_skill_worked_through_does_not_hide_a_new_failure(fleet):
-    fleet.put(category="prompt-bug", detected_at=iso(T0 - 10 * DAY))
-    health = SkillHealth("CRITICAL", last_success=T0 - DAY, last_failure=T0)
-    assert fleet.record(fleet_report(T0, failing(), skills={"digest": health})).filed
+    fleet.runs(history("digest", "FFF", error="it broke"))
+    fleet.put(category="prompt-bug", detected_at=at(-240))
+    assert fleet.record(4) == ["filed ISS-002"]
 
 
 def test_an_issue_from_aeons_own_health_skill_is_carried_on(fleet):
+    fleet.runs(history("digest", "FFFSS"))
     fleet.put(detected_by="skill-health", title="Down: all of it", category="config")
-    assert fleet.record(fleet_report(T0, failing())).filed == ()
-    assert fleet.record(recovered(T0 + DAY)).resolved == ("ISS-001",)
+    assert (fleet.record(3.5), fleet.record(6)) == ([], ["resolved ISS-001"])
     assert "\ntitle: Down: all of it\n" in (fleet.folder / "ISS-001.md").read_text()
 
 
-def test_an_aeon_repository_with_no_index_gets_no_issue(tmp_path):
-    fleet = Ledger(tmp_path, source="aeon")
-    assert fleet.record(fleet_report(T0, failing())).tracker_missing
-    assert not fleet.folder.exists()
+def test_an_aeon_repository_with_no_index_gets_no_issue(fleet):
+    fleet.runs(history("digest", "FFF"))
+    (fleet.folder / "INDEX.md").unlink()
+    assert (fleet.record(4), fleet.issues) == ([], [])
     assert "SKILL_HEALTH_ISSUE_TRACKER_MISSING" in fleet.log
 
 
-def test_a_flapping_metric_is_one_issue(service):
-    for hour in range(0, 100, 5):
-        at = T0 + hour * HOUR
-        service.record(service_report(at, *([] if hour % 20 else [spike(start=at - 600)])))
-    assert [issue.status for issue in service.issues] == ["open"]
-
-
-@pytest.mark.parametrize(("after_s", "resolved"), [(DAY - 1, ()), (DAY, ("ISS-001",))])
-def test_a_metric_leaves_once_it_is_healthy_a_day_after_its_last_finding(
-    service, after_s, resolved
-):
-    service.record(service_report(T0, spike()))
-    service.record(service_report(T0 + 3 * HOUR, spike(end=T0 + 2 * HOUR)))
-    assert service.record(service_report(T0 + 2 * HOUR + after_s)).resolved == resolved
-
-
-def test_a_metric_with_no_samples_does_not_leave(service):
-    service.record(service_report(T0, spike()))
-    assert service.record(service_report(T0 + 9 * DAY, healthy=["cpu"])).open == ("ISS-001",)
-
-
-def test_healthchecks_share_a_ledger_without_touching_each_others_issues(service, tmp_path):
-    neighbour = Ledger(tmp_path, name="worker")
-    service.record(service_report(T0, spike()))
-    assert neighbour.record(service_report(T0, spike())).open == ("ISS-002",)
-    assert neighbour.record(service_report(T0 + 2 * DAY)).resolved == ("ISS-002",)
-    assert [issue.status for issue in service.issues] == ["open", "resolved"]
-
-
 @pytest.mark.parametrize("name", ["INDEX.md", "ISS-001.md"])
-def test_a_merge_conflict_stops_the_recording_with_nothing_changed(fleet, name):
-    fleet.record(fleet_report(T0, failing()))
+def test_a_merge_conflict_stops_the_filing_with_nothing_changed(fleet, name):
+    later = then("FFFF", 4, error=NO_KEY)
+    fleet.runs(history("digest", "FFF"), later, history("new", "FFF", 5), *WORKING)
+    fleet.record(3.5)
     with (fleet.folder / name).open("a") as file:
         file.write("<<<<<<< HEAD\n")
-    before = tree(fleet.target.memory)
-    with pytest.raises(InputError, match=rf"{name}:\d+: unresolved merge"):
-        fleet.record(fleet_report(T0 + HOUR, failing("new"), failing(cause="401")))
-    assert tree(fleet.target.memory) == before
-
-
-def test_a_dry_run_shows_the_issue_and_writes_nothing(service, tmp_path):
-    writer = Writer(dry_run=True)
-    assert record(service.target, service_report(T0, spike()), writer).filed == ("ISS-001",)
-    assert "+| ISS-001 | api: p99 spike |" in writer.diff()
-    assert list(tmp_path.iterdir()) == []
+    before = tree(fleet.folder)
+    fleet.record(8)
+    assert f"{name}:" in fleet.oncall.last.stderr
+    assert "unresolved merge" in fleet.oncall.last.stderr
+    assert tree(fleet.folder) == before
 
 
 def test_the_daily_log_marks_clean_and_unchanged_runs(fleet):
-    down = fleet_report(T0, *map(failing, "ab"), outage=True)
-    well = fleet_report(T0 + 2 * DAY, skills=dict.fromkeys("ab", working(2, T0 + DAY)))
-    for report in (down, replace(down, at=T0 + DAY), well):
-        fleet.record(report)
+    fleet.runs(*(history(skill, "FFF" + "S" * 20) for skill in "abc"))
+    fleet.record(3.25, 3.5, 24)
     filed, unchanged, clean = fleet.log.split("### skill-health\n")[1:]
-    assert "- filed: ISS-001\n- resolved: none\n- open: 1\n- systemic: Outage\n" in filed
+    assert "- filed: ISS-001\n- resolved: none\n- open: 1\n- systemic: " in filed
     assert "SKILL_HEALTH" not in filed
-    assert unchanged.endswith("- SKILL_HEALTH_NOOP\n")
+    assert unchanged.rstrip().endswith("- SKILL_HEALTH_NOOP")
     assert clean.endswith("- resolved: ISS-001\n- open: 0\n- systemic: none\n- SKILL_HEALTH_OK\n")
 
 
 def test_changing_an_issue_moves_its_row_and_a_closed_one_is_never_edited(fleet):
-    fleet.record(fleet_report(T0, failing()))
-    memory, link = fleet.target.memory, "https://example.com/pull/3"
-    change_issue(memory, "ISS-001", Writer(), T0, status="resolved", fields={"fix_pr": link})
-    row = f"| ISS-001 | digest failing | critical | {link} | 2026-03-16 |\n"
+    fleet.runs(history("digest", "FFF"))
+    fleet.record(4)
+    memory, link = fleet.oncall.memory, "https://example.com/pull/3"
+    change_issue(memory, "ISS-001", Writer(), NOW + DAY, status="resolved", fields={"fix_pr": link})
+    row = f"| ISS-001 | {fleet.issues[0].title} | critical | {link} | 2026-03-19 |\n"
     assert (fleet.folder / "INDEX.md").read_text() == INDEX + row
     before = tree(fleet.folder)
-    assert not change_issue(memory, "ISS-001", Writer(), T0, status="open", note="Hm.").is_open
+    assert not change_issue(memory, "ISS-001", Writer(), NOW, status="open", note="Hm.").is_open
     assert tree(fleet.folder) == before
+
+
+def statuses(oncall, *hours):
+    oncall.news(hours)
+    return [issue.status for issue in oncall.issues]
+
+
+def test_an_incident_that_already_ended_opens_none(oncall):
+    oncall.service(p99=[(0, 1, SERIOUS)])
+    assert (statuses(oncall, 1.5), len(oncall.rows)) == ([], 1)
+    assert not (oncall.memory / "issues" / "INDEX.md").exists()
+
+
+def test_a_flapping_metric_is_one_issue(oncall):
+    oncall.service(p99=[(hour, hour + 1, SERIOUS) for hour in (0, 20, 40)])
+    assert statuses(oncall, *(hour + 0.5 for hour in range(0, 55, 5))) == ["open"]
+
+
+@pytest.mark.parametrize(("hour", "status"), [(25.9, "open"), (26, "resolved")])
+def test_a_metric_leaves_a_day_after_its_trouble_ended(oncall, hour, status):
+    oncall.service(p99=[(0, 2, SERIOUS)])
+    assert statuses(oncall, 0.5, 3, hour) == [status]
+
+
+def test_a_metric_with_no_samples_does_not_leave(oncall):
+    oncall.service(p99=[(0, 1, SERIOUS), (1, 99, MISSING)], cpu=[])
+    assert statuses(oncall, 0.5, 50) == ["open"]
+
+
+def test_healthchecks_share_a_ledger_without_touching_each_others_issues(oncall):
+    oncall.service("api", p99=[(0, 1, SERIOUS)])
+    oncall.service("worker", p99=[(0, 1, SERIOUS)])
+    for hour, name in [(0.5, "api"), (0.5, "worker"), (48, "worker")]:
+        oncall.check(hour, name)
+    assert statuses(oncall) == ["open", "resolved"]

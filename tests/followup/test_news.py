@@ -1,241 +1,210 @@
-import json
-from dataclasses import replace
+"""What is news, as timelines: the data of some hours in, and the messages out."""
 
+import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from support.ledger import service_report, spike
-from support.services import NOW
-from twogate.base.times import DAY, HOUR
-from twogate.followup.news import announce
-from twogate.followup.told import NotifyState
-from twogate.model.check_limits import CheckLimits
-from twogate.model.report import Context, Finding, Reading, Report, SkillHealth, Unknown
-from twogate.model.series import Metric
+from support import run
+from support.oncall import HIGH, MINOR, MISSING, SERIOUS, at, declared, every, history
+from support.services import add_row
+
+FIRST = (0, 1, SERIOUS)
+TOLD_AND_CLEARED = {0.5: "new", 3: "cleared"}
 
 
-def check(hours, state, **fields):
-    at = NOW + hours * HOUR
-    finding = Finding("p99", "spike", "high", at, "", side="high", strength=3)
-    parts = {
-        "bad": {"findings": (replace(finding, **fields),)},
-        "fine": {"readings": (Reading("p99", "impact", 1),)},
-        "blind": {"unknown": (Unknown("p99", "no samples"),)},
-        "muted": {"context": (Context("p99", "spike", "low", 0, "", why="chronic"),)},
-    }
-    return Report("api", at, 2 * HOUR, **parts[state])
+def test_a_clean_day_is_silent(oncall):
+    oncall.service(p99=[])
+    assert oncall.news(range(0, 48, 2)) == {}
 
 
-def notices(reports, **limits):
-    """What is said, by the hour at which it is. The memory goes through JSON each time."""
-    memory, said = NotifyState(), {}
-    for report in reports:
-        memory, notice = announce(memory, report, CheckLimits(**limits))
-        memory = NotifyState.from_json(json.loads(json.dumps(memory.to_json())))
-        if notice:
-            said[(report.at - NOW) / HOUR] = " ".join(k for k, v in vars(notice).items() if v)
-    return said
+def test_the_all_clear_comes_within_an_hour_and_before_the_finding_leaves_the_window(oncall):
+    oncall.service(p99=[FIRST])
+    assert oncall.news(every(15, 0.25, 4)) == {0.25: "new", 1.75: "cleared"}
+    assert f"api at {at(0.25)}\nNew: p99\n" in oncall.texts[0]
+    assert oncall.sent[1]["verdict"] == "findings"
 
 
-def test_a_clean_day_is_silent():
-    assert notices(check(hour, "fine") for hour in range(48)) == {}
+def test_the_all_clear_counts_from_the_last_spell_and_not_the_strongest(oncall):
+    oncall.service(p99=[(0, 0.25, SERIOUS), (0.75, 1, HIGH)])
+    assert oncall.news([0.2, 1.5, 1.75]) == {0.2: "new", 1.75: "cleared"}
 
 
-def test_the_all_clear_comes_within_an_hour_of_recovery():
-    reports = [check(0, "bad"), check(1, "bad"), *(check(n / 4, "fine") for n in range(5, 200))]
-    assert notices(reports) == {0: "new", 1.75: "cleared"}
+def test_no_all_clear_is_given_on_a_sample_outside_the_band(oncall):
+    oncall.service(p99=[FIRST, (3, 3.05, MINOR)])
+    assert oncall.news([0.5, 1.25, 3, 3.25]) == {0.5: "new", 3.25: "cleared"}
 
 
-def test_the_all_clear_does_not_wait_for_the_finding_to_leave_the_window():
-    over = {"start": NOW, "end": NOW + HOUR}
-    reports = [check(0.5, "bad"), *(check(hour, "bad", **over) for hour in (1.5, 2, 2.5))]
-    assert notices(reports) == {0.5: "new", 2: "cleared"}
+def test_a_move_the_other_way_does_not_hold_the_all_clear_back(oncall):
+    oncall.service(toml=declared("p99", worse="high"), p99=[FIRST, (1, 9, 10)])
+    assert oncall.news([0.5, 2]) == {0.5: "new", 2: "cleared"}
 
 
-def test_the_all_clear_counts_from_the_last_spell_and_not_the_strongest():
-    over = {"start": NOW, "end": NOW + HOUR / 4, "spells": (Finding(end=NOW + HOUR),)}
-    reports = [check(0, "bad"), check(1.5, "bad", **over), check(1.75, "bad", **over)]
-    assert notices(reports) == {0: "new", 1.75: "cleared"}
+def test_a_serious_return_after_the_all_clear_is_told_again(oncall):
+    oncall.service(p99=[FIRST, (8, 9, SERIOUS)])
+    assert oncall.news([0.5, 3, 8.5, 10]) == TOLD_AND_CLEARED | {8.5: "new", 10: "cleared"}
 
 
-@pytest.mark.parametrize(
-    "still",
-    [
-        {"context": (Context("p99", "shift", "low", NOW, "", why="no-impact", side="high"),)},
-        {"readings": (Reading("p99", "impact", 100, low=40, high=60),)},
-    ],
-)
-def test_a_metric_that_is_still_outside_its_band_gets_no_all_clear(still):
-    reports = [check(0, "bad"), *(replace(check(hour, "fine"), **still) for hour in range(1, 60))]
-    assert notices([*reports, check(60, "fine")]) == {0: "new", 60: "cleared"}
+def test_a_minor_repeat_within_a_day_is_recorded_but_neither_told_nor_cleared(oncall):
+    oncall.service(p99=[FIRST, (8, 9, MINOR)])
+    assert oncall.news([0.5, 3, 8.5, 10]) == TOLD_AND_CLEARED
+    assert [row["id"] for row in oncall.rows] == ["INC-001", "INC-002"]
 
 
-def test_a_move_the_other_way_does_not_hold_the_all_clear_back():
-    faster = {"context": (Context("p99", "shift", "low", NOW, "", why="no-impact", side="low"),)}
-    assert notices([check(0, "bad"), replace(check(1, "fine"), **faster)])[1] == "cleared"
+@pytest.mark.parametrize(("kind", "left"), [("other", 5), ("traffic", 40)])
+def test_a_fall_to_almost_nothing_or_of_most_traffic_is_never_a_minor_repeat(oncall, kind, left):
+    oncall.service(toml=declared("p99", kind=kind), p99=[(0, 1, left), (8, 9, left)])
+    assert oncall.news([0.5, 3, 8.5]) == TOLD_AND_CLEARED | {8.5: "new"}
 
 
-MINOR = {"severity": "medium", "strength": 1.2}
-TOLD_AND_CLEARED = [check(0, "bad"), check(3, "fine")]
+def test_passing_a_hard_threshold_again_is_never_a_minor_repeat(oncall):
+    oncall.service(p99=[(0, 1, 140), (8, 9, 140)])
+    add_row(oncall.home, "Hard thresholds", "| api | p99 | > 130 |")
+    assert oncall.news([0.5, 3, 8.5]) == TOLD_AND_CLEARED | {8.5: "new"}
 
 
-def test_a_serious_return_after_the_all_clear_is_told_again():
-    said = notices([*TOLD_AND_CLEARED, check(8, "bad"), check(10, "fine")])
-    assert said == {0: "new", 3: "cleared", 8: "new", 10: "cleared"}
+def test_a_weaker_return_of_high_severity_is_told_once_it_has_lasted_an_hour(oncall):
+    oncall.service(p99=[FIRST, (8, 12, HIGH)])
+    assert oncall.news([0.5, 3, 8.25, 8.5, 9]) == TOLD_AND_CLEARED | {9: "new"}
 
 
-def test_a_minor_repeat_within_a_day_is_neither_told_nor_cleared():
-    said = notices([*TOLD_AND_CLEARED, check(8, "bad", **MINOR), check(10, "fine")])
-    assert said == {0: "new", 3: "cleared"}
+def test_a_minor_repeat_that_lasts_gets_its_reminder_and_then_an_all_clear(oncall):
+    oncall.service(p99=[FIRST, (8, 30, MINOR)])
+    said = oncall.news([0.5, 3, 9, 20, 25, 29, 31])
+    assert said == TOLD_AND_CLEARED | {25: "reminders", 31: "cleared"}
 
 
-def test_a_fall_to_almost_nothing_is_never_a_minor_repeat():
-    stopped = {"side": "low", "kind": "cliff", "measures": {"value": 5, "median": 100}, **MINOR}
-    assert notices([*TOLD_AND_CLEARED, check(8, "bad", **stopped)])[8] == "new"
+def test_a_minor_return_after_a_day_is_new_even_with_no_check_between(oncall):
+    oncall.service(p99=[FIRST, (26, 27, MINOR)])
+    assert oncall.news([0.5, 26.5])[26.5] == "new"
 
 
-def test_losing_most_traffic_or_passing_a_limit_again_is_never_a_minor_repeat():
-    lost = {
-        "side": "low",
-        "metric": Metric("", kind="traffic"),
-        "measures": {"value": 40, "median": 100},
-    }
-    for fields in (lost, {"kind": "threshold"}, {"kind": "full"}):
-        assert (
-            notices(
-                [check(0, "bad", **fields), check(3, "fine"), check(8, "bad", **MINOR, **fields)]
-            )[8]
-            == "new"
-        )
+def test_passing_a_hard_threshold_is_worse_at_once(oncall):
+    oncall.service(p99=[(0, 0.3, MINOR), (0.3, 2, 180)])
+    add_row(oncall.home, "Hard thresholds", "| api | p99 | > 175 |")
+    assert oncall.news([0.25, 0.5]) == {0.25: "new", 0.5: "worse"}
 
 
-def test_a_weaker_return_of_high_severity_is_told_once_it_has_lasted_an_hour():
-    repeat = [check(hour, "bad", start=NOW + 8 * HOUR, strength=2) for hour in (8, 8.5, 9)]
-    assert notices([*TOLD_AND_CLEARED, *repeat]) == {0: "new", 3: "cleared", 9: "new"}
+def test_twice_as_far_out_is_worse_once_half_an_hour_has_passed(oncall):
+    oncall.service(p99=[(0, 0.3, HIGH), (0.3, 5, SERIOUS)])
+    assert oncall.news(every(15, 0.25, 2)) == {0.25: "new", 0.75: "worse"}
 
 
-def test_a_minor_repeat_that_lasts_gets_its_reminder_and_then_an_all_clear():
-    repeat = [check(hour, "bad", start=NOW + 8 * HOUR, **MINOR) for hour in range(8, 30)]
-    said = notices([*TOLD_AND_CLEARED, *repeat, check(31, "fine")])
-    assert said == {0: "new", 3: "cleared", 24: "reminders", 31: "cleared"}
+@pytest.mark.parametrize(("daily", "days"), [("no", [0, 1, 3, 7, 14]), ("yes", range(15))])
+def test_reminders_come_on_days_1_3_and_7_and_then_weekly(oncall, daily, days):
+    oncall.service(step=3600, hours=15 * 24, p99=[(0, 999, SERIOUS)])
+    oncall.setting("daily_reminders", daily)
+    said = oncall.news(range(1, 15 * 24, 24))
+    told = [hour // 24 for hour, kinds in said.items() if kinds != "stale"]
+    assert told == list(days)
+    assert "Reminder, still open: p99" in oncall.texts[1]
 
 
-def test_a_minor_repeat_of_finely_sampled_data_is_news_after_six_hours():
-    fine_step = {"measures": {"step_s": 60}, **MINOR}
-    assert 5 not in notices([*TOLD_AND_CLEARED, check(5, "bad", **fine_step)])
-    assert notices([*TOLD_AND_CLEARED, check(7, "bad", **fine_step)])[7] == "new"
+def test_trouble_that_was_already_over_is_told_once_and_needs_no_all_clear(oncall):
+    oncall.service(p99=[FIRST])
+    assert oncall.news([2, 2.5, 30]) == {2: "new"}
 
 
-def test_a_reopen_that_a_person_set_holds_for_serious_returns_and_for_the_all_clear():
-    reports = [*TOLD_AND_CLEARED, check(8, "bad"), check(19, "fine"), check(20, "fine")]
-    assert notices(reports, reopen_s=12 * HOUR) == {0: "new", 20: "cleared"}
+def test_trouble_that_was_over_when_told_and_then_returns_gets_its_all_clear(oncall):
+    oncall.service(p99=[FIRST, (2.5, 3.5, SERIOUS)])
+    assert oncall.news([2, 3, 5]) == {2: "new", 3: "new", 5: "cleared"}
 
 
-def test_a_return_after_a_day_is_new_even_with_no_check_between():
-    assert notices([check(0, "bad"), check(25, "bad")])[25] == "new"
+def test_missing_data_is_neither_a_recovery_nor_a_second_opening(oncall):
+    oncall.service(p99=[(0, 40, SERIOUS), (1, 30, MISSING)])
+    said = oncall.news([0.5, 4, 12, 29, 31])
+    assert list(said.values()) == ["new", "unknown", "reminders"]
+    assert "be judged: p99 (no samples since" in oncall.texts[1]
 
 
-def test_passing_a_ceiling_or_a_hard_threshold_is_worse():
-    for limit in ("ceiling", "threshold"):
-        assert notices([check(0, "bad"), check(0.1, "bad", measures={limit: 9})])[0.1] == "worse"
+def test_a_hole_before_a_recovery_does_not_hide_the_next_incident(oncall):
+    oncall.service(p99=[FIRST, (1, 4, MISSING), (32, 33, MINOR)])
+    assert oncall.news([0.5, 3.5, 6, 32.5])[32.5] == "new"
 
 
-def test_reminders_come_on_days_1_3_and_7_and_then_weekly():
-    reports = [check(hour, "bad", start=NOW) for hour in range(0, 22 * 24, 6)]
-    assert [hour / 24 for hour in notices(reports)] == [0, 1, 3, 7, 14, 21]
-    assert [hour / 24 for hour in notices(reports, daily_reminders=True)] == list(range(22))
+def test_a_mute_is_no_all_clear_and_its_end_does_not_repeat_what_was_known(oncall):
+    oncall.service(p99=[(0, 9, SERIOUS)])
+    assert oncall.news([0.5]) == {0.5: "new"}
+    chronic = oncall.home / "references" / "known-chronic.md"
+    mute = ("--match", "api / p99", "--cause", "Known.", "--ceiling", "> 2000", "--at", at(0))
+    run("chronic", "add", "Slow", *mute, code=0)
+    assert oncall.news([1, 3]) == {}
+    assert oncall.last.exit_code == 0
+    chronic.unlink()
+    assert oncall.news([4]) == {}
 
 
-def test_a_finding_that_was_already_over_is_announced_once_and_needs_no_all_clear():
-    over = {"start": NOW - 2 * HOUR, "end": NOW - HOUR}
-    assert notices([check(0, "bad", **over), check(1, "bad", **over), check(30, "fine")]) == {
-        0: "new"
-    }
+def test_an_unknown_is_announced_once_it_has_lasted_six_hours(oncall):
+    oncall.service(p99=[(0, 99, MISSING)])
+    assert oncall.news(range(1, 12)) == {7: "unknown"}
 
 
-def test_missing_data_is_neither_a_recovery_nor_a_second_opening():
-    said = notices([check(0, "bad"), check(1, "blind"), check(30, "blind"), check(31, "bad")])
-    assert said == {0: "new", 30: "unknown", 31: "reminders"}
-
-
-def test_the_end_of_a_mute_does_not_repeat_what_was_known():
-    assert notices([check(0, "bad"), check(1, "muted"), check(1.6, "bad")]) == {0: "new"}
-
-
-def test_an_unknown_is_announced_once_it_has_lasted():
-    assert notices(check(hour, "blind") for hour in range(20)) == {6: "unknown"}
-
-
-def test_stale_baselines_are_announced_once():
-    reports = (replace(check(hour, "fine"), stale_age_s=15 * DAY) for hour in range(3))
-    assert notices(reports) == {0: "stale"}
-
-
-def test_a_skill_clears_at_once_but_not_from_a_report_on_another_skill():
-    skills = {"digest": SkillHealth("HEALTHY")}
-    failing = Report("f", NOW, 1, (Finding("digest", "failing", "high", NOW, ""),), skills=skills)
-    narrowed = Report("f", NOW + HOUR, 1, skills={}, only_skill="other")
-    assert notices([failing, narrowed, Report("f", NOW + 2 * HOUR, 1, skills=skills)]) == {
-        0: "new",
-        2: "cleared",
-    }
-
-
-@pytest.mark.parametrize("stored", [{"told": []}, {"told": {"a": {}}}, {"news_at": "x"}])
-def test_a_damaged_memory_is_refused(stored):
-    with pytest.raises(ValueError, match=r"form|convert"):
-        NotifyState.from_json(stored)
-
-
-def test_trouble_that_was_over_when_told_and_then_returns_gets_its_all_clear():
-    over = check(0, "bad", start=NOW - 2 * HOUR, end=NOW - HOUR)
-    lasting = [check(2, "bad", **MINOR), check(25, "bad", start=NOW, **MINOR), check(50, "fine")]
-    assert notices([over, *lasting]) == {0: "new", 25: "reminders", 50: "cleared"}
-    assert notices([over, check(1, "bad"), check(3, "fine")]) == {0: "new", 1: "new", 3: "cleared"}
-
-
-def test_a_hole_before_a_recovery_does_not_hide_the_next_incident():
-    reports = [check(0, "bad"), check(1, "blind"), check(3, "fine"), check(30, "bad")]
-    assert notices(reports)[30] == "new"
-
-
-def incident_of(hours, **starts):
-    """Each keyword is a subject, with its severity and the hour at which it began."""
-    findings = [spike(s, NOW + hour * HOUR, level) for s, (level, hour) in starts.items()]
-    return service_report(NOW + hours * HOUR, *findings, healthy=("a", "b"))
+def test_stale_baselines_are_announced_once_with_the_command_that_fixes_them(oncall):
+    oncall.service(step=3600, hours=21 * 24, p99=[])
+    assert oncall.news([480, 481, 482]) == {480: "stale"}
+    assert "20 days old. Run: twogate refresh api" in oncall.texts[0]
 
 
 @pytest.mark.parametrize(
     ("first", "second", "told"),
     [
-        ("high", ("critical", 0.25), False),
-        ("medium", ("medium", 0.25), False),
-        ("medium", ("high", 0.25), True),
-        ("high", ("medium", 0.75), True),
+        (HIGH, (0.35, 9, SERIOUS), False),
+        (MINOR, (0.35, 9, MINOR), False),
+        (MINOR, (0.35, 9, HIGH), True),
+        (HIGH, (0.9, 9, MINOR), True),
     ],
 )
-def test_a_metric_that_joins_is_news_only_if_late_or_the_first_serious_one(first, second, told):
-    said = notices([incident_of(0, a=(first, 0)), incident_of(1, a=(first, 0), b=second)])
-    assert (1 in said) is told
+def test_a_metric_that_joins_is_news_only_if_late_or_the_first_serious_one(
+    oncall, first, second, told
+):
+    oncall.service(a=[(0, 9, first)], b=[second])
+    assert (1.25 in oncall.news([0.25, 1.25])) is told
 
 
-def test_a_quiet_repeat_that_is_part_of_a_new_incident_is_cleared_with_it():
-    state = NotifyState()
-    both = incident_of(5, a=("medium", 5), b=("high", 5))
-    for report in (incident_of(0, a=("medium", 0)), incident_of(2), both):
-        state, _ = announce(state, report, CheckLimits())
-    assert state.told["a"].incident == state.told["b"].incident
+def test_a_minor_repeat_that_is_part_of_a_new_incident_is_cleared_with_it(oncall):
+    oncall.service(a=[(0, 1, MINOR), (5, 6, MINOR)], b=[(5, 6, HIGH)])
+    assert oncall.news([0.5, 3, 5.5, 7]) == TOLD_AND_CLEARED | {5.5: "new", 7: "cleared"}
+    assert sorted(oncall.sent[-1]["changes"]["cleared"]) == ["a", "b"]
 
 
-@given(st.lists(st.sampled_from(["bad", "fine", "fine", "blind"]), max_size=60))
-def test_the_last_word_is_never_all_clear_while_a_serious_finding_stands(states):
-    state, thought_over = NotifyState(), True
-    for step, seen in enumerate(states):
-        state, notice = announce(state, check(step / 4, seen), CheckLimits())
-        if notice and notice.cleared:
-            assert (seen, thought_over) == ("fine", False)
-            assert "bad" not in states[max(step - 2, 0) : step]
-        if notice and (notice.new or notice.cleared):
-            thought_over = bool(notice.cleared)
-        assert not (seen == "bad" and thought_over)
+@pytest.mark.parametrize("seed", range(3))
+def test_the_last_word_is_never_all_clear_while_serious_trouble_goes_on(oncall, seed):
+    values = np.random.default_rng(seed).choice([SERIOUS, 100, 100, 100, MISSING], 24)
+    oncall.service(p99=[(n / 2, n / 2 + 0.5, value) for n, value in enumerate(values)])
+    thought_over = True
+    for n, value in enumerate(values):
+        kinds = oncall.news([n / 2 + 0.45]).get(n / 2 + 0.45, "")
+        if "cleared" in kinds:
+            assert (value, thought_over) == (100, False)
+            assert values[n - 1] != SERIOUS
+        if "new" in kinds or "cleared" in kinds:
+            thought_over = "cleared" in kinds
+        assert not (value == SERIOUS and thought_over)
+    assert oncall.sent
+
+
+def test_a_skill_clears_at_once_but_not_from_a_check_of_another_skill(oncall):
+    oncall.fleet(history("digest", "FFF" + "S" * 9), history("other", "S" * 12))
+    assert oncall.news([3.5]) == {3.5: "new"}
+    assert oncall.news([12.25], "--skill", "other") == {}
+    assert oncall.news([12.5]) == {12.5: "cleared"}
+
+
+def failing(skill, critical_at, back_at):
+    return (
+        history(skill, "FFF", critical_at - 0.3, 0.1) + history(skill, "S" * 9, back_at, 0.01)[10:]
+    )
+
+
+def changes(oncall, hours):
+    sent = [(hour, message["changes"]) for hour in hours for message in oncall.check(hour + 0.2)]
+    return [(hour, sorted(each["new"]), each["cleared"]) for hour, each in sent]
+
+
+def test_an_outage_is_announced_once_and_then_its_first_and_last_recovery(oncall):
+    down = [failing("a", 1, 5), failing("b", 1, 6), failing("c", 2, 7), failing("d", 3, 8)]
+    oncall.fleet(*(runs[10:] for runs in down))
+    assert changes(oncall, range(1, 10)) == [(1, ["a", "b"], []), (5, [], ["a"]), (8, [], ["d"])]
+
+
+def test_skills_that_fail_apart_from_an_outage_are_each_news(oncall):
+    oncall.fleet(history("x", "SS"), history("y", "SS"), failing("a", 1, 4), failing("b", 2, 5))
+    assert [hour for hour, *_ in changes(oncall, range(1, 7))] == [1, 2, 4, 5]

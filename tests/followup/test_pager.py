@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from support import run, run_json
-from support.loopback import Response, serve
+from support.loopback import Response
 from support.services import NOW, replace_in, service, wave
 from twogate.base.times import DAY, HOUR, MINUTE, iso
 from twogate.home.issues import read_issues
@@ -23,13 +23,6 @@ def metric(level, *spells, factor=80):
 
 def declared(name, role="impact"):
     return f'[[metric]]\nname = "{name}"\nrole = "{role}"\nworse = "high"\n'
-
-
-@pytest.fixture
-def chat(monkeypatch):
-    with serve(lambda _: "ok") as server:
-        monkeypatch.setenv("TWOGATE_NOTIFY_WEBHOOK", server.url)
-        yield server
 
 
 def checks(chat, hours):
