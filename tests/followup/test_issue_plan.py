@@ -20,7 +20,11 @@ class Ledger:
     """The issues of an aeon repository."""
 
     def __init__(self, oncall):
-        self.oncall, self.folder = oncall, oncall.home / "fleet" / "memory" / "issues"
+        self.oncall = oncall
+
+    @property
+    def folder(self):
+        return self.oncall.memory / "issues"
 
     def runs(self, *histories, **more):
         self.oncall.fleet(*histories, aeon=True, **more)

@@ -78,12 +78,13 @@ class OnCall:
     def fleet(self, *histories, aeon=False, schedule="workflow_dispatch"):
         """A run log, or an aeon repository with an issue index."""
         root, runs = self.home / "fleet", fleet(*histories).runs
-        self.targets, self.memory = (root,), root / "memory"
+        self.targets = (root,)
         if not aeon:
             write_log(root / "runs.jsonl", runs)
             return
         config = config_text(*dict.fromkeys(each.skill for each in runs), schedule=schedule)
         repository(root, [(NOW - 10 * DAY, {"aeon.yml": config}), *state_commits(runs)])
+        self.memory = root / "memory"
         write_files(self.memory, {"issues/INDEX.md": INDEX})
 
     def check(self, hour, *more, flags=("--record", "--notify")):
