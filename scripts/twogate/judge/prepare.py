@@ -217,11 +217,13 @@ class _Company:
         self._by_metric: defaultdict[str, list[Series]] = defaultdict(list)
         self._traffic: defaultdict[Hashable, list[Series]] = defaultdict(list)
         self._indexes: dict[Hashable, dict[Hashable, list[Series]]] = {}
+        self._label_names: defaultdict[str, set[str]] = defaultdict(set)
         self._volume_names = set()
         for series in held:
             self._volume_names.add(series.metric.volume)
             if len(series):
                 self._by_metric[series.metric.name].append(series)
+                self._label_names[series.metric.name].update(series.labels)
                 if series.metric.kind == "traffic":
                     self._traffic[_owner(series)].append(series)
 
@@ -256,7 +258,7 @@ class _Company:
         others, labels = self._by_metric.get(name, []), series.labels
         if len(others) == 1 and labels.keys().isdisjoint(others[0].labels):
             return others
-        shared = tuple(key for key in labels if others and key in others[0].labels)
+        shared = tuple(key for key in labels if key in self._label_names[name])
         if (name, shared) not in self._indexes:
             index = self._indexes[name, shared] = {}
             for other in others:

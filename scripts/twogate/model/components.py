@@ -27,6 +27,8 @@ _SERVICES = (
 _HOSTS = ("host", "hostname", "node", "server", "instance", "instanceid")
 _ROUTES = frozenset(
     {"route", "httproute", "path", "uri", "handler", "endpoint", "operation", "spanname"}
+    | {"view", "url", "controller", "httptarget", "pathtemplate", "requestpath", "entrypoint"}
+    | {"proxy", "frontend", "backend", "upstream", "verb"}
     | {"method", "httpmethod", "httprequestmethod", "rpcmethod", "grpcmethod"}
     | {"code", "status", "statuscode", "httpresponsestatuscode"}
 )

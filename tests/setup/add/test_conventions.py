@@ -345,3 +345,17 @@ def test_a_real_node_exporter_gives_memory_disk_space_and_load_and_nothing_obscu
     usual = {"host_up", "host_cpu", "host_load", "host_memory", "host_disk_space"}
     assert drafted.metrics.keys() - {"host_disk_inodes"} == usual
     assert "other metrics: node_* (" in drafted.printed
+
+
+def test_the_first_burst_of_a_new_status_counts_but_a_target_that_returns_is_no_burst(add):
+    def after(minute, total):
+        return steady(total)[minute:]
+
+    series = {
+        'http_requests_total{job="a",code="200"}': growing(1),
+        'http_requests_total{job="a",code="500"}': after(58, 100),
+        'http_requests_total{job="back",code="200"}': growing(1)[:30] + growing(1)[58:],
+        'http_requests_total{job="back",code="500"}': steady(900)[:30] + after(58, 900),
+    }
+    with servers.prometheus(series) as server:
+        assert add(server.url).latest("errors") == {"a": 0.25, "back": 0}

@@ -40,6 +40,29 @@ _TIMELESS = {"[", "@", "offset", "absent", "vector", "scalar", "time", "timestam
 _MATCHER = re.compile(rf"({_STRING}|(?<![\w.])[\w.]+)(?:\s*(=~|!~|!=|=)\s*({_STRING}))?")
 _TESTS = r"[<>=!]=|[<>]|(?<![\w:])(?i:and|or|unless)(?![\w:])"
 _STEP_WORDS = re.compile(r"\$(?:step|__interval|__rate_interval)\b")
+_GROWTH = re.compile(rf"\b(rate|increase) ?\( ?({_SELECTOR}) ?\[{_STEP_WORDS.pattern}\] ?\)")
+
+
+def with_first_samples(query: str, range_s: int) -> str:
+    """The query, with each rate over `$step` (which is `range_s`) counting a new series from zero.
+
+    A library makes the series for a status at its first reply, and `rate` misses all that it holds
+    by its first scrape. A series is new only if its target was being scraped before it appeared.
+    """
+    query = without_comments(query)
+    names = dict.fromkeys(split_selector(found[2])[0] for found in _GROWTH.finditer(query))
+    if "" in names or "histogram_" in query:
+        return query
+
+    def counted(found: re.Match[str]) -> str:
+        name, own = split_selector(found[2])[0], found[2]
+        # A counter of failures alone may have had no series; then the one beside it is the witness.
+        witnesses = names if re.search("err|fail|exception", name) else [name]
+        scraped = " or ".join(f"{selector(each, [])} offset $step" for each in witnesses)
+        new = f"({own} unless {own} offset $step and on (job, instance) ({scraped}))"
+        return f"({new} / {range_s if found[1] == 'rate' else 1} or {found[0]})"
+
+    return _GROWTH.sub(counted, query)
 
 
 def per_step(query: str, step_s: int, aggregate: str, default: str) -> str:

@@ -25,6 +25,7 @@ from twogate.sources.prometheus.promql import (
     label_name,
     per_step,
     selects_many_names,
+    with_first_samples,
 )
 from twogate.sources.prometheus.reply import checked_data, read_series
 from twogate.sources.urls import prometheus_base
@@ -70,7 +71,10 @@ class Prometheus(Backend):
         table.texts("labels")
         chosen = table.choice("aggregate", AGGREGATES) if "aggregate" in table else ""
         default = "last" if metric.counter else "sum" if metric.sparse else "avg"
-        return per_step(metric.query or metric.name, self.step_s(metric), chosen, default)
+        query, step_s = metric.query or metric.name, self.step_s(metric)
+        if metric.kind in ("errors", "availability", "traffic"):
+            query = with_first_samples(query, step_s)
+        return per_step(query, step_s, chosen, default)
 
     def read(self, batch: Sequence[Metric], grid: Grid) -> Sequence[Answer]:
         (metric,) = batch
