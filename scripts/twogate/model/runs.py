@@ -59,6 +59,9 @@ class Run:
     interrupted: bool = False  # they stopped it; its status is "cancelled"
     refused_calls: int = 0  # tool calls that they refused; these are not in `tool_errors`
     run_again: bool = False  # they ran the same skill again at once
+    # What it was asked, and its last message. These are not masked, and never go into a run log.
+    prompt: str = field(default="", repr=False, compare=False)
+    answer: str = field(default="", repr=False, compare=False)
 
     @property
     def tokens(self) -> int | None:
