@@ -263,8 +263,8 @@ def test_each_point_of_k6_goes_to_the_series_that_it_names():
     ("content", "remedy"),
     [
         ("Linux 6.1.0 (web) \t03/16/2026 \t_x86_64_\t(2 CPU)\n\n12:10:01 AM  all  1.20\n", "sadf"),
-        (json.dumps({"total_count": 1, "workflow_runs": [{"id": 1}]}, indent=1), "github-actions"),
-        (json.dumps([{"databaseId": 1, "conclusion": "success"}]), "github-actions"),
+        (json.dumps({"total_count": 1, "workflow_runs": [{"id": 1}]}, indent=1), "github:OWNER"),
+        (json.dumps([{"databaseId": 1, "conclusion": "success"}]), "github:OWNER"),
         ("".join(f"{iso(at)} INFO backup started\n" for at in TIMES), "twogate record"),
         ("[Mon Mar 16 03:00:01 UTC 2026] backup ok\n  3 files\n" * 9, "twogate record"),
     ],

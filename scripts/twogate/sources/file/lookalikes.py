@@ -14,7 +14,7 @@ _LOOKALIKES = (
     (
         r'"(?:workflow_runs|workflowName|databaseId|run_attempt)"\s*:',
         "a saved list of GitHub Actions runs",
-        'Use a healthcheck with type = "github-actions" instead (docs/agents.md).',
+        "Let twogate read them from GitHub: `twogate add NAME github:OWNER/REPO`.",
     ),
     (
         r"(?m)(?:^.{0,40}?\d\d:\d\d[^\n,;\t]{0,80}[A-Za-z]{2} +[A-Za-z]{2}.*\n(?:.*\n){0,3}?){3}",
