@@ -121,7 +121,7 @@ def test_a_second_section_for_a_metric_in_baselines_md_is_refused(home):
     spiking_service(home)
     pin = "| Hour | Low | Median | High | Noise | Mark |\n|-|-|-|-|-|-|\n| 11 | 1 | 2 | 3 | 1 | x |"
     MAIN.write_text(f"{MAIN.read_text()}\n### api / p99\n\n{pin}\n")
-    assert "learned/api.md" in run("check", "--at", iso(NOW), code=2).stderr
+    assert "learned/api.md" in run("check", "--at", iso(NOW), code=1).stderr
 
 
 def test_a_metric_whose_learned_file_is_lost_is_unknown_until_the_next_refresh(home):

@@ -231,10 +231,10 @@ def test_a_misspelt_name_gets_a_suggestion(home):
     ],
 )
 def test_a_malformed_healthcheck_names_file_line_and_remedy(home, toml, line, remedy):
-    spiking_service(home)
+    spiking_service(home, factor=1)
     write_healthcheck(home, "api", toml)
     before = tree(home)
-    for command in (("check", "--record"), ("refresh",)):
+    for command in (("check",), ("refresh",)):
         error = run(*command, *AT, code=2).stderr
         assert error.startswith(f"healthchecks/api.md:{line}: ")
         assert remedy in error
@@ -254,7 +254,7 @@ def test_a_malformed_healthcheck_names_file_line_and_remedy(home, toml, line, re
     ],
 )
 def test_a_malformed_row_names_file_line_and_remedy_and_changes_nothing(home, damage, remedy):
-    spiking_service(home)
+    spiking_service(home, factor=1)
     main = (home / "references/baselines.md").read_text()
     line = damage(home)
     before = tree(home)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from support import run, run_json
-from support.services import NOW, add_row, replace_in, report, service, spiking_service, wave
+from support.services import NOW, replace_in, report, service, spiking_service, wave
 from twogate.base.times import HOUR, iso
 
 AT = ("--at", iso(NOW))
@@ -20,15 +20,11 @@ def audited():
     return {entry["title"]: (entry["state"], entry["detail"]) for entry in entries}
 
 
-@pytest.mark.parametrize("fault", ["healthcheck", "threshold"])
-def test_the_entries_of_a_broken_healthcheck_are_unchecked_and_the_rest_audited(home, fault):
+def test_the_entries_of_a_broken_healthcheck_are_unchecked_and_the_rest_audited(home):
     for name in ("api", "web"):
         spiking_service(home, name)
         add(name, f"{name} / p99")
-    if fault == "healthcheck":
-        replace_in(home / "healthchecks" / "api.md", "[source]", "[source")
-    else:
-        add_row(home, "Hard thresholds", "| api | p99 | too high |")
+    replace_in(home / "healthchecks" / "api.md", "[source]", "[source")
     result = audited()
     assert (result["api"][0], result["web"][0]) == ("unchecked", "active")
     assert ".md:" in result["api"][1]

@@ -25,6 +25,10 @@ class InputError(TwogateError):
     """Bad usage, configuration or data. `where` is `file:line` when there is one."""
 
 
+class LimitError(InputError):
+    """Input past a stated limit. It is not worth reading again without the line at fault."""
+
+
 class NewerFormatError(InputError):
     """A file that a later twogate wrote. Guessing at it could lose what it holds."""
 

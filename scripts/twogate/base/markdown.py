@@ -10,7 +10,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from twogate.base import limits
-from twogate.base.errors import InputError
+from twogate.base.errors import InputError, LimitError
 from twogate.base.text import unescape_markdown
 
 if TYPE_CHECKING:
@@ -140,7 +140,7 @@ class Document:
         for line, cells in rows:
             if len(cells) == width:
                 continue
-            if not (least or width) <= len(cells) < width:
+            if any(cells) and not (least or width) <= len(cells) < width:
                 problem = f"this row has {len(cells)} cells, but the table's header has {width}"
                 raise self.error(line, problem, "Add or remove cells; write a literal | as \\|.")
             cells += [""] * (width - len(cells))
@@ -164,7 +164,7 @@ class Document:
         longest = max(self.lines, key=len, default="")
         if len(longest.rstrip("\r\n")) > limits.MARKDOWN_LINE:
             problem = f"the line is over the limit of {limits.MARKDOWN_LINE:,} characters"
-            raise self.error(self.lines.index(longest), problem, "Shorten or break it.")
+            raise LimitError(problem, "Shorten or break it.", self.where(self.lines.index(longest)))
 
     def _refuse_merge_markers(self, text: str) -> None:
         suspect = "<<<<<<<" in text or ">>>>>>>" in text
@@ -244,6 +244,12 @@ def headings(lines: Sequence[str]) -> Iterator[tuple[int, int, str]]:
 def without_struck(markdown: str) -> str:
     """Text that a person has struck through counts as deleted."""
     return _STRUCK.sub("", markdown)
+
+
+def prose_with_number(line: str) -> bool:
+    """Whether a line holds a number, outside any quote, comment or struck text. `p99` is a name."""
+    text = re.sub(r"<!--.*?-->|^\s*\d+[.)] ", "", without_struck(line))
+    return not text.lstrip().startswith(">") and bool(re.search(r"(?<![\w./#-])\d|\s[-.]\d", text))
 
 
 def says_retired(title: str, of_a_group: bool = False) -> bool:
@@ -351,10 +357,10 @@ def _limits_rule(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     state.env["blocks"] += 1
     if state.level > limits.NESTING:
         problem = f"lists or quotes are nested over the limit of {limits.NESTING} levels"
-        raise state.env["document"].error(start, problem, "Flatten them.")
+        raise LimitError(problem, "Flatten them.", state.env["document"].where(start))
     if state.env["blocks"] > limits.MARKDOWN_BLOCKS:
         problem = f"is over the limit of {limits.MARKDOWN_BLOCKS:,} headings, paragraphs and tables"
-        raise state.env["document"].error(start, problem, "Trim or split it.")
+        raise LimitError(problem, "Trim or split it.", state.env["document"].where(start))
     return False
 
 

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 from twogate.base import limits
+from twogate.base.errors import LimitError
 from twogate.base.markdown import Document, Fence, fenced_lines
 from twogate.base.reading import is_too_deep
 from twogate.base.settings import Settings
@@ -64,7 +65,7 @@ def read_toml(document: Document, fences: Sequence[Fence]) -> Settings:
     first = fences[0].start if fences else 0
     for number, written in enumerate(lines):
         if written.count(".") >= limits.NESTING and _LONG_KEY.search(written):
-            raise document.error(number, _TOO_DEEP, "Simplify it.")
+            raise LimitError(_TOO_DEEP, "Simplify it.", document.where(number))
     try:
         values = tomllib.loads("\n".join(lines))
     except tomllib.TOMLDecodeError as error:
@@ -74,11 +75,11 @@ def read_toml(document: Document, fences: Sequence[Fence]) -> Settings:
         remedy = 'Fix that line; text goes in straight double quotes, as in name = "api".'
         raise document.error(line, problem, remedy) from None
     except RecursionError:
-        raise document.error(first, _TOO_DEEP, "Simplify it.") from None
+        raise LimitError(_TOO_DEEP, "Simplify it.", document.where(first)) from None
     except ValueError:
         raise document.error(first, "the TOML holds too long a number", "Shorten it.") from None
     if is_too_deep(values):
-        raise document.error(first, _TOO_DEEP, "Simplify it.")
+        raise LimitError(_TOO_DEEP, "Simplify it.", document.where(first))
     places = {path: document.where(line) for path, line in _key_lines(lines).items()}
     return Settings(values, document.where(first), places)
 

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from pathlib import Path
 
 from twogate.base.errors import InputError
-from twogate.base.reading import decode, encoding_of, read_bytes, shown
+from twogate.base.reading import as_text, decode, encoding_of, read_bytes, shown
 
 LOCK_WAIT_S = 120
 EDIT_TRIES = 5
@@ -60,7 +60,7 @@ class Writer:
     def read(self, path: Path) -> str:
         """The file's text ("" if absent), with what a dry run would have done to it."""
         pending = self._pending.get(path.resolve())
-        return pending[1] if pending else decode(_current(path), shown(path))
+        return pending[1] if pending else as_text(_current(path))
 
     def write(self, path: Path, text: str) -> bool:
         return self.update(path, lambda _: text)

@@ -94,12 +94,12 @@ def _target_or_error(
     """Bad input becomes a report's `error`, so that it hides no other target's findings."""
     from twogate.base.errors import InputError
     from twogate.base.secrets import mask
-    from twogate.home.targets import resolve, with_sensitivity
+    from twogate.home.targets import resolve_readable, with_sensitivity
     from twogate.model.check_limits import CheckLimits
     from twogate.model.report import Report
 
     try:
-        return with_sensitivity(resolve(argument, home, env), sensitivity)
+        return with_sensitivity(resolve_readable(argument, home, env), sensitivity)
     except InputError as error:
         return Report(argument, at, window or CheckLimits.window_s, error=mask(str(error)))
 

@@ -16,7 +16,17 @@ from twogate.base.markdown import (
 )
 from twogate.base.secrets import mask
 from twogate.base.text import escape_markdown, one_line
-from twogate.home.chronic_fields import CEILING, FIELDS, MATCH, STATUS, Typed, field_of, sort_lines
+from twogate.home.chronic_fields import (
+    CEILING,
+    CLOCK_TIME,
+    FIELDS,
+    MATCH,
+    STATUS,
+    WHEN,
+    Typed,
+    field_of,
+    sort_lines,
+)
 from twogate.model.rules import ChronicEntry
 
 FORMAT = 1
@@ -163,7 +173,7 @@ class ChronicFile:
     def _read(self, group: list[Section]) -> Written:
         top = group[0]
         title = _STRIKE.sub("", top.title) if self._is_struck(top) else top.title
-        typed = self._typed(group, title)
+        typed = self._typed(group)
         entry = ChronicEntry(title, "", "", None, warning=typed.warning)
         for each in FIELDS:
             value, line = typed.values.get(each.label), typed.lines.get(each.label, [top.start])[0]
@@ -178,32 +188,31 @@ class ChronicFile:
         entry = replace(entry, fault=typed.fault, where=where)
         return Written(entry, typed.values, typed.lines, top.start)
 
-    def _typed(self, group: list[Section], title: str) -> Typed:
+    def _typed(self, group: list[Section]) -> Typed:
         document, top = self.document, group[0]
         skipped = {number for section in group for span in section.ignored for number in span}
         for section in filter(self._is_struck, group[1:]):
             skipped.update(document.span(section))
         body = range(top.start + bool(top.level), group[-1].stop)
         fenced = sorted(skipped & self._fenced)
-        typed = sort_lines(document, title, [n for n in body if n not in skipped], fenced)
+        typed = sort_lines(document, [n for n in body if n not in skipped])
         in_introduction = top.level < 2 and any(_PLACEHOLDER in document.lines[n] for n in fenced)
         if in_introduction and MATCH in typed.values:
             typed.fault_line = typed.lines[MATCH].start
             typed.fault = "this entry has no heading; put one such as '## Nightly job' above it"
-        if label := self._retired_label_above(top):
-            typed.warning = f"it still mutes; to retire what is below '{label}', write '# {label}'"
+        for line in fenced if top.level >= 2 else ():
+            label = field_of(document.lines[line])[0]
+            if label and "**" in document.lines[line]:
+                typed.refuse(line, f"its {label} line is in a code block; take it out of there")
+        text = " ".join(document.bare(top.start, body.stop))
+        if WHEN not in typed.values and CLOCK_TIME.search(text):
+            typed.warning = typed.warning or "it holds at every hour, as it has no When field"
         return typed
 
     def _is_struck(self, section: Section) -> bool:
         """Whether its title begins with struck text, as in `## ~~Nightly export~~ fixed in May`."""
         text = self.document.lines[section.start].lstrip("#*_ ") if section.level else ""
         return text.startswith(("~~", "<")) and without_struck(text) != text
-
-    def _retired_label_above(self, section: Section) -> str:
-        """A word such as `**Archive**` on the line above, which is no heading over this section."""
-        end = self.document.end_of_text(section.start)
-        label = re.sub(r"</?\w+>|[#*_:]", "", self.document.lines[end - 1]).strip() if end else ""
-        return label if label.isalpha() and says_retired(label, of_a_group=True) else ""
 
 
 def _groups(sections: Sequence[Section]) -> list[list[Section]]:

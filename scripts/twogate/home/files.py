@@ -13,14 +13,15 @@ from twogate.base.reading import shown
 from twogate.base.times import iso_date
 from twogate.base.writing import EDIT_TRIES, Writer
 from twogate.detect.relearn import LearningHistory
-from twogate.home.baselines.layout import baselines_template
+from twogate.home.baselines.layout import ARCHIVE_FILE, baselines_template
 from twogate.home.baselines.reading import BaselinesFile
 from twogate.home.chronic import ChronicFile
 from twogate.home.locate import Home
+from twogate.home.readable import its_line, its_section, readable, the_rest
 from twogate.home.targets import Target, named
 from twogate.model.conditions import Condition
 from twogate.model.incident_rows import Exclusion
-from twogate.model.rules import ByHealthcheck, ChronicEntry, Rules, Threshold, names_any
+from twogate.model.rules import ByHealthcheck, ChronicEntry, Rules, Threshold
 from twogate.model.skill_limits import MEASURES
 
 Plan = Callable[[BaselinesFile], list[Edit]]
@@ -32,9 +33,6 @@ class HomeFiles:
     chronic: ChronicFile
 
     def rules(self, target: Target, releasing: bool = False) -> Rules:
-        for healthcheck, fault in self.baselines.faulty_thresholds:
-            if names_any(healthcheck, target.names):
-                raise fault
         thresholds = self._thresholds.of(target.names)
         for rule in thresholds:
             if problem := _misfit(rule.condition, rule.healthcheck, rule.subject, target):
@@ -87,7 +85,9 @@ class _References:
     dry_run: Writer | None
 
     def __call__(self, path: str) -> str:
-        return (self.dry_run or Writer()).read(self.folder / path)
+        text = (self.dry_run or Writer()).read(self.folder / path)
+        rule = its_line if path == ARCHIVE_FILE else its_section
+        return readable(shown(self.folder / path), text, rule)
 
 
 class _SavedMeanwhileError(Exception):
@@ -105,9 +105,10 @@ def read_home_files(home: Home | None, writer: Writer | None = None) -> HomeFile
     if home is None:
         return HomeFiles(BaselinesFile("", ""), ChronicFile("", ""))
     writer = writer or Writer()
+    baselines = readable(shown(home.baselines), writer.read(home.baselines), its_line)
+    chronic = readable(shown(home.chronic), writer.read(home.chronic), the_rest)
     return _home_files(
-        _baselines(home, writer, writer.read(home.baselines)),
-        _parse_chronic(writer.read(home.chronic), shown(home.chronic)),
+        _baselines(home, writer, baselines), _parse_chronic(chronic, shown(home.chronic))
     )
 
 

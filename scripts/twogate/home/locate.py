@@ -9,7 +9,7 @@ from pathlib import Path
 
 import twogate
 from twogate.base.errors import InputError
-from twogate.base.reading import as_text, read_bytes, read_text, safe_name, shown
+from twogate.base.reading import as_text, read_bytes, safe_name, shown
 from twogate.base.secrets import hide_named_in
 
 FLEET_HOME = Path("memory", "twogate")
@@ -216,7 +216,7 @@ def _hide_secrets(folder: Path, _changed_at: int) -> None:
 
 
 def _text(path: Path) -> str:
-    return read_text(path) if path.exists() else ""
+    return as_text(read_bytes(path)) if path.exists() else ""
 
 
 def _is_healthcheck(file: str) -> bool:

@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from twogate import sources
-from twogate.base.errors import InputError, did_you_mean
-from twogate.base.reading import read_text, shown
+from twogate.base.errors import InputError, SourceError, did_you_mean
+from twogate.base.reading import as_text, read_bytes, shown
 from twogate.base.settings import Settings
 from twogate.home.locate import FLEET_HOME, Home, find_home, fleet_home, is_home
+from twogate.home.readable import Readable, its_setting, readable
 from twogate.model.runs import Fleet
 from twogate.model.series import Healthcheck, Sensitivity
 from twogate.sources.agent_paths import agent_source_type, fleets_in_sight, start_of
@@ -25,6 +26,7 @@ class Target:
     home: Home | None
     is_path: bool = False
     aliases: tuple[str, ...] = ()
+    faults: tuple[str, ...] = ()  # why part of its healthcheck was left out
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -54,17 +56,15 @@ class Target:
     def memory(self) -> Path:
         """Where its issues, logs and scores are kept."""
         root, home = self.fleet_root, self.home
-        # A fleet that once had a home of its own keeps its issues where they were filed.
-        had_own = (
-            root and self.is_path and is_home(root / FLEET_HOME) and home == fleet_home(root, None)
-        )
-        if root and (
-            self.healthcheck.source_type == "aeon"
-            or had_own
-            or home in (None, Home(root / FLEET_HOME))
-        ):
+        if root is None:
+            return home.memory if home else self.healthcheck.root / "memory"
+        # The records of a fleet with a home inside it stay in the fleet, also when the rules are
+        # taken from a bundle beside it. Only --home moves them.
+        own = Home(root / FLEET_HOME)
+        has_own = self.is_path and is_home(own.root) and home == fleet_home(root, None)
+        if home is None or home == own or has_own or self.healthcheck.source_type == "aeon":
             return root / "memory"
-        return home.memory if home else self.healthcheck.root / "memory"
+        return home.memory
 
 
 def resolve(argument: str, home_option: Path | None, env: str = "prod") -> Target:
@@ -85,6 +85,20 @@ def resolve(argument: str, home_option: Path | None, env: str = "prod") -> Targe
     return _from_path(path, home, home_option)
 
 
+def resolve_readable(argument: str, home_option: Path | None, env: str = "prod") -> Target:
+    """As `resolve`, but a healthcheck is used without the settings that are at fault."""
+
+    def validated() -> Target:
+        target = resolve(argument, home_option, env)
+        if not target.is_path and not target.is_fleet:
+            with suppress(SourceError):  # the check reports it as unknown
+                sources.metric_source(target.healthcheck)
+        return target
+
+    target, faults = Readable().run(validated)
+    return replace(target, faults=faults)
+
+
 def named(home: Home, name: str, env: str = "prod") -> Target:
     from twogate.home.healthcheck import DEFAULT_ENV, parse_healthcheck
 
@@ -92,7 +106,8 @@ def named(home: Home, name: str, env: str = "prod") -> Target:
         known = did_you_mean(name, home.names()) or "Make one with `twogate add NAME SOURCE`."
         raise InputError(f"there is no healthcheck '{name}'", known)
     path = home.healthcheck(name)
-    healthcheck = parse_healthcheck(read_text(path), name, shown(path), home.root, env)
+    text = readable(shown(path), as_text(read_bytes(path)), its_setting)
+    healthcheck = parse_healthcheck(text, name, shown(path), home.root, env)
     return Target(name if env == DEFAULT_ENV else f"{name}@{env}", healthcheck, home)
 
 

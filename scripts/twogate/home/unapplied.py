@@ -19,7 +19,6 @@ from twogate.model.rules import is_glob, metric_of, names_any, names_subject, wi
 _THRESHOLD_ROW = re.compile(
     r"(?m)^\|(?: *+[^|\s]++ *+\|){2}[ `\\]*+(?:\w++ ?)?[<>≥≤=]=? ?[-$\d.].*"
 )
-_YAML_SETTING = re.compile(r"(?m)^[ -]*+(timezone|holidays|sensitivity|worse|persistence): *+\S++$")
 _MATCH_LINE = re.compile(r"(?im)^[-*+] [*_]*+match[*_]*+:[^/\n]*+/.*")
 _SOURCE_TABLE = re.compile(r"(?m)^\[source\]\s*$")
 _FENCE = re.compile(r"(?ms)^(```|~~~).*?(?:^\1|\Z)")
@@ -43,11 +42,7 @@ def unapplied_notes(
     notes = home_notes(target.home, files)
     if not target.is_path:
         path = target.home.healthcheck(target.healthcheck.name)
-        notes += _rules_in(path, text := _text(path), files)
-        notes += [
-            f'{shown(path)}: "{found[0].strip()}" is not read. Write it as TOML, in a toml block.'
-            for found in _YAML_SETTING.finditer(text)
-        ]
+        notes += _rules_in(path, _text(path), files)
         notes += _no_longer_watched(target, files.baselines)
     for row, problem in _unmatched(target.home, files, tuple(target.home.names()), at):
         fits = _is_named(row.subject, subjects)
@@ -80,24 +75,14 @@ def _no_longer_watched(target: Target, file: BaselinesFile) -> list[str]:
 
 def _misfiled(home: Home, files: HomeFiles) -> list[str]:
     """Rules and healthchecks in the files near those from which they are read."""
-    folder = home.root / "healthchecks"
-    lookalikes = [path for path in home.root.glob("[Hh]ealth*") if not _is_same(path, folder)]
-    pages = [path for each in (home.root, *lookalikes) for path in each.glob("[!._]*.md")]
-    paths = [path for path in pages if not path.stem.isupper()]  # README.md has examples
     notes = []
-    for path in sorted([*paths, *home.baselines.parent.glob("[!._]*")]):
-        if not _is_same(path, home.baselines):
-            text = _text(path)
-            notes += _rules_in(path, text, files)
-            if _SOURCE_TABLE.search(text) and path.stem not in home.names():
-                problem = f"the healthcheck in {shown(path)} is not checked."
-                notes.append(f"{problem} Move it to {shown(folder)}/.")
+    for path in sorted([*home.root.glob("[a-z]*.md"), *home.baselines.parent.glob("[!._]*")]):
+        text = "" if path == home.baselines else _text(path)
+        notes += _rules_in(path, text, files)
+        if _SOURCE_TABLE.search(text) and path.stem not in home.names():
+            problem = f"the healthcheck in {shown(path)} is not checked."
+            notes.append(f"{problem} Move it to healthchecks/.")
     return notes
-
-
-def _is_same(one: Path, other: Path) -> bool:
-    """Also where the file system ignores case."""
-    return one.exists() and other.exists() and one.samefile(other)
 
 
 def _rules_in(path: Path, text: str, files: HomeFiles) -> list[str]:

@@ -145,7 +145,6 @@ def check(
         unknown=(*verdict.unknown, *lost),
         stale_age_s=baselines.age_s if baselines.age_s > files.baselines.fresh_for_s else None,
         notes=tuple(dict.fromkeys(notes)),
-        error=next((str(fault) for _, fault in files.baselines.faulty_thresholds), ""),
     )
     return Checked(
         target,

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from twogate.base.errors import InputError
 from twogate.base.secrets import mask
 from twogate.base.times import HOUR
+from twogate.home.readable import Readable
 from twogate.home.targets import Target
 from twogate.judge.causes.incidents import Judged, join_reports, with_skill_suspects
 from twogate.judge.recall import with_recall
@@ -48,8 +49,10 @@ def evaluate(
 
     `since` has, by a target's name, a time that its window must reach back to.
     """
-    since = since or {}
-    return conclude([_checked(t, at, window_s, skill, since.get(t.name, at)) for t in targets])
+    since, files = since or {}, Readable()
+    return conclude(
+        [_checked(t, at, window_s, skill, since.get(t.name, at), files) for t in targets]
+    )
 
 
 def conclude(
@@ -73,16 +76,24 @@ def conclude(
 
 
 def _checked(
-    target: Target, at: float, window_s: float | None, skill: str | None, since: float
+    target: Target,
+    at: float,
+    window_s: float | None,
+    skill: str | None,
+    since: float,
+    files: Readable,
 ) -> Checked:
     checked = Checked(target, Report(target.name, at, window_s or CheckLimits.window_s))
+    faults: tuple[str, ...] = ()
     try:
-        checked = check(target, at, window_s, skill, since=since)
+        checked, faults = files.run(lambda: check(target, at, window_s, skill, since=since))
         # A slip in these tables is reported on a quiet day, not first met during an outage.
         declared_calls(target.healthcheck)
         validate_queries(target.healthcheck)
     except InputError as error:
-        return replace(checked, report=replace(checked.report, error=mask(str(error))))
+        faults += (str(error),)
+    if said := mask(" ".join((*target.faults, *faults))):
+        return replace(checked, report=replace(checked.report, error=said))
     return checked
 
 

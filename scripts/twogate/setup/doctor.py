@@ -109,8 +109,6 @@ def _home_files(home: Home, at: float, diagnosis: Diagnosis) -> None:
         for entry in entries:
             for note in idle_entry_notes([entry], at):
                 diagnosis.add("error" if entry.fault else "advice", "home", note)
-        for _, fault in baselines.faulty_thresholds:
-            diagnosis.add("error", "home", str(fault))
         baselines.validate()
         baselines.incident_rows()
         for healthcheck in baselines.summary:

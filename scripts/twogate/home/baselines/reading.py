@@ -6,7 +6,7 @@ from dataclasses import fields
 from functools import cache, cached_property, lru_cache
 from typing import Any, NamedTuple, TypeVar
 
-from twogate.base.errors import InputError, did_you_mean
+from twogate.base.errors import did_you_mean
 from twogate.base.markdown import Document, Fence, Section, fenced_lines
 from twogate.base.tables import Row, Sheet, parse_number
 from twogate.base.times import DAY, parse_duration, parse_time
@@ -14,19 +14,18 @@ from twogate.base.toml_blocks import read_toml, toml_fences
 from twogate.home.baselines import layout, rows
 from twogate.home.baselines.learned import Detail, details_in, remedy
 from twogate.home.baselines.rows import Builder
-from twogate.home.baselines.strays import (
+from twogate.home.baselines.unread import (
     IN_SETTINGS,
-    Stray,
     refuse_misplaced_tables,
-    strays,
     title_of,
+    unread_notes,
 )
 from twogate.model.baseline import Band, Baseline, ScoreReference
 from twogate.model.check_limits import CheckLimits
 from twogate.model.conditions import EXAMPLES, parse_condition
 from twogate.model.incident_rows import REVIEWS, Exclusion, IncidentRow
 from twogate.model.prices import DEFAULT_PRICES, Price
-from twogate.model.rules import Threshold, metric_of
+from twogate.model.rules import Threshold
 from twogate.model.skill_limits import SkillLimits
 
 IncidentKey = tuple[str, str, str]
@@ -82,7 +81,7 @@ class BaselinesFile:
     def has_rules(self) -> bool:
         """Whether a person has given it a threshold, a setting, a price or an excluded window."""
         own_prices = set(self.prices) - set(DEFAULT_PRICES)
-        return any((*self._thresholds, self._settings, own_prices, self.exclusions, self.accepted))
+        return any((self.thresholds, self._settings, own_prices, self.exclusions, self.accepted))
 
     def beside(self, path: str, template: str) -> Document:
         """Another file as it is now, by its path under `references/`; `template` if it is empty."""
@@ -115,19 +114,21 @@ class BaselinesFile:
 
     def validate(self) -> None:
         """Raise the first fault in `baselines.md` itself."""
-        for _, fault in self.faulty_thresholds:
-            raise fault
+        _ = self.thresholds
         _ = self.check_limits, self.skill_limits, self.prices, self.exclusions, self.accepted
         _ = self.recent_incidents, self.refreshed, self._score_references, self._pooled
 
-    @property
+    @cached_property
     def thresholds(self) -> list[Threshold]:
-        return self._thresholds[0]
-
-    @property
-    def faulty_thresholds(self) -> list[tuple[str, InputError]]:
-        """Kept apart, with their healthchecks, so that one cannot hide another's findings."""
-        return self._thresholds[1]
+        return [
+            Threshold(
+                row.text("Healthcheck"),
+                row.text("Subject"),
+                row.read("Actionable when", parse_condition, EXAMPLES),
+                row.where,
+            )
+            for row in self.rows(layout.THRESHOLDS)
+        ]
 
     @cached_property
     def named(self) -> list[Naming]:
@@ -152,7 +153,7 @@ class BaselinesFile:
     @cached_property
     def warnings(self) -> list[str]:
         """Lines that are not applied, and may have been meant to be."""
-        return [str(stray.message) for stray in self._strays if not stray.certain]
+        return list(unread_notes(self.document, fenced_lines(self.header_fences)))
 
     @cached_property
     def check_limits(self) -> CheckLimits:
@@ -294,24 +295,6 @@ class BaselinesFile:
         for row in self.rows(layout.SCORE_REFERENCES):
             found[row["Healthcheck"]][row.text("Skill")] = row, _score_reference(row)
         return found
-
-    @cached_property
-    def _strays(self) -> list[Stray]:
-        metrics = {metric_of(name).lower() for listed in self.summary.values() for name in listed}
-        return list(strays(self.document, fenced_lines(self.header_fences), metrics))
-
-    @cached_property
-    def _thresholds(self) -> tuple[list[Threshold], list[tuple[str, InputError]]]:
-        good, faulty = [], []
-        for row in self.rows(layout.THRESHOLDS):
-            try:
-                condition = row.read("Actionable when", parse_condition, EXAMPLES)
-                good.append(
-                    Threshold(row.text("Healthcheck"), row.text("Subject"), condition, row.where)
-                )
-            except InputError as error:
-                faulty.append((row["Healthcheck"] or "*", error))
-        return good, faulty + [("", stray.message) for stray in self._strays if stray.certain]
 
     def _last_refreshed(self) -> float | None:
         value = str(self.header.values.get("last_refreshed", ""))

@@ -17,7 +17,7 @@ from twogate.home.baselines import layout, rows
 from twogate.home.baselines.editing import added_part, set_in_header
 from twogate.home.baselines.learned import Detail, details_in
 from twogate.home.baselines.reading import BaselinesFile, archive_sheets, archived, incident_key
-from twogate.home.baselines.strays import title_of
+from twogate.home.baselines.unread import title_of
 
 _RECENT_S = 14 * DAY
 _SETTLED_S = DAY  # an incident that ended this recently stays, however many there are
