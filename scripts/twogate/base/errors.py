@@ -6,7 +6,7 @@ _EXTRAS = {
     "aws": "boto3",
     "sql": "'psycopg[binary]' duckdb",
     "notify": "apprise",
-    "html": "matplotlib",
+    "html": "jinja2 matplotlib",
 }
 
 

@@ -11,7 +11,7 @@ from zipfile import ZipFile, ZipInfo
 
 from twogate import __version__
 from twogate.base.errors import InputError, NewerFormatError, refuse_newer
-from twogate.base.reading import read_bytes, read_json, read_text, shown
+from twogate.base.reading import read_bytes, read_json, read_text, shown, typed
 from twogate.base.text import suggested
 from twogate.home.locate import PACKAGE
 
@@ -61,17 +61,14 @@ def read_manifest(root: Path) -> Manifest:
     path = root / NAME
     if not path.exists():
         return Manifest()
-    document = read_json(path)
-    document = document if isinstance(document, dict) else {}
-    written, version, files = (document.get(key) for key in ("format", "version", "files"))
-    refuse_newer(written, FORMAT, shown(path))
-    if _numbers(version) > _numbers(__version__):
+    remedy = "Restore it from git, or remove it: then no file that differs is replaced."
+    document = typed(read_json(path), dict[str, object], shown(path), remedy)
+    refuse_newer(document.get("format"), FORMAT, shown(path))
+    laid = typed(document, Manifest, shown(path), remedy)
+    if _numbers(laid.version) > _numbers(__version__):
         problem = f"this bundle is from a newer twogate than this one, {__version__}"
         raise NewerFormatError(problem, shown(path))
-    if not isinstance(files, dict) or not isinstance(version, str):
-        remedy = "Restore it from git, or remove it: then no file that differs is replaced."
-        raise InputError("this is not a bundle's manifest", remedy, shown(path))
-    return Manifest(version, {name: str(files[name]) for name in files if _OURS.fullmatch(name)})
+    return Manifest(laid.version, {n: laid.files[n] for n in laid.files if _OURS.fullmatch(n)})
 
 
 def manifest_text(files: dict[str, str]) -> str:
@@ -148,6 +145,8 @@ def _archive() -> bytes:
     packed = io.BytesIO()
     with ZipFile(packed, "w") as archive:
         for name in names:
-            if name.endswith((".py", ".toml", ".css")) and not name.startswith(_IN_WHEEL.name):
+            if name.endswith((".py", ".toml", ".css", ".html")) and not name.startswith(
+                _IN_WHEEL.name
+            ):
                 archive.writestr(ZipInfo(f"twogate/{name}"), read_bytes(PACKAGE / name))
     return packed.getvalue()
