@@ -47,7 +47,8 @@ def next_step(conversation):
 
 def _text(content):
     if isinstance(content, list):
-        return "\n".join(_text(part.get("text") or part.get("content")) for part in content)
+        keys = ("text", "content", "encrypted_content")
+        return "\n".join(_text(part[key]) for part in content for key in keys if key in part)
     return content or ""
 
 
@@ -170,6 +171,7 @@ class Codex(Agent):
         self.environment["STAND_IN_KEY"] = "dummy-key-for-tests"
         (self.folder / "config.toml").write_text(f"""
             model_provider = "stand-in"
+            approval_policy = "never"
             sandbox_mode = "danger-full-access"
             allow_login_shell = false
             check_for_update_on_startup = false

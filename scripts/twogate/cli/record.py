@@ -119,17 +119,16 @@ def command(
     attempt = _only_warning if wrapped else _plainly
     if due:
         attempt(lambda: record.record_schedule(record.log_path(log, home), due, writer))
-    exit_code = 0
     if wrapped:
         from twogate.skills.child import run_child
 
         ending = run_child(wrapped)
-        run, exit_code = record.ended_run(run, ending), ending.exit_code
+        attempt(lambda: record.record_command(record.log_path(log, home), run, ending, writer))
+        ctx.exit(ending.exit_code)
     # Declaring a schedule is no evidence that the job ran.
-    if wrapped or not due or given & {"status", *details}:
-        attempt(lambda: record.record_run(record.log_path(log, home), run, writer))
+    if not due or given & {"status", *details}:
+        record.record_run(record.log_path(log, home), run, writer)
     print_dry_run(writer)
-    ctx.exit(exit_code)
 
 
 def _plainly(write: Callable[[], None]) -> None:

@@ -2,13 +2,14 @@
 
 import json
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from twogate.sources.agent_work import Usage
-from twogate.sources.claude.conversation import USAGE_KEYS
-from twogate.sources.codex import TOOL_ITEMS, tool_error, usage_of
-from twogate.sources.json_values import as_number, as_table, as_tables, as_text
+from twogate.model.runs import Usage
+from twogate.sources.agent_work import read_usage
+from twogate.sources.claude import conversation
+from twogate.sources.codex.rollout import TOOL_ITEMS, tool_error, usage_of
+from twogate.sources.json_values import as_count, as_number, as_table, as_tables, as_text
 
 _BY_MODEL = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
 
@@ -20,6 +21,8 @@ class AgentResult:
     usage: list[Usage] = field(default_factory=list)
     cost_usd: float | None = None
     tools_failed: list[bool] | None = None  # for each tool call; None when they are not printed
+    session: str = ""
+    may_be_totals: bool = True  # the counts include the session's earlier runs, if it had any
 
 
 def agent_result(stdout: str) -> AgentResult | None:
@@ -52,29 +55,45 @@ def _is_claudes(result: dict[str, Any]) -> bool:
 
 def _claude(result: dict[str, Any], messages: list[dict[str, Any]]) -> AgentResult:
     answer, subtype = as_text(result.get("result")), as_text(result.get("subtype"))
-    error = ""
+    error = conversation.fork_error(answer)
     # An API error still has `subtype: success`, and some other errors have `is_error: false`.
     if result.get("is_error") or subtype.startswith("error"):
         listed = result.get("errors") if isinstance(result.get("errors"), list) else None
         error = "; ".join(map(str, listed or ())) or answer or subtype or "is_error"
     # `usage` leaves out subagents, so it serves only where there are no totals for each model.
-    by_model = as_table(result.get("modelUsage"))
-    usage = [Usage.read(as_table(counts), _BY_MODEL, model) for model, counts in by_model.items()]
-    if not usage and (counts := as_table(result.get("usage"))):
-        usage = [Usage.read(counts, USAGE_KEYS)]
+    own = conversation.usage_of(as_table(result.get("usage")))
+    usage = _by_model(result.get("modelUsage")) or [own] * bool(result.get("usage"))
+    cost = as_number(result.get("total_cost_usd", result.get("cost_usd")))
+    may_be_totals = sum(each.output_tokens for each in usage) > own.output_tokens
     steps = [as_table(m.get("message")) for m in messages if m.get("type") in ("user", "assistant")]
     blocks = (block for step in steps for block in as_tables(step.get("content")))
     failed = [bool(block.get("is_error")) for block in blocks if block.get("type") == "tool_result"]
-    cost = as_number(result.get("total_cost_usd", result.get("cost_usd")))
-    return AgentResult(error, answer, usage, cost, failed if steps else None)
+    session = as_text(result.get("session_id"))
+    return AgentResult(
+        error, answer, usage, cost, failed if steps else None, session, may_be_totals
+    )
+
+
+def _by_model(table: Any) -> list[Usage]:
+    return [
+        replace(
+            read_usage(counts, _BY_MODEL, model),
+            cache_writes_1h=as_count(counts.get("cacheCreationEphemeral1hInputTokens")),
+            is_total=True,
+        )
+        for model, counts in as_table(table).items()
+        if isinstance(counts, dict)
+    ]
 
 
 def _codex(events: list[dict[str, Any]]) -> AgentResult:
     result, failed = AgentResult(), []
     for event in events:
         kind, item = event.get("type"), as_table(event.get("item"))
-        if kind == "turn.completed":
-            result.usage.append(usage_of(as_table(event.get("usage"))))
+        if kind == "thread.started":
+            result.session = as_text(event.get("thread_id"))
+        elif kind == "turn.completed":
+            result.usage.append(replace(usage_of(as_table(event.get("usage"))), is_total=True))
         elif kind == "turn.failed":
             result.error = as_text(as_table(event.get("error")).get("message")) or "the turn failed"
         elif kind == "item.completed" and item.get("type") == "agent_message":

@@ -20,9 +20,9 @@ from twogate.base.times import WEEK, iso
 from twogate.base.writing import Writer
 from twogate.home.run_log import append_runs
 from twogate.model.runs import Run, RunStatus
-from twogate.sources.claude.conversation import in_background, typed_run_id
+from twogate.sources.claude.conversation import fork_error, in_background, typed_run_id
 from twogate.sources.claude.folders import ClaudeFolder
-from twogate.sources.claude.transcripts import session_runs
+from twogate.sources.claude.transcripts import transcript_runs
 from twogate.sources.json_values import as_number, as_skill, as_table, as_tables, as_text
 
 _ENDINGS: dict[str, RunStatus] = {
@@ -46,6 +46,7 @@ class Started:
     error: str = ""
     waits_for: Sequence[str] = ()  # the ids of subagents in the background
     forked: bool = False  # all of its work is such a subagent's
+    put_off: bool = False  # it has ended, but its transcript had not caught up
 
 
 def record_hook(payload: bytes, log: Path | None = None) -> None:
@@ -59,7 +60,8 @@ def record_hook(payload: bytes, log: Path | None = None) -> None:
         begun = folder.hook_state / "begun" / f"{session}.jsonl"
         if run := _started(event, now):
             Writer().append(begun, _line(run))
-        elif event["hook_event_name"] in _ENDINGS and begun.exists():
+        # A subagent's StopFailure ends no turn.
+        elif event["hook_event_name"] in _ENDINGS and not event.get("agent_id") and begun.exists():
             _close(begun, event, log or folder.hook_log, now)
             folder.hook_error.unlink(missing_ok=True)
     except Exception as error:
@@ -81,6 +83,8 @@ def _started(event: dict[str, Any], now: float) -> Started | None:
     if name == "PostToolUseFailure" or response.get("success") is False:
         status: RunStatus = "cancelled" if event.get("is_interrupt") else "failed"
         return replace(run, end=now, status=status, error=mask(as_text(event.get("error"))))
+    if error := fork_error(response.get("result")):
+        return replace(run, end=now, status="failed", error=mask(error))
     if in_background(response):
         return replace(run, waits_for=[as_text(response.get("agentId"))], forked=True)
     return (
@@ -96,16 +100,25 @@ def _close(path: Path, event: dict[str, Any], log: Path, now: float) -> None:
         begun = list({row["run_id"]: Started(**row) for row in rows}.values())
         # The transcript adds tokens and failed tools, but it can lag behind, or be switched off.
         transcript = Path(as_text(event.get("transcript_path")))
-        found = session_runs(transcript, now + 1, []) if transcript.is_file() else []
+        found = transcript_runs([transcript], now + 1, [])[0] if transcript.is_file() else []
         fuller = {run.run_id: run for run in found}
         runs, going_on = [], []
+        may_catch_up = transcript.is_file() and event["hook_event_name"] != "SessionEnd"
         for index, run in enumerate(begun):
             # Only the transcript says how a subagent ended, so wait until it has caught up.
             expected = transcript.is_file() or (run.forked and "background_tasks" not in event)
             if waits_for := _still_awaited(run, event, expected and run.run_id not in fuller):
                 going_on.append(replace(run, waits_for=waits_for))
+            elif run.run_id in fuller:
+                runs.append(fuller[run.run_id])
             else:
-                runs.append(fuller.get(run.run_id) or _ended(run, begun[index + 1 :], event, now))
+                ended = _ended(run, begun[index + 1 :], event, now)
+                # Claude Code writes a turn's last lines after its Stop, so try once more later.
+                if may_catch_up and not run.put_off and ended.status != "cancelled":
+                    outcome = replace(run, status=ended.status, error=mask(ended.error))
+                    going_on.append(replace(outcome, end=ended.ts, put_off=True))
+                else:
+                    runs.append(ended)
         append_runs(log, runs, writer)
         if going_on:
             writer.write(path, "".join(map(_line, going_on)))
@@ -143,6 +156,8 @@ def _ended(run: Started, later: Sequence[Started], event: dict[str, Any], now: f
         return Run(run.skill, run.start, "cancelled", run_id=run.run_id)
     elif status == "failed":
         error = as_text(event.get("last_assistant_message")) or as_text(event.get("error"))
+    elif error := fork_error(event.get("last_assistant_message")):
+        status = "failed"
     return Run(run.skill, end, status, error, duration_s=end - run.start, run_id=run.run_id)
 
 

@@ -3,11 +3,12 @@
 import os
 import time
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from twogate.base.errors import InputError
-from twogate.base.reading import read_text, shown
+from twogate.base.reading import read_rows, read_text, shown
 from twogate.base.secrets import mask
 from twogate.base.text import one_line, without_colours
 from twogate.base.writing import Writer
@@ -19,8 +20,14 @@ from twogate.skills.child import Ending
 from twogate.sources.agent_paths import SKILL_FOLDERS
 from twogate.sources.agent_work import with_usage
 from twogate.sources.claude.folders import ClaudeFolder
+from twogate.sources.json_values import as_number, as_table
 
 _ERROR_LINES = 3
+# The measures that an agent gives as totals of its whole session.
+_SUMS = (
+    *("input_tokens", "output_tokens", "cost_usd"),
+    *("cached_tokens", "cache_write_tokens", "cache_write_1h_tokens"),
+)
 _ROOM = ERROR_CHARACTERS - len(" (exit code 255 after SIGTERM)")
 
 
@@ -41,9 +48,40 @@ def installed_version(skill: str) -> str:
     return ""
 
 
-def record_run(log: Path, run: Run, writer: Writer) -> None:
+def record_run(log: Path, run: Run, writer: Writer, **more: object) -> None:
+    """Append the run, with `more` as further fields of its row."""
     # Without an id, two runs that ended in the same second would read as one repeated line.
-    append_rows(log, [run_row(replace(run, run_id=os.urandom(6).hex()))], writer)
+    append_rows(log, [run_row(replace(run, run_id=os.urandom(6).hex())) | more], writer)
+
+
+def record_command(log: Path, given: Run, ending: Ending, writer: Writer) -> None:
+    """Record the command that has just ended. What was `given` on the command line is kept."""
+    result = agent_result(ending.stdout_tail) or AgentResult()
+    run = _with_outcome(given, ending, result.error)
+    totals = replace(with_usage(run, result.usage), cost_usd=result.cost_usd)
+    sums: dict[str, Any] = {key: n for key in _SUMS if (n := getattr(totals, key)) is not None}
+    session = (
+        {"session": {"id": result.session, **sums}} if result.session and any(sums.values()) else {}
+    )
+    if session and result.may_be_totals:
+        sums = _since_last_run(sums, _last_totals(log, result.session))
+    if (failed := result.tools_failed) is not None:
+        sums |= {"tool_calls": len(failed), "tool_errors": sum(failed)}
+    measured = {key: value for key, value in sums.items() if getattr(given, key) is None}
+    record_run(log, replace(run, model=given.model or totals.model, **measured), writer, **session)
+
+
+def _last_totals(log: Path, session: str) -> dict[str, Any]:
+    """What the session had used when a run of it was last recorded."""
+    rows = read_rows(log, [], lenient=True) if log.exists() else ()
+    recorded = (as_table(row.get("session")) for _, row in rows)
+    return next(reversed([totals for totals in recorded if totals.get("id") == session]), {})
+
+
+def _since_last_run(totals: dict[str, Any], earlier: dict[str, Any]) -> dict[str, Any]:
+    """The differences, unless one is negative: then the agent counts each run by itself."""
+    added = {key: n - type(n)(as_number(earlier.get(key)) or 0) for key, n in totals.items()}
+    return added if min(added.values()) >= 0 else totals
 
 
 def checked_schedule(skill: str, cron: str, timezone: str | None, at: float) -> Schedule:
@@ -68,29 +106,15 @@ def record_schedule(log: Path, schedule: Schedule, writer: Writer) -> None:
     append_schedule(path, schedule, writer)
 
 
-def ended_run(run: Run, ending: Ending) -> Run:
-    """`run`, with the outcome of the command that has just ended."""
+def _with_outcome(run: Run, ending: Ending, agents_error: str) -> Run:
     run = replace(run, ts=time.time(), duration_s=ending.duration_s, status="success")
-    result = agent_result(ending.stdout_tail)
-    if result:
-        run = _with_measures(run, result)
-    if ending.exit_code == 0 and not (result and result.error):
+    if ending.exit_code == 0 and not agents_error:
         return run
-    if ending.exit_code and ending.signal == "SIGINT":  # SIGTERM is as often a time limit
-        return replace(run, status="cancelled")
+    if ending.signal == "SIGINT":  # SIGTERM is as often a time limit
+        return replace(run, status="cancelled", interrupted=True)
     how = f"exit code {ending.exit_code}" + (f" after {ending.signal}" if ending.signal else "")
-    said = one_line(mask(result.error), _ROOM) if result else ""
-    said = said or _last_words(ending.stderr_tail)
+    said = one_line(mask(agents_error), _ROOM) or _last_words(ending.stderr_tail)
     return replace(run, status="failed", error=f"{said} ({how})" if said else how)
-
-
-def _with_measures(run: Run, result: AgentResult) -> Run:
-    """What was given on the command line is kept."""
-    measured = replace(with_usage(run, result.usage), cost_usd=result.cost_usd)
-    if (failed := result.tools_failed) is not None:
-        measured = replace(measured, tool_calls=len(failed), tool_errors=sum(failed))
-    given = {key: value for key, value in asdict(run).items() if value not in (None, "")}
-    return replace(measured, **given)
 
 
 def _last_words(stderr: str) -> str:

@@ -23,7 +23,7 @@ FLEET_SOURCES = {
     "aeon": "aeon.source",
     "github-actions": "github_actions.source",
     "claude": "claude.source",
-    "codex": "codex",
+    "codex": "codex.source",
     "otel": "otel.source",
 }
 

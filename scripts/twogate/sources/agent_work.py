@@ -13,40 +13,32 @@ from typing import Any
 
 from twogate.base.secrets import mask
 from twogate.base.text import one_line, without_colours
-from twogate.base.times import HOUR
-from twogate.model.runs import Run, RunStatus
+from twogate.base.times import HOUR, MINUTE
+from twogate.model.runs import Run, RunStatus, Usage
 from twogate.sources.json_values import as_count
 
 ABANDONED_AFTER_S = HOUR  # an unfinished run that was active more recently may still be going
+_AT_ONCE_S = 5 * MINUTE
 _ERROR_CHARACTERS = 500
 _MANY_ERRORS = 3
 
 
-@dataclass(frozen=True)
-class Usage:
-    """What one call to a model used. `input_tokens` leaves out the cached ones."""
+def read_usage(counts: Mapping[str, Any], keys: Sequence[str], model: str = "") -> Usage:
+    """`keys` are a vendor's names for the input, output, cache-read and cache-write counts."""
+    read, written, cache_reads, cache_writes = (as_count(counts.get(key)) for key in keys)
+    return Usage(read, written, cache_reads, cache_writes, model=model)
 
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cache_reads: int = 0
-    cache_writes: int = 0
-    cost_usd: float | None = None
-    model: str = ""
 
-    @classmethod
-    def read(cls, counts: Mapping[str, Any], keys: Sequence[str], model: str = "") -> "Usage":
-        """`keys` are a vendor's names for the four counts, in the order above."""
-        read, written, cache_reads, cache_writes = (as_count(counts.get(key)) for key in keys)
-        return cls(read, written, cache_reads, cache_writes, model=model)
-
-    def without_cached_input(self) -> "Usage":
-        """For a vendor whose count of input tokens includes the cached ones."""
-        uncached = self.input_tokens - self.cache_reads - self.cache_writes
-        return replace(self, input_tokens=uncached) if uncached >= 0 else self
+def without_cached_input(usage: Usage) -> Usage:
+    """Take the cached tokens out of the input, for a vendor that counts them in it."""
+    uncached = usage.input_tokens - usage.cache_reads - usage.cache_writes
+    return replace(usage, input_tokens=uncached) if uncached >= 0 else usage
 
 
 @dataclass(eq=False)
 class Work:
+    """One skill's steps or, with "" as its skill, what the agent did outside any."""
+
     skill: str
     run_id: str
     start: float
@@ -57,6 +49,13 @@ class Work:
     version: str = ""
     usage: dict[str, Usage] = field(default_factory=dict)  # by the reply's id
     tools: dict[str, str] = field(default_factory=dict)  # by the call's id: its error, or ""
+    log: Path | None = None  # the file that records it, which serves as the run's link
+    prompt_id: str = ""
+    prompt: str = ""
+    answer: str = ""
+    refused: set[str] = field(default_factory=set)  # the ids of calls that the person refused
+    interrupted: bool = False
+    run_again: bool = False
 
     def conclude(self, status: RunStatus, error: str = "") -> None:
         self.status, self.error, self.finished = status, error, True
@@ -66,11 +65,16 @@ class Work:
         error = self.tools[call_id] = error or self.tools.get(call_id, "")
         self.status, self.error = "partial" if error else "success", error
 
+    def absorb(self, subagent: "Work") -> None:
+        """Count a subagent's calls to models and tools as this work's."""
+        self.usage |= subagent.usage
+        self.tools |= subagent.tools
+        self.refused |= subagent.refused
+
     def is_over(self, at: float) -> bool:
         return self.finished or at - self.end > ABANDONED_AFTER_S
 
-    def run(self, log: Path | None = None) -> Run:
-        """`log` is the file that records it, which serves as the run's link."""
+    def run(self) -> Run:
         errors = Counter(filter(None, self.tools.values()))
         error = self.error
         if not error and errors.total() >= max(_MANY_ERRORS, len(self.tools) / 2):
@@ -79,13 +83,18 @@ class Work:
             self.skill,
             self.end,
             self.status if self.finished else "cancelled",
-            one_line(mask(without_colours(error[: 10 * _ERROR_CHARACTERS])), _ERROR_CHARACTERS),
+            one_line(mask(without_colours(error)), _ERROR_CHARACTERS),
             duration_s=round(self.end - self.start, 3),
             run_id=self.run_id or f"{self.start}:{self.skill}",
             tool_calls=len(self.tools),
             tool_errors=errors.total(),
             version=self.version,
-            url=log.absolute().as_uri() if log else "",
+            url=self.log.absolute().as_uri() if self.log else "",
+            interrupted=self.interrupted,
+            refused_calls=len(self.refused),
+            run_again=self.run_again,
+            prompt=self.prompt,
+            answer=self.answer,
         )
         return with_usage(run, list(self.usage.values()))
 
@@ -108,7 +117,7 @@ class Turn:
             self.works.remove(work)
         if self.current:
             self.current.finished = True
-        self.works.append(work or Work(skill, f"{self.id}:{skill}", time, time))
+        self.works.append(work or Work(skill, f"{self.id}:{skill}", time, time, prompt_id=self.id))
         self.works[-1].finished = False
         return self.works[-1]
 
@@ -123,6 +132,33 @@ class Turn:
             if not work.usage and not work.tools and work.status == "success":
                 work.end = last.end
                 work.conclude(last.status, last.error)
+
+
+def mark_repeats(works: Iterable[Work]) -> None:
+    """Mark each run of one session after which the person at once ran the same skill again."""
+    runs = sorted((work for work in works if work.skill), key=lambda work: work.start)
+    latest: dict[str, Work] = {}
+    for work in runs:
+        if (last := latest.get(work.skill)) and last.prompt_id != work.prompt_id:
+            last.run_again = work.start - last.end <= _AT_ONCE_S
+        latest[work.skill] = work
+
+
+def runs_of(works: Iterable[Work], until: float) -> tuple[list[Run], tuple[Run, ...]]:
+    """The skills' finished runs, and all other spending, each oldest first.
+
+    A reply that is in several works, as after a session is resumed, is charged once.
+    """
+    runs: list[Run] = []
+    outside: list[Run] = []
+    charged: set[str] = set()
+    for work in sorted(works, key=lambda work: not (work.skill and work.is_over(until))):
+        if work.skill and work.is_over(until):
+            runs.append(work.run())
+        elif calls := [usage for key, usage in work.usage.items() if key not in charged]:
+            outside.append(with_usage(Run("", work.end, "success"), calls))
+        charged.update(work.usage)
+    return sorted(runs, key=lambda run: run.ts), tuple(sorted(outside, key=lambda run: run.ts))
 
 
 def with_usage(run: Run, calls: list[Usage]) -> Run:
@@ -140,6 +176,8 @@ def with_usage(run: Run, calls: list[Usage]) -> Run:
         output_tokens=sum(call.output_tokens for call in calls),
         cached_tokens=sum(call.cache_reads + call.cache_writes for call in calls),
         cache_write_tokens=sum(call.cache_writes for call in calls),
+        cache_write_1h_tokens=sum(call.cache_writes_1h for call in calls),
+        usage=tuple(calls),
         cost_usd=round(sum(costs), 6) if costs else None,
         model=one_line(max(tokens, key=tokens.__getitem__, default=run.model), 200),
     )
@@ -163,14 +201,7 @@ def with_steady_versions(runs: list[Run]) -> list[Run]:
     return [replace(run, version="") if run.skill in unsteady else run for run in runs]
 
 
-def installed_in(
-    folders: Iterable[Path], until: float, prefix: str = ""
-) -> dict[str, float | None]:
-    """The skills in these folders, each with a time by which it was there, if that is known."""
-    installed: dict[str, float | None] = {}
-    for folder in folders:
-        for file in folder.glob("[!.]*/SKILL.md"):
-            if file.is_file():
-                since = min(file.stat().st_mtime, file.parent.stat().st_mtime)
-                installed[prefix + one_line(file.parent.name)] = since if since <= until else None
-    return installed
+def installed_since(file: Path, until: float) -> float | None:
+    """A time by which this SKILL.md was there, if that is known."""
+    since = min(file.stat().st_mtime, file.parent.stat().st_mtime)
+    return since if since <= until else None

@@ -7,12 +7,14 @@ that was handed to a subagent in the background goes on until a `<task-notificat
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from twogate.model.runs import RunStatus, version_of
-from twogate.sources.agent_work import Usage, Work
+from twogate.base.times import HOUR
+from twogate.model.runs import RunStatus, Usage, version_of
+from twogate.sources.agent_work import Work, read_usage
 from twogate.sources.json_values import (
+    as_count,
     as_skill,
     as_table,
     as_tables,
@@ -26,7 +28,8 @@ _INTERRUPTED = "[Request interrupted by user"
 _DECLINED = "The user doesn't want to"
 _NOTIFICATION = "<task-notification>"
 _TASK_STATUSES: dict[str, RunStatus] = {"completed": "success", "failed": "failed"}
-USAGE_KEYS = (
+_BY_THE_PERSON = ("user_reject", "user_abort")
+_USAGE_KEYS = (
     *("input_tokens", "output_tokens"),
     *("cache_read_input_tokens", "cache_creation_input_tokens"),
 )
@@ -34,14 +37,21 @@ USAGE_KEYS = (
 
 @dataclass(eq=False)
 class SkillWork(Work):
-    """Its `skill` is "" for what a subagent does outside any skill."""
-
-    prompt_id: str = ""
     arguments: str = ""
     loaded: bool = False
     forked: bool = False  # it ran in a subagent, whose outcome is its own
     agents: list[str] = field(default_factory=list)  # the subagents that it started
     waiting: set[str] = field(default_factory=set)  # those still at work in the background
+
+
+def usage_of(counts: dict[str, Any], model: str = "") -> Usage:
+    for_an_hour = as_count(as_table(counts.get("cache_creation")).get("ephemeral_1h_input_tokens"))
+    return replace(read_usage(counts, _USAGE_KEYS, model), cache_writes_1h=for_an_hour)
+
+
+def fork_error(answer: Any) -> str:
+    """The error of a forked skill that died, or "". Claude Code gives it as a good answer."""
+    return as_text(answer) if as_text(answer).startswith("API Error") else ""
 
 
 def in_background(result: dict[str, Any]) -> bool:
@@ -55,27 +65,31 @@ def typed_run_id(prompt_id: str, skill: str) -> str:
 
 
 def works_in(rows: Iterable[dict[str, Any]], until: float, *, subagent: bool) -> list[SkillWork]:
-    """A subagent's first work is what it did before it called any skill."""
+    """Each skill's work, and then each hour's outside any.
+
+    A subagent's first work is what it did before it called a skill.
+    """
     reader = _Reader(subagent)
     steps = {"user": reader.user, "assistant": reader.assistant, "attachment": reader.attachment}
     for row in rows:
         step = steps.get(as_text(row.get("type")))
         if step and (time := as_time(row.get("timestamp"))) is not None and time <= until:
             step(row, time)
-    return reader.works
+    return [*reader.works, *reader.outside.values()]
 
 
 class _Reader:
     def __init__(self, subagent: bool) -> None:
         self.works: list[SkillWork] = []
+        self.outside: dict[float, SkillWork] = {}  # by the hour
         self._subagent = subagent
-        self._prompt_id = ""
+        self._prompt_id = self._asked = ""
         self._current: SkillWork | None = None
         self._typed: SkillWork | None = None  # a slash command that may yet prove to be a built-in
         self._calls: dict[str, SkillWork] = {}  # by the id of the Skill call
         self._background: dict[str, SkillWork] = {}  # by the id of a subagent, and of its call
         self._unanswered: set[str] = set()
-        self._replies: dict[str, SkillWork | None] = {}  # who each message is charged to
+        self._replies: dict[str, SkillWork] = {}  # who each message is charged to
 
     def user(self, row: dict[str, Any], time: float) -> None:
         self._prompt_id = as_text(row.get("promptId")) or self._prompt_id
@@ -83,7 +97,7 @@ class _Reader:
         results = [block for block in as_tables(content) if block.get("type") == "tool_result"]
         text = content_text(content)
         for result in results:
-            self._result(result, as_table(row.get("toolUseResult")), time)
+            self._result(result, row, time)
         if text.startswith(_INTERRUPTED):
             self._end_turn("cancelled", "", time)
         elif self._subagent and not self.works:
@@ -117,11 +131,13 @@ class _Reader:
             return
         if message.get("model") == "<synthetic>":
             return  # written by Claude Code itself, as when a session is resumed
-        self._charge(message, as_text(message.get("id")) or as_text(row.get("uuid")) or str(time))
+        reply_id = as_text(message.get("id")) or as_text(row.get("uuid")) or str(time)
+        self._charge(message, reply_id, time)
         calls = [b for b in as_tables(message.get("content")) if b.get("type") == "tool_use"]
         if work := self._current:
             work.end = max(work.end, time)
             work.finished = not calls and message.get("stop_reason") != "tool_use"
+            work.answer = content_text(message.get("content")) or work.answer
             if work.forked and not work.skill:
                 work.skill, work.run_id = attributed, typed_run_id(work.prompt_id, attributed)
         for call in calls:
@@ -134,12 +150,14 @@ class _Reader:
             self._current.finished = True
         self._current = self._typed = None
         self._unanswered.clear()
+        self._asked = text
         if text.lstrip().startswith("<command-") and (
             skill := as_skill(_tag("command-name", text))
         ):
             prompt = as_text(row.get("promptId")) or as_text(row.get("uuid")) or str(time)
             self._typed = SkillWork(skill, typed_run_id(prompt, skill), time, time, loaded=True)
             self._typed.prompt_id, self._typed.arguments = prompt, _tag("command-args", text)
+            self._asked = self._typed.prompt = f"/{skill} {self._typed.arguments}".strip()
 
     def _instructions(self, text: str) -> None:
         """A skill's version is a hash of its text, less the folder and arguments added to it."""
@@ -157,9 +175,11 @@ class _Reader:
         if call.get("name") == "Skill" and skill and call_id not in self._calls:
             work = self._calls[call_id] = SkillWork(skill, call_id, time, time)
             work.prompt_id, work.arguments = self._prompt_id, as_text(given.get("args"))
+            work.prompt = self._asked
             self.works.append(work)
 
-    def _result(self, result: dict[str, Any], detail: dict[str, Any], time: float) -> None:
+    def _result(self, result: dict[str, Any], row: dict[str, Any], time: float) -> None:
+        detail = as_table(row.get("toolUseResult"))
         call_id, agent = as_text(result.get("tool_use_id")), as_text(detail.get("agentId"))
         self._unanswered.discard(call_id)
         called = self._calls.get(call_id)
@@ -171,14 +191,20 @@ class _Reader:
         if in_background(detail):
             work.waiting.add(agent or call_id)
             self._background |= dict.fromkeys(filter(None, (agent, call_id)), work)
-        error = ""
+        error = fork_error(detail.get("result")) if called else ""
         if result.get("is_error") or (called and detail.get("success") is False):
             error = _TAGS.sub("", content_text(result.get("content"))) or "a tool failed"
-        if error.startswith((_DECLINED, _INTERRUPTED)):
+        decided_by = as_table(row.get("permissionDecision")).get("source")
+        if error.startswith(_INTERRUPTED) or row.get("toolCallEnded") == "stopped_during_run":
+            work.interrupted = True
+            work.conclude("cancelled")
+        elif error.startswith(_DECLINED) or decided_by in _BY_THE_PERSON:
+            work.refused.add(call_id)
             work.conclude("cancelled")
         elif not called:
             work.tool_ended(call_id, error)
         elif error:
+            work.forked = detail.get("status") == "forked"
             work.conclude("failed", error)
         elif detail.get("status") == "forked":
             work.loaded = work.forked = work.finished = True
@@ -211,14 +237,20 @@ class _Reader:
         elif owner is not self._current:  # another skill is at work, and takes the news
             owner.finished = True
 
-    def _charge(self, message: dict[str, Any], message_id: str) -> None:
-        """Each block of a reply is a line that repeats its usage, and the output count grows."""
-        work = self._replies.setdefault(message_id, self._current)
-        if work is None or not (counts := as_table(message.get("usage"))):
+    def _charge(self, message: dict[str, Any], reply_id: str, time: float) -> None:
+        """Keep a reply's largest usage: it has a line for each block, and the count grows."""
+        if not (counts := as_table(message.get("usage"))):
             return
-        usage = Usage.read(counts, USAGE_KEYS, as_text(message.get("model")))
-        if usage.output_tokens >= work.usage.get(message_id, usage).output_tokens:
-            work.usage[message_id] = usage
+        if reply_id not in self._replies:
+            idle = self.outside.setdefault(time // HOUR, SkillWork("", "", time, time))
+            idle.end = max(idle.end, time)
+            self._replies[reply_id] = self._current or idle
+        charged, usage = (
+            self._replies[reply_id].usage,
+            usage_of(counts, as_text(message.get("model"))),
+        )
+        if usage.output_tokens >= charged.get(reply_id, usage).output_tokens:
+            charged[reply_id] = usage
 
     def _begin(self, work: SkillWork) -> None:
         self.works.append(work)
@@ -232,6 +264,7 @@ class _Reader:
     def _end_turn(self, status: RunStatus, error: str, time: float) -> None:
         if (work := self._current) and (not work.finished or work.waiting):
             work.conclude(status, error)
+            work.interrupted = status == "cancelled"
             work.end = max(work.end, time)
             work.waiting.clear()
             self._background = {key: w for key, w in self._background.items() if w is not work}

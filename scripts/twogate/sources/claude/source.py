@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby, islice
 from pathlib import Path
@@ -13,7 +13,7 @@ from twogate.base.reading import read_json, read_text, shown
 from twogate.model.runs import Fleet, Run
 from twogate.model.series import Healthcheck, Missing
 from twogate.sources.agent_paths import agent_source_type, working_folders
-from twogate.sources.agent_work import installed_in, with_steady_versions
+from twogate.sources.agent_work import installed_since, with_steady_versions
 from twogate.sources.claude import skill_logs
 from twogate.sources.claude.folders import HISTORY, ClaudeFolder
 from twogate.sources.claude.transcripts import sessions_in, transcript_runs
@@ -53,7 +53,7 @@ class Claude:
             if not self.logs:
                 why = f"{shown(folder.root)} has no transcripts or skill logs"
                 return Fleet(missing=(Missing("claude", why),), notes=tuple(notes))
-        runs = transcript_runs(sessions, until, notes) if self.transcripts else []
+        runs, outside = transcript_runs(sessions if self.transcripts else [], until, notes)
         hook_log = [folder.hook_log] if folder.hook_log.exists() else []
         for log in dict.fromkeys(path.resolve() for path in [*hook_log, *self.logs]):
             runs = _merged(runs, [run for run in read_runs(log, notes) if run.ts <= until])
@@ -68,6 +68,7 @@ class Claude:
             notes=tuple(notes),
             installed=self._installed(sessions, until),
             on_demand=True,
+            outside_skills=outside,
         )
 
     def _installed(self, sessions: list[Path], until: float) -> dict[str, float | None]:
@@ -76,16 +77,23 @@ class Claude:
         by_project = groupby(sessions if root.is_dir() else [], lambda session: session.parent)
         samples = [session for _, group in by_project for session in islice(group, _SAMPLED)]
         projects = sorted(working_folders(samples))
-        installed = installed_in((project / ".claude" / "skills" for project in projects), until)
+        installed = _installed_in((project / ".claude" / "skills" for project in projects), until)
         for plugin, place in _enabled_plugins(root):
-            installed |= installed_in([place / "skills"], until, f"{plugin}:")
-        return installed | installed_in([root / "skills"], until)
+            installed |= _installed_in([place / "skills"], until, f"{plugin}:")
+        return installed | _installed_in([root / "skills"], until)
 
     def _hook_trouble(self) -> list[str]:
         try:
             return [f"the recording hook failed at {read_text(self.folder.hook_error).strip()}"]
         except InputError:
             return []
+
+
+def _installed_in(
+    folders: Iterable[Path], until: float, prefix: str = ""
+) -> dict[str, float | None]:
+    files = (file for folder in folders for file in folder.glob("[!.]*/SKILL.md") if file.is_file())
+    return {prefix + as_skill(file.parent.name): installed_since(file, until) for file in files}
 
 
 def _enabled_plugins(root: Path) -> Iterator[tuple[str, Path]]:

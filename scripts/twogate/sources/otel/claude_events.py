@@ -11,7 +11,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from twogate.base.times import MINUTE
-from twogate.sources.agent_work import Turn, Usage, Work
+from twogate.model.runs import Usage
+from twogate.sources.agent_work import Turn, Work, mark_repeats, read_usage
 from twogate.sources.json_values import as_count, as_number, as_skill, as_table, as_text
 from twogate.sources.otel.otlp import scalar, time_of
 
@@ -21,6 +22,7 @@ _EVENTS = (
     *("user_prompt", "skill_activated", "api_request", "api_error"),
     *("tool_decision", "tool_result"),
 )
+_REFUSED, _INTERRUPTED = "user_reject", "user_abort"
 _TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_creation_tokens")
 # A reply that asks for a tool is followed by an event at once. A tool may be silent for longer.
 _QUIET_AFTER_REPLY_S, _QUIET_AFTER_TOOL_S = MINUTE, 15 * MINUTE
@@ -37,7 +39,7 @@ class Event:
     name: str
     skill: str
     error: str
-    declined: bool
+    decision: str  # who or what decided on a tool call
     usage: Usage | None
 
 
@@ -56,12 +58,13 @@ def read_event(record: dict[str, Any], attributes: dict[str, Any]) -> Event | No
         name,
         _skill(name, attributes),
         _error(name, attributes),
-        name == "tool_decision" and attributes.get("source") in ("user_reject", "user_abort"),
+        as_text(attributes.get("source")) if name == "tool_decision" else "",
         _usage(attributes) if name == "api_request" else None,
     )
 
 
 def works_in(events: Iterable[Event], until: float) -> Iterator[Work]:
+    """The work of each skill, finished or not, and what was done outside any."""
     sessions: dict[str, dict[str, list[Event]]] = {}
     # An export that was retried repeats its events.
     for event in sorted(dict.fromkeys(events), key=lambda event: (event.time, event.sequence)):
@@ -73,35 +76,46 @@ def works_in(events: Iterable[Event], until: float) -> Iterator[Work]:
             prompts.setdefault(prompt, []).append(event)
     for prompts in sessions.values():
         last_began = max(events[0].time for events in prompts.values())
+        works = []
         for prompt, its_events in prompts.items():
             turn, last = Turn(prompt), its_events[-1]
+            turn.begin("", its_events[0].time)
             for number, event in enumerate(its_events):
-                _apply(turn, event, str(number))
+                _apply(turn, event, f"{prompt}:{number}")
             quiet_s = _QUIET_AFTER_REPLY_S if last.usage else _QUIET_AFTER_TOOL_S
             if last.name == "api_error":  # exported only once the retries have run out
                 turn.close(last.time, "failed", last.error)
             elif last_began > last.time or until - last.time >= quiet_s:
-                turn.close(last.time, "cancelled" if last.declined else None)
-            yield from (work for work in turn.works if work.finished)
+                stopped = last.decision in (_REFUSED, _INTERRUPTED)
+                turn.close(last.time, "cancelled" if stopped else None)
+            works += turn.works
+        mark_repeats(works)
+        yield from works
 
 
 def _apply(turn: Turn, event: Event, key: str) -> None:
-    work = turn.current
-    if event.name == "api_request" and work and work.skill == UNNAMED:
+    work = turn.works[-1]
+    if event.name == "api_request" and work.skill == UNNAMED:
         # Requests name a skill of your own even where its activation does not.
-        if event.skill not in ("", *_REDACTED, *(earlier.skill for earlier in turn.works)):
+        if event.skill not in (*_REDACTED, *(earlier.skill for earlier in turn.works)):
             work.skill, work.run_id = event.skill, f"{turn.id}:{event.skill}"
     elif event.skill and (event.skill not in _REDACTED or event.name == "skill_activated"):
         work = turn.begin(event.skill, event.time)
-    if work is None:
-        return
+    if work.status == "failed" and not event.skill:
+        work = turn.begin("", event.time)  # a fork died, and its caller goes on
     work.end = max(work.end, event.time)
     if event.usage:
         work.usage[key] = event.usage
+        if work.status == "failed":  # it was only a subagent's error
+            work.status, work.error = "success", ""
+    elif event.decision == _REFUSED:
+        work.refused.add(key)
+    elif event.decision == _INTERRUPTED:
+        work.interrupted = True
     elif event.name == "tool_result" and not event.skill:
         work.tool_ended(key, event.error)
-    elif event.name == "tool_result" and event.error:
-        work.conclude("failed", event.error)  # the skill did not load
+    elif event.error and event.skill:  # the skill did not load, or its call to the model failed
+        work.conclude("failed", event.error)
 
 
 def _skill(name: str, attributes: dict[str, Any]) -> str:
@@ -123,11 +137,14 @@ def _error(name: str, attributes: dict[str, Any]) -> str:
         return ""
     said = as_text(attributes.get("error")) or as_text(attributes.get("error_type"))
     if name != "api_error":
-        return said[:5000] or "a tool failed"
+        return said or "a tool failed"
     status = str(as_count(attributes.get("status_code")) or "")
-    return f"API Error: {'' if status in said else status} {said[:5000]}"
+    return f"API Error: {'' if status in said else status} {said}"
 
 
 def _usage(attributes: dict[str, Any]) -> Usage:
-    usage = Usage.read(attributes, _TOKENS, as_text(attributes.get("model")))
-    return replace(usage, cost_usd=as_number(attributes.get("cost_usd")))
+    usage = read_usage(attributes, _TOKENS, as_text(attributes.get("model")))
+    for_an_hour = as_count(attributes.get("cache_creation_1h_tokens"))
+    return replace(
+        usage, cost_usd=as_number(attributes.get("cost_usd")), cache_writes_1h=for_an_hour
+    )

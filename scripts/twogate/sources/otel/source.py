@@ -8,6 +8,7 @@ from twogate.base.reading import shown
 from twogate.model.runs import Fleet
 from twogate.model.series import Healthcheck, Missing
 from twogate.sources.agent_paths import json_files
+from twogate.sources.agent_work import runs_of
 from twogate.sources.otel import claude_events, spans
 from twogate.sources.otel.otlp import LOGS, SPANS, records_in, requests_in
 
@@ -31,7 +32,7 @@ class OtlpFiles:
         found_spans, events, missing = self._records(notes)
         of_agents = list(spans.works_in(found_spans, until))
         works = [*of_agents, *claude_events.works_in(events, until)]
-        runs = sorted((work.run() for work in works), key=lambda run: run.ts)
+        runs, outside = runs_of(works, until)
         if any(run.skill == claude_events.UNNAMED for run in runs):
             notes.append(_NAME_THEM)
         if not runs:
@@ -41,8 +42,13 @@ class OtlpFiles:
             )
             missing.append(Missing("otel", why))
         # People call Claude Code's skills when they like, but an agent may well run on a timer.
-        on_demand = not of_agents
-        return Fleet(tuple(runs), missing=tuple(missing), notes=tuple(notes), on_demand=on_demand)
+        return Fleet(
+            tuple(runs),
+            missing=tuple(missing),
+            notes=tuple(notes),
+            on_demand=not of_agents,
+            outside_skills=outside,
+        )
 
     def _records(
         self, notes: list[str]

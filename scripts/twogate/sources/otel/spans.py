@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from twogate.model.runs import RunStatus
-from twogate.sources.agent_work import ABANDONED_AFTER_S, Turn, Usage, Work
+from twogate.model.runs import RunStatus, Usage
+from twogate.sources.agent_work import ABANDONED_AFTER_S, Turn, Work, without_cached_input
 from twogate.sources.json_values import as_count, as_number, as_skill, as_table, as_tables, as_text
 from twogate.sources.otel.otlp import attributes_of, time_of
 
@@ -158,7 +158,7 @@ def _usage(attributes: dict[str, Any], model: str) -> Usage | None:
     if not any(found) and cost is None:
         return None
     read, written, cache_reads, cache_writes = map(as_count, found)
-    return Usage(read, written, cache_reads, cache_writes, cost, model).without_cached_input()
+    return without_cached_input(Usage(read, written, cache_reads, cache_writes, cost, model))
 
 
 def _error(record: dict[str, Any], error_type: str) -> str:
@@ -168,4 +168,4 @@ def _error(record: dict[str, Any], error_type: str) -> str:
     thrown = (attributes_of(e).get("exception.message") for e in as_tables(record.get("events")))
     said = as_text(status.get("message")) or next(filter(None, map(as_text, thrown)), "")
     parts = [said] if error_type in said else [error_type, said]
-    return ": ".join(filter(None, parts))[:5000] or "the span ended in an error"
+    return ": ".join(filter(None, parts)) or "the span ended in an error"

@@ -1,0 +1,1 @@
+"""Codex CLI: skill runs from the session logs ("rollouts") that it writes."""
