@@ -121,8 +121,8 @@ def test_a_proxy_is_used_only_for_the_services_that_count_no_requests_themselves
     with servers.prometheus(series) as server:
         drafted = add(server.url)
         watched = {name: list(drafted.latest(name)) for name in drafted.metrics if "errors" in name}
-    assert watched == {"errors": ["b"], "errors_clients": ["a"], "errors_istio": ["c"]}
-    assert drafted.metrics["errors_istio"].volume == "requests_istio"
+    assert watched == {"errors": ["a", "b"], "istio_errors": ["c"]}
+    assert drafted.metrics["istio_errors"].volume == "istio_requests"
     assert "ingress-nginx: other metrics count the same services' requests" in drafted.printed
 
 
@@ -136,10 +136,10 @@ def test_a_failed_grpc_call_is_an_error_although_istio_gives_it_the_code_200(add
         assert add(server.url).latest("errors") == {"a": 0.5}
 
 
-def test_routes_with_identifiers_in_them_are_summed_away(add):
+def test_routes_with_too_many_names_in_them_are_summed_away(add):
     series = {}
     for order in range(60):
-        series |= service("a", more=f',path="/orders/{order}"')
+        series |= service("a", more=f',path="/users/{"abcdefgh"[order % 8] * (1 + order // 8)}"')
     with servers.prometheus(series) as server:
         drafted = add(server.url)
         assert drafted.latest("requests") == {"a": 600}

@@ -104,10 +104,10 @@ def url():
 
 @pytest.mark.parametrize("form", FORMS)
 def test_each_service_gets_its_errors_and_its_latency_in_the_right_unit(add, url, form):
-    drafted, scale = add(url(form)), FORMS[form][1]
+    drafted = add(url(form))
     assert drafted.latest("errors") == dict.fromkeys(SERVICES, 0.1)
-    assert drafted.latest("latency") == dict.fromkeys(SERVICES, scale / 10)
-    assert drafted.metrics["latency"].unit == ("s" if scale == 1 else "ms")
+    assert drafted.latest("latency") == dict.fromkeys(SERVICES, 0.1)
+    assert drafted.metrics["latency"].unit == "s"
     assert "Left out" not in drafted.printed
 
 
@@ -115,8 +115,10 @@ def test_failures_may_have_a_counter_of_their_own(add, url):
     assert add(url("failures counted apart")).latest("errors") == {"a": 0.1}
 
 
-def test_a_counter_that_is_named_for_its_service_gives_a_metric_that_is_too(add, url):
-    assert {"errors_order_api", "errors_web"} < add(url("named for their services")).metrics.keys()
+def test_counters_that_are_named_for_their_services_give_one_metric(add, url):
+    drafted = add(url("named for their services"))
+    assert list(drafted.metrics) == ["requests", "errors"]
+    assert drafted.latest("requests") == dict.fromkeys(SERVICES, 1)
 
 
 def test_health_checks_are_not_traffic(add, url):

@@ -77,6 +77,9 @@ def best_label(rows: Sequence[Labels], labels: Sequence[str], known: set[str]) -
         # An address names a service if it is like checkout:8080, but not if it is like web-2:8080.
         if label == "instance" and best and any(re.search(r"\d", name) for name in names - known):
             continue
+        # Workloads that have nothing else in common often give their containers one name.
+        if label == "container" and best in POD_LABELS:
+            continue
         gain = len(names & known) - len(best_names & known)
         if names and (gain > 0 or (gain == 0 and len(names) >= 2 * len(best_names))):
             best, best_names = label, names

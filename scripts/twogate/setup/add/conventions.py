@@ -5,6 +5,7 @@ import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.resources import files
+from typing import Any
 
 from twogate.base.markdown import Document
 from twogate.base.reading import read_text, shown
@@ -17,8 +18,8 @@ from twogate.sources.prometheus.promql import selectors, split_selector
 
 _USUAL = "usual"  # the table of defaults, which is no convention itself
 _LISTS = {"component", "namespace", "route", "probes", "version", "failed"}
-_LISTS |= {"requests", "duration", "only", "owns"}
-_WORDS = ("title", "protocol", "prefix", "duration_unit")
+_LISTS |= {"requests", "duration", "only", "owns", "address"}
+_WORDS = ("title", "protocol", "prefix", "duration_unit", "succeeded")
 _TABLES = {
     "metric": METRIC_KEYS,
     "calls": {"series", "caller", "callee"},
@@ -28,14 +29,16 @@ _TABLES = {
 
 @dataclass(frozen=True)
 class Convention:
-    """docs/adding.md explains each field."""
+    """The names that one library or exporter uses. docs/adding.md explains each field."""
 
     key: str
     title: str
     protocol: str
     prefix: str
     duration_unit: str
+    succeeded: str
     exporter: bool
+    edge: bool
     component: tuple[str, ...]
     namespace: tuple[str, ...]
     route: tuple[str, ...]
@@ -46,6 +49,7 @@ class Convention:
     duration: tuple[str, ...]
     only: tuple[str, ...]
     owns: tuple[str, ...]
+    address: tuple[str, ...]
     metric: tuple[Settings, ...]
     calls: tuple[Settings, ...]
     changes: tuple[Settings, ...]
@@ -67,7 +71,7 @@ def read_conventions(home: Home) -> list[Convention]:
 
 
 def _convention(key: str, written: Settings, defaults: Settings) -> Convention:
-    written.allow([*_LISTS, *_WORDS, *_TABLES, "exporter"])
+    written.allow([*_LISTS, *_WORDS, *_TABLES, "exporter", "edge"])
     table = written.overlaid(defaults).overlaid(written)
     for name, keys in _TABLES.items():
         for each in table.tables(name):
@@ -89,23 +93,14 @@ def _convention(key: str, written: Settings, defaults: Settings) -> Convention:
             raise table.error(
                 "probes", f"'{pattern}' is no pattern: {error}", "Correct it."
             ) from None
+    lists: dict[str, Any] = {name: table.texts(name) for name in _LISTS}
+    words: dict[str, Any] = {name: table.text(name, key * (name == "title")) for name in _WORDS}
+    lists["only"] = lists["only"] or ("",)
     return Convention(
         key=key,
-        title=table.text("title", key),
-        protocol=table.text("protocol", ""),
-        prefix=table.text("prefix", ""),
-        duration_unit=table.text("duration_unit", ""),
         exporter=table.flag("exporter"),
-        component=table.texts("component"),
-        namespace=table.texts("namespace"),
-        route=table.texts("route"),
-        probes=table.texts("probes"),
-        version=table.texts("version"),
-        failed=table.texts("failed"),
-        requests=table.texts("requests"),
-        duration=table.texts("duration"),
-        only=table.texts("only") or ("",),
-        owns=table.texts("owns"),
+        edge=table.flag("edge"),
+        **(lists | words),
         metric=_one_for_each_query(table.tables("metric")),
         calls=table.tables("calls"),
         changes=_one_for_each_query(table.tables("changes")),

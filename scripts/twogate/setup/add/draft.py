@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import chain, count
 
 import tomli_w
 
@@ -60,14 +61,10 @@ class Plan:
     def metrics(self) -> list[Draft]:
         return [table for section in self.sections for table in section.metrics]
 
-    def claim(self, name: str, suffix: str = "") -> str:
-        """A name that no other metric has: this one, or else with the suffix, or a number too."""
-        longer = f"{name}_{suffix}" if suffix else name
-        number = 2
-        if name.lower() in self.taken:
-            name = longer
-        while name.lower() in self.taken:
-            name, number = f"{longer}_{number}", number + 1
+    def claim(self, *names: str) -> str:
+        """Takes and returns the first of these names that is free, or the last with a number."""
+        numbered = (f"{names[-1]}_{number}" for number in count(2))
+        name = next(each for each in chain(names, numbered) if each.lower() not in self.taken)
         self.taken.add(name.lower())
         return name
 
@@ -103,6 +100,8 @@ def _pair(key: str, value: object) -> str:
     if isinstance(value, Mapping):
         name = tomli_w.dumps({key: 0}).removesuffix("0\n")
         return f"{name}{{ {', '.join(_pair(*pair) for pair in value.items())} }}"
+    if isinstance(value, list):
+        return f"{key} = [{', '.join(_pair('a', each).removeprefix('a = ') for each in value)}]"
     if key == "query" and isinstance(value, str) and "```" not in value:
         if re.fullmatch(r"[ -&(-~]*", value):
             return f"{key} = '{value}'"

@@ -27,6 +27,10 @@ class Found:
     group: Group
 
     @property
+    def names(self) -> set[str]:
+        return self.group.names
+
+    @property
     def matchers(self) -> list[str]:
         return [self.only, *self.group.matchers]
 
@@ -51,6 +55,7 @@ class Lookup:
     def __init__(self, catalog: Catalog) -> None:
         self.catalog = catalog
         self.services: set[str] = set()  # found so far; a label that gives these names is preferred
+        self.shared_jobs: set[str] = set()  # those that scrape an exporter among other things
         self._ranges: dict[str, str] = {}
 
     def has(self, metric: str) -> bool:
@@ -71,7 +76,11 @@ class Lookup:
         wanted = [*candidates, *convention.namespace, *POD_LABELS, "job", "instance"]
         for matchers in only or convention.only:
             rows = self.rows(promql.rewritten(metric, more=[matchers]), labels, wanted)
-            for group in groups(rows, candidates, self.services):
+            others = [each for each in candidates if each not in ("job", "instance")]
+            is_shared = all(
+                row.get("job") in self.shared_jobs and row.keys() & others for row in rows
+            )
+            for group in groups(rows, others if is_shared else candidates, self.services):
                 yield Found(convention, metric, matchers, labels, group)
 
     def labels(self, metric: str) -> Labels:
@@ -88,6 +97,7 @@ class Lookup:
         return self.rows(metric, found.labels, [found.group.label, *wanted])
 
     def query(self, found: Found, template: str) -> str:
+        """The template as a query for these series, with each `$name` but `$step` filled in."""
         group = found.group
         by = [WORKLOAD if group.is_of_pods else group.label, found.namespace]
         has_hosts = group.splits("instance") and not any(map(group.has, POD_LABELS))
