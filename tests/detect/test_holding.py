@@ -131,6 +131,5 @@ def test_low_sensitivity_needs_a_long_term_record(tail, passes):
 def test_at_a_fine_step_one_bad_day_does_not_hide_a_smaller_spike():
     series = steady(step_s=60, noise=5)
     series.values[5000:5003] = series.values[9000:9003] = 2000
-    assert "jump" not in learn(series).limits
-    assert [found.rule for found in passed(ending_in(series, [240, 241]))] == ["surprise"]
+    assert [found.rule for found in passed(ending_in(series, [240, 241]))] == ["jump"]
     assert not passed(ending_in(series, [125, 126]))

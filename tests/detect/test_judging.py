@@ -31,18 +31,15 @@ def after_calm(*tail, step_s=300, **metric):
     [
         ("record", written(record=(50, 30)), [111, 151], [111, 150]),
         ("record", written(record=(50, 30)), [69, 89], [70, 89]),
-        ("abrupt", written(jump=(60, 60), surge=(40, 40)), [161, 161], [159, 159]),
+        ("jump", written(jump=(60, 60)), [111, 161], [160, 160]),
+        ("jump", written(jump=(60, 20)), [79, 89], [80, 89]),
         ("held", written(held=(200, 50)), [301] * 3, [301, 300, 301]),
         ("held", written(held=(200, 50)), [301] * 3, [900, 900]),
-        ("held", written(held=(20, 20)), [251] * 3, [250] * 3),
-        ("held", written(held=(200, 50)), [49] * 3, [50] * 3),
-        ("held", written(held=(20, 20)), [59] * 3, [60] * 3),
+        ("held", written(held=(20, 20)), [201] * 3, [200] * 3),
         ("held", written(held=(500, 500)), [0] * 3, [1] * 3),
-        ("cliff", written({"least cliff": 10}), [69] * 3, [69, 70, 69]),
-        ("cliff", written({"least cliff": 40}), [59] * 3, [60] * 3),
-        ("cliff", written({"least cliff": 10}), [40] * 3, [40] * 2),
-        ("cliff", written({"least cliff": 100}), [59] * 4, [60] * 9),
-        ("tower", written({"least tower": 300}), [401, 111], [400, 111]),
+        ("held", written(held=(10, 10)), [69] * 3, [69, 70, 69]),
+        ("held", written(held=(10, 40)), [59] * 3, [60] * 3),
+        ("held", written(held=(10, 10)), [40] * 3, [40] * 2),
         ("drift", written(drift=(30, 30)), [131] * 4, [130] * 9),
     ],
 )
@@ -53,7 +50,15 @@ def test_a_size_rule_passes_just_beyond_its_written_limit(rule, baseline, just_e
 
 def test_a_slow_slide_is_no_cliff():
     slide = after_calm(*np.linspace(100, 50, 60))
-    assert not passed(slide, written({"least cliff": 10}))
+    assert not passed(slide, written(held=(10, 10)))
+
+
+def test_a_fifth_is_a_cliff_only_in_traffic():
+    baseline = written(held=(10, 10))
+    assert not passed(after_calm(79, 79, 79), baseline)
+    assert not passed(after_calm(80, 80, 80, kind="traffic"), baseline)
+    (found,) = passed(after_calm(79, 79, 79, kind="traffic"), baseline)
+    assert found.kind == "cliff"
 
 
 def test_the_edge_of_the_band_is_inside_it():
@@ -123,7 +128,7 @@ def test_a_small_shift_passes_once_it_has_lasted_eighteen_hours():
 
 @pytest.mark.parametrize(("level", "kind"), [(60, "floor"), (140, "shift")])
 def test_a_step_keeps_passing_however_old_its_jump_is(level, kind):
-    baseline = written(jump=(20, 20), surge=(20, 20))
+    baseline = written(jump=(20, 20))
     series = after_calm(*[level] * 2000)
     assert scan(series, baseline).passing[31:].all()
     recent = series.between(series.times[-1] - 2 * HOUR - LOOKBACK_S, np.inf)
@@ -239,10 +244,10 @@ def test_a_metric_that_sets_its_persistence_needs_them_in_a_row():
     assert not passed(after_calm(*comes_and_goes(12), persistence=2), written(record=(50, 50)))
 
 
-def test_under_a_pinned_band_a_burst_is_three_times_as_far_out_as_its_edge():
+def test_under_a_pinned_band_a_burst_is_three_and_a_half_times_as_far_out_as_its_edge():
     pinned = Baseline(Band(90, 100, 110, pinned=True))
-    assert passed(after_calm(*comes_and_goes(5, value=131)), pinned)
-    assert not passed(after_calm(*comes_and_goes(12, value=130)), pinned)
+    assert passed(after_calm(*comes_and_goes(5, value=136)), pinned)
+    assert not passed(after_calm(*comes_and_goes(12, value=135)), pinned)
 
 
 @pytest.mark.parametrize("calm", [1, 2])

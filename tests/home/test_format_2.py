@@ -92,10 +92,17 @@ def test_the_migration_keeps_every_number_pin_and_note(released, newline):
     assert "Ask storage." in LEARNED.read_text().partition("### web-api / db_cpu")[2]
 
 
+def test_a_pin_on_a_row_whose_rule_is_gone_is_kept_and_named(released):
+    run("refresh", *AT)
+    assert "| least cliff | 7 |" in LEARNED.read_text()
+    assert "the pinned row 'least cliff' is kept, but no rule" in run("check", *AT).output
+
+
 def test_the_migration_brings_our_own_words_and_rows_up_to_date(released):
     migrate()
     assert "nothing else" not in MAIN.read_text() and "stop reading" not in MAIN.read_text()
-    assert re.search(r"\| least cliff \| 7 \| \w+ \| \w", LEARNED.read_text())
+    assert re.search(r"\| least cliff \| 7 \| \w+ \|", LEARNED.read_text())
+    assert MEANINGS["record"] in LEARNED.read_text()
     shipped = re.findall(r"(?m)^\| [a-z_]+ \|", (REPOSITORY / MAIN).read_text())
     assert [row for row in shipped if row not in MAIN.read_text()] == []
 

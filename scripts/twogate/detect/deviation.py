@@ -7,16 +7,13 @@ from twogate.detect import tuning
 from twogate.detect.long_term import creep_strength
 from twogate.detect.ranks import Ints
 from twogate.detect.scan import RULES, Scan
-from twogate.detect.sizes import shortfall
-from twogate.model.baseline import CENTRE, CREEP_SINCE, HELD_SIDE, HELD_SINCE, LONG_MEDIAN
+from twogate.detect.sizes import cliff_share, shortfall
+from twogate.model.baseline import CENTRE, CREEP_SINCE, LONG_MEDIAN
 from twogate.model.report import Anomaly, ContextReason
 from twogate.model.series import Metric
 
 Shape = Literal["spike", "cliff", "floor", "shift", "creep"]
 SIDES = {"high": 1, "low": -1, "frozen": 0}
-
-_SPIKE_TIMES = 2.0  # of the median; a lesser rise is a shift
-_STRONGEST_CREEP = 4.0  # however far it has gone, creep is no emergency
 
 
 def deviations(scan: Scan, at: float, window_s: float) -> list[Anomaly]:
@@ -78,7 +75,7 @@ def _describe(scan: Scan, begin: int, members: list[int], window: range, frozen:
     return Anomaly(
         kind=_kind(scan.series.metric, side, value(peak), median(peak), begin < window.start),
         side=side,
-        start=_start(scan, begin, side),
+        start=time(begin),
         end=time(last + 1) if last + 1 + (_pause(members) if passed else 0) < window.stop else None,
         last=time(last),
         value=value(peak),
@@ -91,14 +88,6 @@ def _describe(scan: Scan, begin: int, members: list[int], window: range, frozen:
         why="" if passed else _why_not(scan, last, strength),
         rule=rule,
     )
-
-
-def _start(scan: Scan, begin: int, side: str) -> float:
-    """Held trouble may be older than the samples that were fetched."""
-    traits, start = scan.baseline.traits, float(scan.series.times[begin])
-    if begin == 0 and traits.get(HELD_SIDE) == SIDES[side]:
-        return min(start, traits.get(HELD_SINCE, start))
-    return start
 
 
 def _creep(scan: Scan, window: range) -> list[Anomaly]:
@@ -121,7 +110,7 @@ def _creep(scan: Scan, window: range) -> list[Anomaly]:
         high=long_term,
         outside=int(crept.sum()),
         samples=len(window),
-        strength=min(creep_strength(scan.series.metric, level, long_term), _STRONGEST_CREEP),
+        strength=min(creep_strength(scan.series.metric, level, long_term), tuning.OVERWHELMING),
         rule="creep",
     )
     return [creep]
@@ -140,11 +129,11 @@ def _why_not(scan: Scan, last: int, strength: float) -> ContextReason:
 def _kind(metric: Metric, side: str, value: float, median: float, began_earlier: bool) -> Shape:
     if side == "frozen":
         return "floor"
-    if side == "high" and value >= _SPIKE_TIMES * median >= 0:
+    if side == "high" and value >= tuning.SPIKE_TIMES * median >= 0:
         return "spike"
-    fell = median > 0 and value < tuning.CLIFF_SHARE * median
+    fell = median > 0 and value < cliff_share(metric) * median
     if side == "low" and (
-        fell or shortfall(metric, value) > _SPIKE_TIMES * shortfall(metric, median) >= 0
+        fell or shortfall(metric, value) > tuning.SPIKE_TIMES * shortfall(metric, median) >= 0
     ):
         return "floor" if began_earlier else "cliff"
     return "shift"

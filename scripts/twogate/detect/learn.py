@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from twogate.base.times import DAY, HOUR
-from twogate.detect import peaks, surprise, tuning, views
+from twogate.detect import peaks, tuning, views
 from twogate.detect.bands import explained_by
 from twogate.detect.pattern import (
     Weekdays,
@@ -35,7 +35,7 @@ def learn(series: Series, incidents_excluded: bool = False) -> Baseline | None:
     history = _History(series, step_s)
     if metric.percentiles:
         return history.percentile_baseline(*metric.percentiles)
-    return history.baseline(incidents_excluded)
+    return history.baseline()
 
 
 def least_move(metric: Metric, level: float) -> float:
@@ -58,7 +58,7 @@ class _History:
     def __init__(self, series: Series, step_s: float) -> None:
         self.metric, self.times, self.step_s = series.metric, series.times, step_s
         self.grid = grid_of(self.times, self.metric.calendar.zone, step_s)
-        self.slots, self.raw = self.grid.slots, series.values.clip(-views.LARGEST, views.LARGEST)
+        self.slots, self.raw = self.grid.slots, series.values.clip(-tuning.LARGEST, tuning.LARGEST)
         self.traits = {names.STEP: float(f"{step_s:.6g}")}
         self._take(self.raw)
         if not (self.metric.per_run or self.metric.percentiles):
@@ -83,7 +83,7 @@ class _History:
         medians = self.pattern.medians[:rows].clip(low, high)
         return self._written(self._bands(low, medians, high, np.ones(rows)), {}, {})
 
-    def baseline(self, cleared: bool) -> Baseline:
+    def baseline(self) -> Baseline:
         per_run, step_s = self.metric.per_run, self.step_s
         pad = tuning.PAD * (percentile(self.ordered, 95) - percentile(self.ordered, 5))
         off, noise = self._off_the_pattern(), self.pattern.noise.take(self.slots)
@@ -98,28 +98,20 @@ class _History:
             off = off * (1 + tuning.OVERFIT / per_row**2)
         seen = views.views_of(self.times, values - self.centre, off, noise, step_s)
         if step_s >= tuning.SLOW_STEP_S and not per_run:
-            seen *= 1 + tuning.FEW_SAMPLES / len(values)
-        up, down = peaks.strays_of(self.times, seen, step_s, self.floor, pad)
+            seen = views.Views(*np.multiply(seen, 1 + tuning.FEW_SAMPLES / len(values)))
         least, most = float(self.ordered[0]), float(self.ordered[-1])
-        margins = least_move(self.metric, most), least_move(self.metric, least)
-        limits = peaks.limits_of(up, down, margins, cleared)
+        margins = np.array([least_move(self.metric, most), least_move(self.metric, least)])
+        strays = peaks.strays_of(self.times, seen, step_s, self.floor, pad, margins)
+        limits = {name: Limit(*map(rounded, pair.tolist())) for name, pair in strays.limits.items()}
         self.traits[names.CENTRE] = rounded_band(least, self.centre, most).median
         if not per_run:
-            self._learn_traits(up, down, cleared)
-        if step_s < tuning.FINE_STEP_S and not per_run:
-            scale = self.traits[names.LOG_SCALE] = surprise.log_scale(values, self.centre, pad)
-            log_jumps = surprise.log_jumps(values, seen[views.JUMP] * noise, scale)
-            kept = {name: limits[name] for name in ("held", "drift")}
-            limits = kept | surprise.limits_of(up, down, log_jumps, self.ordered, cleared)
-        low, high = self._edges(*peaks.band_widths(up, down))
+            self._learn_traits()
+        low, high = self._edges(*strays.widths.tolist())
         rows = self.pattern.rows
         bands = self._bands(low, self.pattern.medians[:rows], high, self.pattern.noise[:rows])
         return self._written(bands, self._weekday_bands(bands, weekdays), limits)
 
-    def _learn_traits(self, up: peaks.Strays, down: peaks.Strays, cleared: bool) -> None:
-        self.traits[names.CLIFF] = peaks.least_cliff(down)
-        if self.step_s >= HOUR:
-            self.traits[names.TOWER] = peaks.least_tower(up, down, cleared)
+    def _learn_traits(self) -> None:
         if (frozen_s := self._frozen_after_s()) <= tuning.MOST_FROZEN_S:
             self.traits[names.FROZEN_AFTER] = frozen_s
         if weekend_unseen(self.grid, self.pattern):

@@ -10,7 +10,6 @@ from twogate.model.series import Series
 _OF_WIDTH = 0.15  # for a band
 _TIGHTEST, _LOOSEST = 0.95, 1.2  # for a limit, as a share of the one just learned
 _MINUTES = 3
-_MEASURED = (names.CLIFF, names.TOWER, names.LOG_SCALE, names.GROWTH)
 
 
 def settled(old: Baseline | None, new: Baseline) -> Baseline:
@@ -87,7 +86,7 @@ def _settled_trait(name: str, old: Baseline, new: Baseline) -> float:
     before, now = old.traits.get(name), new.traits[name]
     if before is None:
         return now
-    if name in _MEASURED:
+    if name == names.GROWTH:
         return before if _covers(before, now) else now
     if name == names.FROZEN_AFTER:  # it must outlast the longest stillness that was seen
         return before if 0.75 * now <= before <= 1.5 * now else now

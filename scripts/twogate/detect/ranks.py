@@ -56,7 +56,8 @@ class Groups:
 
 def sorted_threes(values: Floats, stride: int = 1) -> tuple[Floats, Floats, Floats]:
     """The least, middle and greatest of each three values that lie `stride` apart."""
-    first, second, third = values[: -2 * stride], values[stride:-stride], values[2 * stride :]
+    first, second = values[..., : -2 * stride], values[..., stride:-stride]
+    third = values[..., 2 * stride :]
     less, more = np.minimum(first, second), np.maximum(first, second)
     middle = np.maximum(less, np.minimum(more, third))
     return np.minimum(less, third), middle, np.maximum(more, third)
@@ -65,8 +66,8 @@ def sorted_threes(values: Floats, stride: int = 1) -> tuple[Floats, Floats, Floa
 def medians_of_six(values: Floats, stride: int) -> Floats:
     """The median of each six values that lie `stride` apart, by merging two sorted threes."""
     threes = sorted_threes(values, stride)
-    a1, a2, a3 = (each[: -3 * stride] for each in threes)
-    b1, b2, b3 = (each[3 * stride :] for each in threes)
+    a1, a2, a3 = (each[..., : -3 * stride] for each in threes)
+    b1, b2, b3 = (each[..., 3 * stride :] for each in threes)
     third = np.minimum(np.minimum(a3, b3), np.minimum(np.maximum(a1, b2), np.maximum(a2, b1)))
     fourth = np.maximum(np.maximum(a1, b1), np.maximum(np.minimum(a3, b2), np.minimum(a2, b3)))
     result: Floats = (third + fourth) / 2

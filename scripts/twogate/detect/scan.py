@@ -6,20 +6,20 @@ from functools import cached_property
 import numpy as np
 
 from twogate.base.times import DAY, HOUR
-from twogate.detect import tuning, views
+from twogate.detect import tuning
 from twogate.detect.bands import Expected, expected
 from twogate.detect.long_term import beyond_record, creeping
 from twogate.detect.ranks import Ints, latest, sorted_threes
-from twogate.detect.sizes import SIZE_RULES, Outside, ratio, size_ratios
+from twogate.detect.sizes import Outside, ratio, size_ratios, views_by
 from twogate.detect.timing import SATURDAY, hours_of_week, step_of
 from twogate.model import baseline as names
 from twogate.model.baseline import Baseline
 from twogate.model.series import Bools, Floats, Metric, Series
 
-# A verdict rests on a sample up to LASTING_S old, and that on a chain of medians and means.
-LOOKBACK_S = tuning.LASTING_S + 4 * views.REACH_S
-RULES = ("band", *SIZE_RULES)
-_HELD, _RECORD = RULES.index("held"), RULES.index("record")
+# A verdict rests on a sample up to LASTING_S old, and that on a chain of medians and bursts.
+LOOKBACK_S = tuning.LASTING_S + 4 * tuning.REACH_S
+STEPS_BACK = 2 * tuning.DRIFT_SAMPLES  # what the longest view of a slow metric spans
+RULES = ("band", names.RECORD, names.JUMP, names.HELD, names.DRIFT)
 _STRONGEST = 1000.0
 
 
@@ -66,7 +66,7 @@ def scan(series: Series, baseline: Baseline) -> Scan:
     step_s = metric.step_s or (written_s if written_s > 0 else step_of(series))
     usually = expected(series.times, values, baseline, metric.calendar, step_s)
     band_decides = usually.pinned | (bool(metric.percentiles) or not baseline.limits)
-    if metric.kind == "traffic" and baseline.hours:
+    if (metric.kind == "traffic" or metric.harmful_sides == (-1,)) and baseline.hours:
         usually.low = np.where(
             band_decides, usually.low, _low_during_a_fall(series, usually, baseline)
         )
@@ -99,7 +99,7 @@ def scan(series: Series, baseline: Baseline) -> Scan:
 def persistence_of(metric: Metric, step_s: float) -> int:
     """How many samples in a row must be outside the band."""
     counts_alone = (step_s >= HOUR or metric.sensitivity == "high") and not metric.per_run
-    return metric.persistence or (1 if counts_alone else tuning.PERSISTENCE)
+    return metric.persistence or (1 if counts_alone else 2)
 
 
 def _judged(
@@ -110,35 +110,26 @@ def _judged(
     values, median = outside.series.values[at], usually.median[at]
     width = np.where(outside.side > 0, usually.high[at], usually.low[at]) - median
     by_band = ratio(np.abs(values - median), np.abs(width))
-    by_size, held_alone = size_ratios(outside, baseline, usually)
-    ratios = np.vstack((by_band, by_size))
+    seen = views_by(outside.series, baseline, usually, outside.step_s)
+    by_size, held_alone = size_ratios(outside, baseline, usually, seen)
+    ratios = np.array([by_band, *by_size.values()])
     ratios[0, ~band_decides] = ratios[1:, band_decides] = 0
     ratios = np.fmin(np.fmax(ratios, 0), _STRONGEST)
     severity, rule = ratios.max(axis=0), ratios.argmax(axis=0)
 
     far = (severity > 1) | (held_alone > 1)
-    bursts = outside.join_bursts(np.where(band_decides, by_band > tuning.BURST_BANDS, far))
+    bursts = outside.join_bursts(np.where(band_decides, by_band > tuning.FAR, far))
     held = bursts[severity[bursts] <= 1]  # in a burst, samples are held without being in a row
-    severity[held], rule[held] = held_alone[held].clip(max=_STRONGEST), _HELD
+    severity[held], rule[held] = held_alone[held].clip(max=_STRONGEST), RULES.index(names.HELD)
 
     needed = persistence_of(metric, outside.step_s)
     counts = np.ones(len(at), dtype=bool)
     if metric.sensitivity == "low":
         stopped = (values == 0) & (median > 0)
-        record = beyond_record(values - usually.extra[at], baseline, ratios[_RECORD] > 1)
+        record = beyond_record(values - usually.extra[at], baseline, by_size[names.RECORD] > 1)
         counts = record | stopped | (severity >= tuning.OVERWHELMING)
     large = ((severity > 1) & counts) | band_decides
-    passing = outside.passing(large, bursts, needed, by_age=outside.so_far(counts))
-    return severity, rule, passing | _still_open(outside, baseline, needed)
-
-
-def _still_open(outside: Outside, baseline: Baseline, needed: int) -> Bools:
-    """Trouble that a refresh is holding need not jump again each time that it leaves the band."""
-    since = baseline.traits.get(names.HELD_SINCE, np.inf)
-    enough = max(needed, min(tuning.STILL_OPEN, round(2 * HOUR / outside.step_s)))
-    same_way = outside.side == baseline.traits.get(names.HELD_SIDE, 0)
-    later = outside.series.times[outside.index] >= since
-    return outside.so_far(same_way & later & (outside.in_a_row >= enough))
+    return severity, rule, outside.passing(large, bursts, needed, by_age=outside.so_far(counts))
 
 
 def _low_during_a_fall(series: Series, usually: Expected, baseline: Baseline) -> Floats:
@@ -146,11 +137,8 @@ def _low_during_a_fall(series: Series, usually: Expected, baseline: Baseline) ->
 
     A night's band is wide enough to hold a quarter less traffic, which would look like a recovery.
     """
-    values, traits = series.values, baseline.traits
+    values, below = series.values, series.values < usually.low
     busiest = max(baseline.hours.values(), key=lambda band: band.median)
-    below = values < usually.low
-    if traits.get(names.HELD_SIDE) == -1:  # it left its band before these samples
-        below[:1] |= series.times[:1] >= traits.get(names.HELD_SINCE, np.inf)
     if not below.any() or busiest.pinned or not 0 < busiest.low < busiest.median:
         return usually.low
     edge = np.maximum(usually.low, usually.median * (busiest.low / busiest.median))
@@ -165,7 +153,7 @@ def _without_rebounds(series: Series, side: Ints, usually: Expected, step_s: flo
     if not len(flips) or persistence_of(series.metric, step_s) == 1:
         return side
     reach = np.abs(np.where(side > 0, usually.high, usually.low) - usually.median)
-    far = np.abs(series.values - usually.median) > tuning.BURST_BANDS * reach
+    far = np.abs(series.values - usually.median) > tuning.FAR * reach
     kept = side.copy()
     kept[flips[far[flips - 1] & ~far[flips]]] = 0
     return kept

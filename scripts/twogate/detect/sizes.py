@@ -1,20 +1,14 @@
 """The samples outside the band: how they join into stretches, and how large each one is."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
-from twogate.detect import surprise, tuning, views
+from twogate.detect import tuning
 from twogate.detect.bands import Expected
 from twogate.detect.ranks import Ints, latest
+from twogate.detect.views import Views, drift_stride, views_of
 from twogate.model import baseline as names
-from twogate.model.baseline import Baseline, Limit
+from twogate.model.baseline import Baseline
 from twogate.model.series import Bools, Floats, Metric, Series
-
-SIZE_RULES = ("abrupt", "record", "surprise", "held", "cliff", "tower", "drift")
-_DELETED = Limit(np.inf, np.inf)
-_JUST_OVER = 1.02
-_LASTING_STEPS = 4  # with a sample a day, a few hours say nothing about lasting
 
 
 class Outside:
@@ -28,7 +22,7 @@ class Outside:
         apart = np.full(len(self.index), np.inf)  # in samples, from the one before on its side
         linked = self.side[1:] == self.side[:-1]
         if not series.metric.per_run:
-            linked &= self._times[1:] - self._times[:-1] <= max(views.REACH_S, 2 * step_s)
+            linked &= self._times[1:] - self._times[:-1] <= max(tuning.REACH_S, 2 * step_s)
         np.copyto(apart[1:], self.index[1:] - self.index[:-1], where=linked)
         self._apart = apart
         self.in_a_row = self._place - latest(apart > 1) + 1
@@ -55,8 +49,8 @@ class Outside:
         if len(places) <= back or self.series.metric.persistence:
             return places[:0]
         firsts, lasts = places[:-back], places[back:]
-        close = self.index[lasts] - self.index[firsts] < tuning.BURST_WITHIN
-        close &= self._times[lasts] - self._times[firsts] <= views.REACH_S
+        close = self.index[lasts] - self.index[firsts] < tuning.BURST * tuning.HELD_SAMPLES
+        close &= self._times[lasts] - self._times[firsts] <= tuning.REACH_S
         close &= latest(self._apart == np.inf)[lasts] <= firsts  # all on one side
         split = close & (self.stretch[lasts] > firsts)
         stops = self.stretch.searchsorted(self.stretch[lasts[split]], side="right")
@@ -74,7 +68,8 @@ class Outside:
         persisted, last_large, times = self.in_a_row >= needed, latest(large), self._times
         persisted[bursts] = True
         opened = latest(persisted & (last_large >= 0) & (self._place - last_large < needed))
-        lasting_s = max(tuning.LASTING_S, _LASTING_STEPS * self.step_s)
+        # With a sample a day, a few hours say nothing about lasting.
+        lasting_s = max(tuning.LASTING_S, (tuning.HELD_SAMPLES + 1) * self.step_s)
         still_open = (opened >= self.stretch) & (times - times[opened] <= lasting_s)
         passing: Bools = still_open | (persisted & by_age & (self.age_s > lasting_s))
         return passing
@@ -84,90 +79,94 @@ class Outside:
         return latest(flags) >= self.stretch
 
 
-def size_ratios(outside: Outside, baseline: Baseline, usually: Expected) -> tuple[Floats, Floats]:
-    """A row for each of SIZE_RULES and a column for each sample outside; over 1 is large.
+def views_by(series: Series, baseline: Baseline, usually: Expected, step_s: float) -> Views:
+    """Return the views of every sample, measured from what the baseline expects."""
+    values = series.values.clip(-tuning.LARGEST, tuning.LARGEST)
+    level = values - usually.extra - baseline.traits.get(names.CENTRE, baseline.pooled.median)
+    return views_of(series.times, level, values - usually.usual, usually.noise, step_s)
 
-    Beside them, what the held rule would make of each sample if it asked for only one.
+
+def size_ratios(
+    outside: Outside, baseline: Baseline, usually: Expected, seen: Views
+) -> tuple[dict[str, Floats], Floats]:
+    """Apply the four size rules to each sample outside its band. Over 1 is large.
+
+    Beside the ratios comes what `held` would make of each sample alone, as a burst needs it.
     """
-    series, at, traits = outside.series, outside.index, baseline.traits
-    values, usual, noise = (
-        series.values.clip(-views.LARGEST, views.LARGEST),
-        usually.usual,
-        usually.noise,
-    )
-    level = values - usually.extra - traits.get(names.CENTRE, baseline.pooled.median)
-    seen = views.views_of(series.times, level, values - usual, noise, outside.step_s)
-    drop = _drop(outside, values, usual, seen[views.DRIFT] * noise)
-    seen, values, usual, noise = seen[:, at], values[at], usual[at], noise[at]
+    series, at, side = outside.series, outside.index, outside.side
 
-    rising = outside.side > 0
-    sizes = _limits(baseline, views.VIEWS, rising)
-    seen[views.HELD] = off = (values - usual) / noise  # each sample held must be that far itself
-    jump, surge, record, held, drift = ratio(seen * outside.side, sizes)
+    def over(name: str, move: Floats) -> Floats:
+        return ratio(move * side, limits_for(baseline, name, side))
 
-    held *= _far_in_proportion(series.metric, values, usual)
-    # One sample of a slow metric stands for many hours, in most of which it may have stopped.
-    is_slow = outside.step_s >= tuning.SLOW_STEP_S and not series.metric.per_run
-    stopped = (values >= 0) & (values <= is_slow * tuning.SLOW_STOPPED * usual) & (usual > 0)
-    alone = np.where(stopped & (sizes[views.HELD] < np.inf), np.maximum(held, _JUST_OVER), held)
-    held = alone if is_slow else outside.least_of(alone)
-
-    surprised = np.zeros(len(at))
-    if traits.get(names.LOG_SCALE, 0) > 0 and baseline.limits.keys() >= surprise.WEIGHTS.keys():
-        jumps, levels = seen[views.JUMP], seen[views.RECORD]
-        logs = surprise.log_jumps(values, jumps * noise, traits[names.LOG_SCALE])
-        moves: Floats = np.array([jumps, logs, levels, levels, seen[views.DRIFT]]) * outside.side
-        surprised = surprise.strength(ratio(moves, _limits(baseline, surprise.WEIGHTS, rising)))
+    values, usual, noise = series.values[at], usually.usual[at], usually.noise[at]
+    alone = over(names.HELD, seen.off[at]) * is_spike(series.metric, values, usual)
+    cliff = over(names.HELD, -_cliff(outside, usually, seen.drift) / noise)
+    held = np.maximum(outside.least_of(alone), cliff)
+    stopped = _stopped(outside, values, usual) * (names.HELD in baseline.limits)
 
     # Past spikes set the drift limit, so a move that outlasts them needs less size.
-    stays = outside.in_a_row >= max(tuning.SUSTAINED_SAMPLES, tuning.SUSTAINED_S / outside.step_s)
-    drift[stays & (not series.metric.per_run)] /= tuning.SUSTAINED
+    drift = over(names.DRIFT, seen.drift[at])
+    half_hour = tuning.DRIFT_SAMPLES * drift_stride(outside.step_s)
+    if not series.metric.per_run:
+        drift[outside.in_a_row >= tuning.HELD_SAMPLES * half_hour] /= tuning.SUSTAINED
 
-    cliff = ratio(drop / noise, traits.get(names.CLIFF, np.inf))
-    tower = ratio(np.where(rising, off, 0), traits.get(names.TOWER, np.inf))
-    # The last four limits rest on calm days, so a fault passes them many times over. Their
-    # roots keep all the rules on one scale of strength.
-    roots = np.sqrt([held, cliff, tower, drift])
-    return np.array([np.sqrt(jump * surge), record, surprised, *roots]), np.sqrt(alone)
-
-
-def shortfall(metric: Metric, values: "Floats | float") -> "Floats | float":
-    """Where the best value is the highest, as 100% is, what counts is how much is missing."""
-    return metric.bounds[1] - values if metric.best == metric.bounds[1] else values
-
-
-def _limits(baseline: Baseline, rows: Iterable[str], rising: Bools) -> Floats:
-    """A row for each of these limits: its rise or its fall, for each sample."""
-    limits = [baseline.limits.get(name, _DELETED) for name in rows]
-    return np.array([(limit.fall, limit.rise) for limit in limits])[:, rising.astype(np.intp)]
+    # The last two limits rest on calm days, so a fault passes them many times over. Their roots
+    # keep all the rules on one scale of strength.
+    ratios = {
+        names.RECORD: over(names.RECORD, seen.record[at]),
+        names.JUMP: over(names.JUMP, seen.jump[at]),
+        names.HELD: np.maximum(np.sqrt(held), stopped * np.nextafter(1, 2)),
+        names.DRIFT: np.sqrt(drift),
+    }
+    return ratios, np.sqrt(alone)
 
 
-def _far_in_proportion(metric: Metric, values: Floats, usual: Floats) -> Bools:
-    now, before = shortfall(metric, values), shortfall(metric, usual)
-    return np.where(now > before, now > tuning.HELD_HIGH * before, now < tuning.HELD_LOW * before)
+def limits_for(baseline: Baseline, name: str, side: Ints) -> "Floats | float":
+    """Return the named limit's rise or fall for each side. A deleted one is out of reach."""
+    limit = baseline.limits.get(name)
+    return np.where(side > 0, limit.rise, limit.fall) if limit else np.inf
 
 
 def ratio(distance: Floats, limit: "Floats | float") -> Floats:
-    """Any move passes a limit of 0, and a larger move must still count as larger."""
+    """Divide by the limit. Any move passes a limit of 0, and a larger one counts as larger."""
     distance = np.maximum(distance, 0)
     return np.where(np.greater(limit, 0), distance / limit, np.sign(distance) + distance)
 
 
-def _drop(outside: Outside, values: Floats, usual: Floats, drift: Floats) -> Floats:
-    """How far a sample below the band has suddenly fallen; 0 unless that is a cliff.
+def shortfall(metric: Metric, values: "Floats | float") -> "Floats | float":
+    """Return what is missing, if the best value is the highest, as 100% is; else the values."""
+    return metric.bounds[1] - values if metric.best == metric.bounds[1] else values
 
-    Three samples in a row can show it, or in noise a median of six, which is trusted further.
+
+def is_spike(metric: Metric, values: Floats, usual: Floats) -> Bools:
+    """Whether each value, or its shortfall, is over twice the usual one."""
+    now, before = shortfall(metric, values), shortfall(metric, usual)
+    return np.greater(now, np.maximum(tuning.SPIKE_TIMES * before, before))
+
+
+def cliff_share(metric: Metric) -> float:
+    """Return the share of its level that a metric must fall below to make a cliff."""
+    return tuning.TRAFFIC_SHARE if metric.kind == "traffic" else tuning.CLIFF_SHARE
+
+
+def _cliff(outside: Outside, usually: Expected, drift: Floats) -> Floats:
+    """Return how far three samples in a row lie under the level before them, if that is a cliff."""
+    series, at = outside.series, outside.index
+    back = at - tuning.HELD_SAMPLES
+    known = (back >= 0) & (series.times[at] - series.times[back.clip(0)] <= tuning.REACH_S)
+    before = usually.usual[at] + drift[back.clip(0)] * usually.noise[back.clip(0)]
+    level = -outside.least_of(-series.values[at])
+    fell = known & (outside.in_a_row >= tuning.HELD_SAMPLES) & (outside.side < 0) & (before > 0)
+    return np.where(fell & (level < cliff_share(series.metric) * before), before - level, 0)
+
+
+def _stopped(outside: Outside, values: Floats, usual: Floats) -> Floats:
+    """Return 1 where a metric has stopped, however noisy it is, and 0 elsewhere.
+
+    That takes three zeros. One sample of a slow metric stands for many hours, in most of which it
+    may have stopped, so there one small sample is enough.
     """
-    times, at, usual = outside.series.times, outside.index, usual[outside.index]
-
-    def fall(level: Floats, samples_ago: int, ceiling: "Floats | float") -> Floats:
-        back = np.maximum(at - samples_ago, 0)
-        known = (at >= samples_ago) & (times[at] - times[back] <= views.REACH_S)
-        before = np.minimum(usual + drift[back], ceiling)
-        fell = known & (outside.side < 0) & (before > 0) & (level < tuning.CLIFF_SHARE * before)
-        return np.where(fell, before - level, 0)
-
-    short = fall(-outside.least_of(-values[at]), tuning.HELD_SAMPLES, np.inf)
-    # The end of a rise is no cliff, so the longer form falls from the usual value at most.
-    long = fall(usual + drift[at], 6 * views.drift_stride(outside.step_s), usual)
-    return np.maximum(short * (outside.in_a_row >= tuning.HELD_SAMPLES), long / tuning.LONG_CLIFF)
+    is_slow = outside.step_s >= tuning.SLOW_STEP_S and not outside.series.metric.per_run
+    stopped = (usual > 0) & (values >= 0) & (values <= is_slow * tuning.SLOW_STOPPED * usual)
+    ones = stopped.astype(np.float64)
+    return ones if is_slow else outside.least_of(ones)

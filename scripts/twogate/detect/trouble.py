@@ -10,9 +10,8 @@ from twogate.detect.deviation import SIDES, deviations
 from twogate.detect.learn import least_move
 from twogate.detect.long_term import harmful_side
 from twogate.detect.ranks import percentile
-from twogate.detect.scan import LOOKBACK_S, Scan, scan
+from twogate.detect.scan import LOOKBACK_S, STEPS_BACK, Scan, scan
 from twogate.detect.timing import SLOT_OF_HOUR, hours_of_week, local_times, step_of
-from twogate.detect.views import STEPS_BACK
 from twogate.model.baseline import HELD_SINCE, HOURS, Baseline
 from twogate.model.report import Anomaly
 from twogate.model.series import Metric, Series

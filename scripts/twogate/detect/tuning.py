@@ -22,41 +22,34 @@ CREEP_RISE, CREEP_FALL = 1.5, 0.5  # of the long-term median
 # A few samples rarely show how far a slow metric strays, so its peaks grow by this over n.
 SLOW_STEP_S, FEW_SAMPLES = 6 * HOUR, 8.0
 OVERFIT = 3.0  # errors from n samples to a row grow by this over n squared
-# Times the p95 jump up, and down, so that noise rarely lends a stray sample a neighbour.
-BAND_NOISES = (2.2, 1.5)
 
-# Each limit is this many times what the history showed.
-ABRUPT = 2.0  # jump and surge
-RECORD = 1.2
-HELD_RISE = 3.5
-HELD_FALL = 3.2
-DRIFT = 3.5
-CLIFF_NOISES = 3.5
-TOWER_NOISES = 7.0
-TOWER_PEAKS = 1.5
-FINE_STEP_S = 5 * MINUTE  # at a shorter step, the surprise rule replaces jump, surge and record
-# A history cleared of confirmed incidents has lower peaks, so the limits stand further off.
-CLEARED = 1.8
-CLEARED_RECORD = 1.35  # in place of RECORD
+# Looking at a sample
+FINE_STEP_S = 5 * MINUTE  # finer samples are thinned for the half-hour median, and jump more often
+DRIFT_SAMPLES = 6  # in that median
+HELD_SAMPLES = 3
+REACH_S = 8 * HOUR  # no median spans more, however sparse the samples
+LARGEST = 1e145  # values are clipped to this, so that their sums and products stay finite
+
+# Measuring a history
+ORDINARY_DAYS = 3  # a move seen on fewer days than this is not yet ordinary
+CALM_DAY = 25  # the percentile of days for a band's low edge: two outages must not look typical
+NOISE_PERCENT = 95  # of the jumps
+BAND_NOISES = (2.2, 1.5)  # up and down, so that noise rarely lends a stray sample a neighbour
+RECORD = 1.2  # times the furthest level
+JUMP = 2.0  # times the largest jump
+FAR = 3.5  # times what is ordinary: the held and drift limits
 
 # Judging
-PERSISTENCE = 2
-# This many large samples on one side, within that many samples, persist without being in a row.
-BURST, BURST_WITHIN = 5, 15
-BURST_BANDS = 3.0  # where the band alone decides, a sample this many times as far out is large
-HELD_SAMPLES = 3
-HELD_LOW = 0.6  # of the usual value
-HELD_HIGH = 2.5
-CLIFF_SHARE = 0.7  # of the level before the drop
-LONG_CLIFF = 0.4  # of the least cliff, where a median of six samples shows the drop
-# After this long and this many samples outside the band, this share of the drift limit is enough.
-SUSTAINED_S, SUSTAINED_SAMPLES, SUSTAINED = 90 * MINUTE, 18, 0.7
+BURST = 5  # large samples persist without being in a row, if they are a third of the samples
+SPIKE_TIMES = 2.0  # of the usual value; a lesser rise is a shift
+CLIFF_SHARE = 0.7  # of the level before the fall
+TRAFFIC_SHARE = 0.8  # the same for traffic, where every part that is lost is users
+SUSTAINED = 0.7  # of the drift limit is enough, after three half hours outside the band
 LASTING_S = 18 * HOUR  # this long outside the band passes, however small
-STILL_OPEN = 6  # samples in a row outside the band that continue trouble which is being held
 OVERWHELMING = 4.0  # a strength that passes at low sensitivity, even within the long-term record
 BEYOND_RECORD = 0.05  # of the span from the long-term lowest to the highest
-STOPPED = 0.1  # of the usual value: no dismissal excuses a fall to this
-SLOW_STOPPED = 0.2  # of the usual value: a slow metric's sample under this is always large
+STOPPED = 0.1  # of the usual value
+SLOW_STOPPED = 0.2  # the same for one sample of a slow metric
 LEAST_FROZEN_S = 30 * MINUTE
 MOST_FROZEN_S = 12 * HOUR
 

@@ -9,15 +9,13 @@ HOURS = 24
 DAY_NAMES = ("", "weekend", "mon", "tue", "wed", "thu", "fri", "sat", "sun")
 MONDAY_ROWS = HOURS * DAY_NAMES.index("mon")  # the first key of the single weekdays' rows
 
-# The names of a baseline's label and traits, as its rows show them.
+# The names of a baseline's limits, label and traits, as its rows show them.
+RECORD, JUMP, HELD, DRIFT, ORDINARY = "record", "jump", "held", "drift", "ordinary"
 ZONE = "time zone"
 STEP = "step (s)"
 CENTRE = "overall median"
 MINUTE_PAST = "medians stand at minute"
-CLIFF = "least cliff"
-TOWER = "least tower"
 FROZEN_AFTER = "frozen after (s)"
-LOG_SCALE = "log scale"
 WEEKEND_UNSEEN = "weekend unseen"
 WEEKDAY_UNSEEN = "weekday unseen"
 PROVISIONAL = "provisional, from (s)"
@@ -37,24 +35,16 @@ DISMISSED = {
 
 # What each limit, trait and label means. It is printed in the row, for whoever edits it.
 MEANINGS: dict[str, str] = {
-    "jump": "A sudden move from the last half hour; weighed together with surge",
-    "surge": "The mean of three jumps in a row; weighed together with jump",
-    "record": "This far from the overall median is a finding",
-    "held": "This far from the usual value for three samples is a finding",
-    "drift": "A half-hour median this far from the usual value is a finding",
-    "usual jump": "Surprise rule: an ordinary day's largest jump",
-    "rare log jump": "Surprise rule: a jump in proportion that 1 sample in 100 makes",
-    "usual level": "Surprise rule: an ordinary day's furthest from the overall median",
-    "record level": "Surprise rule: the furthest seen from the overall median",
-    "record drift": "Surprise rule: the furthest half-hour median from the usual value",
+    RECORD: "This far from the overall median is a finding",
+    JUMP: "A sample this far from the last half hour is a finding",
+    HELD: "A spike or a cliff of this size, held for three samples, is a finding",
+    DRIFT: "A half-hour median this far from the usual value is a finding",
+    ORDINARY: "An ordinary day's largest move, by which a move is weighed for a page",
     ZONE: "The zone of the hours and days below",
     STEP: "Seconds between samples",
     CENTRE: "The median of all hours",
     MINUTE_PAST: "The usual value glides between hourly medians set at this minute",
-    CLIFF: "A sudden fall of 30% is a finding if it is at least this large",
-    TOWER: "One sample this far above the usual value is a finding",
     FROZEN_AFTER: "A value that does not change for this long is a finding",
-    LOG_SCALE: "Surprise rule: above this value, jumps are measured in proportion",
     WEEKEND_UNSEEN: "1 until a weekend is learned; a quieter one is then no finding",
     WEEKDAY_UNSEEN: "1 until a working day is learned; a busier one is then no finding",
     PROVISIONAL: "Learned from so little history that only a large move leaves the band",
@@ -125,6 +115,11 @@ class Baseline:
     def has_pins(self) -> bool:
         bands = (self.pooled, *self.hours.values())
         return bool(self.pinned_names) or any(band.pinned for band in bands)
+
+    @property
+    def idle_pins(self) -> list[str]:
+        """The rows that a person wrote or changed, and that no rule reads."""
+        return sorted(self.pinned_names - MEANINGS.keys())
 
     def band(self, hour: int, weekend: bool) -> Band:
         """For an ordinary day. In order: a pinned hour, a pinned summary, the hour, `pooled`."""

@@ -101,6 +101,7 @@ def blind_spot_notes(
         *_discard_notes(signals),
         *_missing_label_notes(signals),
         *_unit_notes(rules, signals),
+        *_idle_pin_notes(target, signals),
         *_ended_file_notes(target, report),
         *_retiring_notes(target, report),
         *_setup_notes(target, rules, report, signals),
@@ -155,6 +156,17 @@ def _unit_notes(rules: Rules, signals: Sequence[Signal]) -> list[str]:
             ):
                 notes[where] = f"{where}: {warning}."
     return list(notes.values())
+
+
+def _idle_pin_notes(target: Target, signals: Sequence[Signal]) -> list[str]:
+    """Name each pinned row that no rule reads: it is misspelt, or its rule has been removed."""
+    return [
+        f"{target.name} / {signal.series.name}: the pinned row '{name}' is kept, but no rule reads "
+        "it. The limits are record, jump, held (spikes and cliffs) and drift: edit one of those, "
+        "and delete this row."
+        for signal in signals
+        for name in (signal.baseline.idle_pins if signal.baseline else ())
+    ]
 
 
 def _has_stopped(unknown: Unknown) -> bool:

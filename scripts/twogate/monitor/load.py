@@ -7,8 +7,7 @@ from twogate import sources
 from twogate.base.errors import SourceError
 from twogate.base.secrets import mask
 from twogate.base.times import DAY, just_before
-from twogate.detect.scan import LOOKBACK_S
-from twogate.detect.views import STEPS_BACK
+from twogate.detect.scan import LOOKBACK_S, STEPS_BACK
 from twogate.home.targets import Target, load_fleet
 from twogate.judge.parts import is_retired
 from twogate.judge.prepare import extent, prepared, with_quiet_series

@@ -14,7 +14,7 @@ from twogate.base.times import HOUR, MINUTE
 from twogate.detect import tuning
 from twogate.detect.bands import Expected, expected
 from twogate.detect.scan import persistence_of
-from twogate.detect.sizes import shortfall
+from twogate.detect.sizes import cliff_share, shortfall
 from twogate.detect.timing import local_times
 from twogate.judge.signals import HARMLESS_SHARE
 from twogate.judge.volume import ENOUGH_EVENTS, is_unlikely_count
@@ -117,22 +117,14 @@ def _least_move(metric: Metric, baseline: Baseline, usually: Expected, sign: int
 
     level = np.abs(shortfall(metric, usual))
     grows = (sign > 0) != (metric.best == metric.bounds[1])  # whether the shortfall does
-    in_proportion = level * (tuning.HELD_HIGH - 1 if grows else 1 - tuning.HELD_LOW)
-    centre = usually.extra + traits.get(names.CENTRE, baseline.pooled.median)
-    record = sign * (centre - usual) + limit("record")
-    moves = [
-        np.sqrt(limit("jump") * limit("surge")) * noise,
-        record,
-        np.maximum(limit("held") * noise, in_proportion),
-        limit("drift") * noise,
-    ]
-    if sign > 0:
-        moves.append(traits.get(names.TOWER, np.inf) * noise)
+    if grows:
+        held = np.maximum(limit(names.HELD) * noise, level * (tuning.SPIKE_TIMES - 1))
     else:
-        cliff = np.maximum(
-            traits.get(names.CLIFF, np.inf) * noise, (1 - tuning.CLIFF_SHARE) * usual
-        )
-        moves.append(np.where(usual > 0, cliff, np.inf))
+        cliff = np.maximum(limit(names.HELD) * noise, level * (1 - cliff_share(metric)))
+        held = np.where((usual > 0) & (sign < 0), cliff, np.inf)
+    centre = usually.extra + traits.get(names.CENTRE, baseline.pooled.median)
+    record = sign * (centre - usual) + limit(names.RECORD)
+    moves = [record, limit(names.JUMP) * noise, held, limit(names.DRIFT) * noise]
     least: Floats = np.fmin.reduce(moves)
     if metric.sensitivity == "low":
         furthest_seen = traits.get(names.HIGHEST if sign > 0 else names.LOWEST)
