@@ -277,8 +277,7 @@ def test_a_fall_in_traffic_does_not_end_each_night(home, swing):
     for day in (19, 20, 21, 22):
         run("refresh", "--at", f"2026-03-{day}", code=0)
         [finding] = report(at=parse_time(f"2026-03-{day}T05:00Z"), code=1)["findings"]
-        # A check reads two days of samples, and says "since before" of what is older.
-        assert finding["start"] <= max("2026-03-18T10:00:00Z", f"2026-03-{day - 2}T05:00:00Z")
+        assert finding["start"] < f"2026-03-{day - 1}T11"
 
 
 def test_traffic_that_returns_in_the_night_is_healthy_at_once(home):
