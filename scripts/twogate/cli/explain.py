@@ -97,4 +97,5 @@ def _print_ranking(question: "Question", since: float, form: str) -> None:
 
         click.echo(explain_page(results, ranking.incident, question.subject))
     else:
-        terminal.print_markdown(ranking_markdown(ranking, results[0].report))
+        after = (s.series.between(since, question.at) for each in results for s in each.signals)
+        terminal.print_markdown(ranking_markdown(ranking, results[0].report, max(map(len, after))))

@@ -29,10 +29,11 @@ from twogate.model.series import Missing, Series, Span
 from twogate.monitor.causes import Surroundings, components_of, surroundings
 from twogate.monitor.check import Checked, check
 from twogate.monitor.evaluate import conclude
-from twogate.monitor.load import load
+from twogate.monitor.load import Loaded, load
 from twogate.sources.changes import declared_calls, explain_settings
 
 _NEARBY_S = DAY
+_LEAST_AFTER = 3  # samples since the trouble began
 _HISTORY_S = (3 * DAY, 30 * DAY, 400 * DAY)  # the first of these that holds enough samples
 
 
@@ -231,6 +232,7 @@ def _samples(target: Target, since: float, at: float, alone: bool) -> Checked:
     for history_s in _HISTORY_S:
         loaded = load(target, max(since - history_s, 1), at)
         series, missing = loaded.split()
+        series = [_with_enough(each, loaded, since) for each in series]
         enough = any(len(each.between(0, since)) > LEAST_HISTORY for each in series)
         if enough or any(gap.unreachable for gap in missing):
             break
@@ -241,6 +243,15 @@ def _samples(target: Target, since: float, at: float, alone: bool) -> Checked:
         ]
     report = Report(target.name, at, at - since, notes=tuple(loaded.notes))
     return Checked(target, report, [Signal(each, None) for each in series], missing=tuple(missing))
+
+
+def _with_enough(series: Series, loaded: Loaded, since: float) -> Series:
+    """The series, or its single scrapes if it has too few whole steps on a side of `since`."""
+    before = len(series.between(0, since))
+    if before > LEAST_HISTORY and len(series) - before >= _LEAST_AFTER:
+        return series
+    scrapes = loaded.recent().get(series.name)
+    return scrapes if scrapes and len(scrapes.between(0, since)) > LEAST_HISTORY else series
 
 
 def _refuse_too_few(own: Checked, all_series: Sequence[Series], since: float, at: float) -> None:

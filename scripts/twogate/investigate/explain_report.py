@@ -4,8 +4,8 @@ from collections import Counter
 from typing import Any
 
 from twogate.base.tables import table
+from twogate.base.text import counted, listed
 from twogate.base.text import escape_markdown as plain
-from twogate.base.text import listed
 from twogate.base.times import age, iso
 from twogate.investigate.explain_steps import Explanation, Other, Step
 from twogate.judge.causes.ranking import Rank
@@ -34,6 +34,7 @@ _SCALE = (
     "Each part says how far those metrics moved: 0.7 is the edge of the usual, 2.4 ten times that."
 )
 _CHANGES_SHOWN = 30
+_FEW_SAMPLES = 3
 _RIVALS_SHOWN = 10
 _VERDICTS = {"finding": "a finding", "context": "context, not a finding"}
 
@@ -91,10 +92,15 @@ def as_json(explanation: Explanation) -> dict[str, Any]:
     }
 
 
-def ranking_markdown(ranking: Ranking, report: Report) -> str:
+def ranking_markdown(ranking: Ranking, report: Report, samples: int) -> str:
+    """`samples` is the most that any series has since the trouble began."""
     incident, since = ranking.incident, iso(ranking.incident.start)
     moved = bool(incident.components)
     summary = incident.cause_text if moved else "Nothing moved much for the worse."
+    if not moved and samples < _FEW_SAMPLES:
+        summary = (
+            f"Too early to say: at most {counted(samples, 'sample')} of each series since then."
+        )
     if moved and ranking.is_faint:
         summary += " Nothing is clearly outside its usual range, so this may be noise."
     causes = cause_rows(incident, report.at, _RIVALS_SHOWN)

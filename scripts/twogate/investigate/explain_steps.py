@@ -24,6 +24,10 @@ from twogate.model.series import Span
 
 NOTHING_TO_MUTE = "there is nothing to mute"
 _STRETCHES_SHOWN = 5
+_EARLY = {
+    "harm": "no band covers more than 5% of events failing",
+    "recent": "its newest scrapes are far outside, by enough to move a whole step",
+}
 
 
 @dataclass(frozen=True)
@@ -88,10 +92,13 @@ def dependencies_of(needs: Sequence[str], others: Mapping[str, Other]) -> list[O
 
 def metric_steps(signal: Signal, report: Report, rules: Rules) -> list[Step]:
     window = signal.window(report.at, report.window_s)
-    seen = observations(signal, rules, window, deviations_in(signal, window))
+    seen = [
+        s for s in observations(signal, rules, window, deviations_in(signal, window)) if s.passed
+    ]
     return [
         _data_step(signal, rules, window),
         *_baseline_steps(signal, window),
+        *(_early_step(each) for each in seen if each.rule in _EARLY),
         *_threshold_steps(signal, rules, window),
         _impact_step(signal, report, seen),
         *_chronic_steps(signal, rules, window, seen),
@@ -107,6 +114,10 @@ def chronic_step(entry: ChronicEntry, objection: str) -> Step:
     )
 
 
+def _early_step(seen: Anomaly) -> Step:
+    return Step("baseline", True, f"{seen.evidence}; {_EARLY[seen.rule]}", seen.numbers)
+
+
 def _data_step(signal: Signal, rules: Rules, window: Span) -> Step:
     values = signal.series.between(*window).values
     why = why_unknown(signal, rules.check, window)
@@ -116,7 +127,9 @@ def _data_step(signal: Signal, rules: Rules, window: Span) -> Step:
             quantity(end, signal.series.metric.unit) for end in (values.min(), values.max())
         )
         detail += f", from {low} to {high}"
-    return Step("data", not why, f"{detail}; {why}" if why else detail, {"samples": len(values)})
+    return Step(
+        "data", not why, f"{detail}; {why.why}" if why else detail, {"samples": len(values)}
+    )
 
 
 def _threshold_steps(signal: Signal, rules: Rules, window: Span) -> Iterator[Step]:

@@ -1,4 +1,4 @@
-"""Trouble that needs no band: a capacity that is full or filling, and an objective that burns.
+"""Trouble that needs no band: a full or filling capacity, a burning objective, a long silence.
 
 Each sample is judged from itself and earlier ones only, so a backtest sees what a check saw.
 """
@@ -12,9 +12,9 @@ from twogate.base.times import DAY, HOUR, MINUTE
 from twogate.detect.ranks import latest
 from twogate.judge.volume import LEAST_FAILURES, shortfalls
 from twogate.model.report import FindingKind
-from twogate.model.series import Bools, Floats, Series
+from twogate.model.series import FULL_ROOM, Bools, Floats, Series
 
-FULL_ROOM = 0.02  # of the limit: file systems and pools refuse work just short of it
+_DEAD = 2.0  # times the longest that it usually goes with no events
 _FULL_STRENGTH = 5.0
 # How long a rise has gone on, and how far ahead that is trusted.
 FORECASTS_S = ((HOUR, 4 * HOUR), (3 * HOUR, 12 * HOUR), (6 * HOUR, DAY), (DAY, DAY))
@@ -45,6 +45,14 @@ def alarms(series: Series, step_s: float, usual: tuple[Floats, Floats] | None) -
         yield from _burn(series, step_s, series.metric.objective)
 
 
+def silence(series: Series, step_s: float, usual_s: float) -> Alarm:
+    """Traffic that has had no event for far longer than usual, though its band may reach zero."""
+    quiet_s = series.times - series.times[latest(series.values > 0).clip(min=0)]
+    strength = np.where(quiet_s > _DEAD * usual_s, 1.0, 0)
+    waits = int(_DEAD * usual_s // step_s)
+    return Alarm("floor", "low", strength, {"usual_silence_s": 0 * quiet_s + usual_s}, waits)
+
+
 def _limits(series: Series) -> Floats | None:
     if series.limits is None:
         limit = series.metric.limit
@@ -64,7 +72,9 @@ def _capacity(
     size = np.maximum.accumulate(values) if falling else limits
     if falling and series.metric.bounds[1] < np.inf:
         size = np.full(len(series), series.metric.bounds[1])
-    full = room <= FULL_ROOM * size
+    if falling and usual is not None:
+        size = np.maximum(size, usual[1])
+    full = (room <= FULL_ROOM * size) & (size > 0)  # 0 of 0 is not full
     beyond = None if usual is None else values < usual[0] if falling else values > usual[1]
     full_in_s = np.where(full, np.inf, _time_to_full(series.times, used, room, step_s, beyond))
 

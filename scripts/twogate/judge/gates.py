@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from twogate.base.times import HOUR
+from twogate.base.times import HOUR, WEEK
 from twogate.judge.chronic import PAST_CEILING, metric_objection
 from twogate.judge.observations import described, observations, of_signal
 from twogate.judge.signals import Signal, deviations_in, reading
 from twogate.judge.unknown import why_unknown
+from twogate.model.baseline import ACCEPTED, CENTRE, EARLIER
 from twogate.model.report import SEVERITIES, Anomaly, ContextReason, Reading, Unknown
 from twogate.model.rules import Rules
 from twogate.model.series import Span
@@ -39,19 +40,19 @@ def judge_signals(signals: Sequence[Signal], rules: Rules, at: float, window_s: 
     unusual = []
     for signal in signals:
         window = signal.window(at, window_s, rules.check)
-        is_known = _account_for(signal, rules, window, judgement)
         seen, aside = unmuted(signal, rules, window)
+        is_known = _account_for(signal, rules, window, seen, judgement)
         # A rate dips in the step in which its samples stop.
         judgement.context += [each for each in aside if is_known or each.why != "brief"]
-        unusual.append(seen)
+        unusual.append([each for each in seen if each.passed])
     impacts = [seen for each in unusual for seen in each if seen.hurts]
     together_s = rules.check.together_s
     passed = []
     for each in filter(None, unusual):
         if spells := [s for s in each if s.hurts or _companions(s, impacts, at, together_s)]:
             passed.append(spells)
-        else:
-            judgement.context.append(replace(leading(each), why="no-impact"))
+        elif (lead := leading(each)).rule != "recent" or lead.end is None:
+            judgement.context.append(replace(lead, why="no-impact"))
     for spells in passed:
         lead = leading(spells)
         felt = _companions(lead, impacts, at, together_s)
@@ -66,7 +67,9 @@ def unmuted(signal: Signal, rules: Rules, window: Span) -> tuple[list[Anomaly], 
     seen = observations(signal, rules, window, deviations)
     if not seen:
         near = [found for why in _WORTH_A_MENTION for found in deviations if found.why == why]
-        return [], [described(signal, found, window[1]) for found in near[-1:]]
+        return [], [described(signal, f, window[1]) for f in near[-1:]] or _settled(
+            signal, window[1]
+        )
     entries = rules.entries_for(signal.series.name)
     unexplained, muted = [], {}
     for each in seen:
@@ -99,17 +102,41 @@ def leading(seen: list[Anomaly]) -> Anomaly:
     return replace(lead, strength=max(s.strength for s in seen if s.hurts or not lead.hurts))
 
 
-def _account_for(signal: Signal, rules: Rules, window: Span, judgement: Judgement) -> bool:
-    """As an unknown, a reading or an idle series. Returns False for the first."""
+def _settled(signal: Signal, at: float) -> list[Anomaly]:
+    """Context for a new level that a refresh accepted by itself within the week."""
+    traits = signal.baseline.traits if signal.baseline else {}
+    if not traits.keys() >= {EARLIER, ACCEPTED, CENTRE} or not 0 <= at - traits[ACCEPTED] < WEEK:
+        return []
+    seen = Anomaly(
+        start=traits[ACCEPTED], why="settled", value=traits[CENTRE], median=traits[EARLIER]
+    )
+    return [of_signal(signal, seen, at)]
+
+
+def _account_for(
+    signal: Signal, rules: Rules, window: Span, seen: list[Anomaly], judgement: Judgement
+) -> bool:
+    """Lists a signal as an unknown, a reading or an idle series. Returns False for the first."""
     series, at = signal.series, window[1]
-    if why := why_unknown(signal, rules.check, window):
-        if not series.metric.per_run:  # a skill's status already says whether it has run
-            judgement.unknown.append(Unknown(series.name, why, series.component))
+    if not all(each.passed for each in seen) and all(e.end or not e.passed for e in seen):
+        harm = next(each for each in seen if not each.passed)
+        why = f"{harm.evidence}; not yet confirmed, so check again"
+        judgement.unknown.append(Unknown(series.name, why, series.component, "unconfirmed"))
+    elif signal.scrapes is not None and not len(series):
+        pass  # it was first scraped within this step
+    elif gap := why_unknown(signal, rules.check, window):
+        # A skill's status already says whether it has run, and plain harm needs no baseline.
+        if series.metric.per_run:
+            return True
+        if not (gap.reason == "no-baseline" and any(each.end is None for each in seen)):
+            judgement.unknown.append(gap)
     elif series.events is None or len(series.between(min(window[0], at - HOUR), at)):
-        judgement.readings.append(reading(signal, at))
+        judgement.readings.append(reading(signal, at, is_moving=bool(seen)))
+        return True
     else:
         judgement.context.append(of_signal(signal, Anomaly(kind="low-volume", why="no-impact"), at))
-    return not why or series.metric.per_run
+        return True
+    return False
 
 
 def _companions(

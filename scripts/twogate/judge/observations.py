@@ -7,6 +7,8 @@ import numpy as np
 
 from twogate.base.times import HOUR
 from twogate.judge.alarms import Alarm
+from twogate.judge.harm import harm_in
+from twogate.judge.recent import large_moves, retimed
 from twogate.judge.signals import Signal, breaches_in
 from twogate.judge.volume import is_thin, tally
 from twogate.model.report import Anomaly
@@ -21,12 +23,49 @@ _ALARM_GAP = 3  # samples; an alarm that is off for fewer has not ended
 def observations(
     signal: Signal, rules: Rules, window: Span, deviations: list[Anomaly]
 ) -> list[Anomaly]:
-    """The deviations that pass the baseline gate, then hard thresholds, then alarms."""
-    slack_s = rules.check.together_s
-    seen = [described(signal, found, window[1]) for found in _passed(deviations, slack_s)]
+    """What passed the baseline gate or is plain harm, then hard thresholds, then alarms.
+
+    Harm that is not yet confirmed is among them, and has not `passed`.
+    """
+    at, slack_s = window[1], rules.check.together_s
+    seen = [described(signal, found, at) for found in _passed(deviations, slack_s)]
+    seen += _not_within(seen, [of_signal(signal, each, at) for each in harm_in(signal, window)])
     limits = breaches_in(signal, rules, window)
     limits += [each for alarm in signal.alarms for each in _from_alarm(signal, alarm, window)]
-    return seen + [of_signal(signal, each, window[1]) for each in limits]
+    seen += [of_signal(signal, each, at) for each in limits]
+    return _with_scrapes(signal, signal.recent, window, seen) if signal.recent else seen
+
+
+def _with_scrapes(
+    signal: Signal, recent: Signal, window: Span, seen: list[Anomaly]
+) -> list[Anomaly]:
+    """Adds what the newest scrapes show, and gives the rest their true times."""
+    at = window[1]
+    early = [
+        of_signal(signal, each, at)
+        for each in (*harm_in(recent, window), *large_moves(recent, window))
+    ]
+    early = [replace(each, hurts=_hurts(signal, each)) for each in early]
+
+    def tells_of(quick: Anomaly, slow: Anomaly) -> bool:
+        ends_later = quick.end is None or quick.end > slow.last - slow.step_s
+        is_alike = quick.passed and quick.side == slow.side and not slow.needs_no_band
+        return is_alike and quick.start <= slow.start and ends_later
+
+    # Whole steps have nothing to add to the scrapes about harm that has only just begun.
+    rest = (slow for slow in seen if slow.passed and not any(tells_of(q, slow) for q in early))
+    slower = [found for slow in rest if (found := retimed(slow, recent, at))]
+    return slower + _not_within([each for each in slower if not each.needs_no_band], early)
+
+
+def _not_within(known: list[Anomaly], others: list[Anomaly]) -> list[Anomaly]:
+    """The `others` that add something to the known anomalies."""
+
+    def covers(one: Anomaly, other: Anomaly) -> bool:
+        overlaps = one.side == other.side and one.start <= other.last
+        return overlaps and (one.end is None or (other.end is not None and other.start < one.end))
+
+    return [other for other in others if not any(covers(one, other) for one in known)]
 
 
 def of_signal(signal: Signal, seen: Anomaly, at: float) -> Anomaly:
@@ -37,7 +76,7 @@ def of_signal(signal: Signal, seen: Anomaly, at: float) -> Anomaly:
         subject=series.name,
         metric=series.metric,
         component=series.component,
-        step_s=signal.step_s,
+        step_s=seen.step_s or signal.step_s,
         at=at,
     )
 
@@ -108,7 +147,7 @@ def _from_alarm(signal: Signal, alarm: Alarm, window: Span) -> Iterator[Anomaly]
             yield Anomaly(
                 kind=alarm.kind,
                 side=alarm.side,
-                start=times.item(stretch[0] - alarm.waits),
+                start=times.item(max(stretch[0] - alarm.waits, 0)),
                 last=times.item(last),
                 end=times.item(last + 1) if last + 1 < stop else None,
                 strength=alarm.strength.item(last),

@@ -20,6 +20,7 @@ from twogate.model.series import Healthcheck, Metric, Missing, Series, Span
 _SPARSE_STEP_S = 5 * MINUTE  # a sparse count's own spacing says nothing of its step
 _OVERSHOOT = 1.01  # interpolated rates put a ratio slightly over its whole
 _NEARLY_ALL = 0.98
+_RARE = 0.01
 _FEW_EVENTS = 10  # after a step with fewer, a route's next may well have none
 _LATE_STEPS = 3
 _RATE = re.compile(r"[^*/]*\bi?rate\([^*/]*")
@@ -60,7 +61,12 @@ def prepared(
     for series in [*held.values(), *quiet]:
         gaps.pop(series.name, None)
         yield from company.joined(series)
-    yield from gaps.values()
+    # One of a metric's label sets may always be 0 of 0, as a partition with no inodes is.
+    yield from (
+        g
+        for g in gaps.values()
+        if not (g.undefined and "{" in g.subject and g.subject not in expected)
+    )
 
 
 def with_quiet_series(
@@ -143,7 +149,7 @@ def with_unit_and_bounds(metric: Metric, series: Series) -> Metric:
         return replace(metric, unit=unit)
     least = 0 if series.values.min() >= 0 else -inf
     most = whole if series.values.max() <= whole * _OVERSHOOT else inf
-    unit = unit or ("ratio" if whole == 1 and not metric.limit else "")
+    unit = unit or ("ratio" if whole == 1 and not metric.limit and metric.kind != "errors" else "")
     return replace(metric, unit=unit, bounds=(least, most))
 
 
@@ -152,6 +158,8 @@ def _evident_whole(metric: Metric, series: Series) -> float:
     most = float(series.values.max())
     if metric.kind == "availability":  # unless it counts successes
         return 1 if most <= _OVERSHOOT else 100 if most > 90 else inf
+    if _is_ratio(metric) and most <= 1 and np.median(series.values) < _RARE:
+        return 1  # in percent, its usual value would be under one in 10,000
     whole = 1 if most <= 1 else 100
     if metric.kind != "other" or not _NEARLY_ALL * whole < most <= whole:
         return inf

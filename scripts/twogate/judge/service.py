@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from twogate.judge.gates import judge_signals
 from twogate.judge.signals import Signal
-from twogate.judge.unknown import excused, frozen_components
+from twogate.judge.unknown import excused, frozen_components, only_zeros, unscraped
 from twogate.model.report import Anomaly, Report, Unknown
 from twogate.model.rules import Rules
 from twogate.model.series import Missing
@@ -20,7 +20,12 @@ def judge_service(
     window_s: float,
 ) -> Report:
     judged = judge_signals(signals, rules, at, window_s)
-    unknown = [Unknown(gap.subject, gap.why, gap.component) for gap in missing] + judged.unknown
+    blind = {each.subject: each for each in unscraped(signals, at)}
+    judged.readings = [each for each in judged.readings if each.subject not in blind]
+    unknown = [
+        Unknown(g.subject, g.why, g.component, "stopped" if g.vanished else "") for g in missing
+    ]
+    unknown += ({each.subject: each for each in judged.unknown} | blind).values()
     window = at - window_s, at
     replaced = excused(unknown, signals, judged.readings, window) if unknown else set()
     unknown = [each for each in unknown if each.subject not in replaced]
@@ -29,6 +34,9 @@ def judge_service(
     unknown += [each for each in frozen.values() if each.subject not in reported]
     if not (unknown or judged.readings or judged.findings):
         unknown.append(Unknown(name, "no metric could be judged"))
+    elif not (unknown or judged.findings) and only_zeros(signals, window):
+        why = "every metric is sparse and has no sample, as if the source were dead. Add one that always has"
+        unknown.append(Unknown(name, why))
     return Report(
         name,
         at,
@@ -43,5 +51,6 @@ def judge_service(
 def _ended(finding: Anomaly, signals: Sequence[Signal], at: float) -> Anomaly:
     """The trouble of a pod that has been replaced is over."""
     signal = next(signal for signal in signals if signal.series.name == finding.subject)
+    signal = signal.recent or signal
     end = float(signal.series.between(0, at).times[-1]) + signal.step_s
     return replace(finding, end=end, spells=()) if finding.end is None and end < at else finding

@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import nan
 
 import numpy as np
 
 from twogate.base.times import DAY, HOUR, MINUTE, just_before
 from twogate.detect.deviation import deviations
 from twogate.detect.scan import Scan, scan
-from twogate.detect.timing import step_of
-from twogate.judge.alarms import Alarm, alarms
+from twogate.detect.timing import local_times, on_holiday, step_of
+from twogate.judge.alarms import Alarm, alarms, silence
+from twogate.judge.stretches import Samples
 from twogate.judge.volume import (
     ENOUGH_EVENTS,
     events_in_each_step,
@@ -20,17 +22,19 @@ from twogate.judge.volume import (
     shortfalls,
     tally,
 )
-from twogate.model.baseline import Baseline
+from twogate.model.baseline import SILENCE, STEP, WEEKEND_UNSEEN, Baseline
 from twogate.model.check_limits import CheckLimits
 from twogate.model.conditions import breaches
 from twogate.model.report import Anomaly, Reading
 from twogate.model.rules import Rules, Threshold
-from twogate.model.series import Floats, Series, Span
+from twogate.model.series import HARMFUL_SHARE, Floats, Series, Span
 
 _SHORTEST_SILENCE_S = 15 * MINUTE  # exports and scrapes run a few minutes behind
 HARMLESS_SHARE = 0.005  # of events: a smaller rise in failures counts only if it doubles them
 _THIN_ROOM = 3  # times the share of the day before, which ordinary failures may reach
+_SILENCES = 1.5  # times its usual silence
 _RECENT_SAMPLES = 48
+_NEWEST_SCRAPES = 3
 _DEFAULT_LIMITS = CheckLimits()
 
 
@@ -40,12 +44,25 @@ class Signal:
     baseline: Baseline | None
     lag_s: float = 0  # how far its source runs behind the clock
     why_no_baseline: str = "no baseline yet"
+    scrapes: Series | None = None  # its newest samples, where they come much faster than its step
+    coarse: "Signal | None" = None  # for the signal of such samples: the one that they belong to
+
+    @cached_property
+    def recent(self) -> "Signal | None":
+        if self.scrapes is None:
+            return None
+        known = self.series.metric if len(self.series) else self.scrapes.metric
+        metric = replace(self.scrapes.metric, unit=known.unit, bounds=known.bounds)
+        return Signal(replace(self.scrapes, metric=metric), None, self.lag_s, coarse=self)
 
     @cached_property
     def scan(self) -> Scan | None:
         if self.baseline is None or not len(self.series):
             return None
-        return scan(self.series, self.baseline)
+        baseline = self.baseline
+        if baseline.provisional:  # it may have been learned scrape by scrape
+            baseline = replace(baseline, traits={**baseline.traits, STEP: 0})
+        return scan(self.series, baseline)
 
     @cached_property
     def step_s(self) -> float:
@@ -54,12 +71,43 @@ class Signal:
     @cached_property
     def alarms(self) -> list[Alarm]:
         metric, usual = self.series.metric, None
+        if metric.kind == "traffic" and metric.role == "impact" and self.usual_silence_s:
+            # A first weekend may be silent for longer than any night was.
+            is_new = self.baseline and self.baseline.traits.get(WEEKEND_UNSEEN)
+            usual_s = self.usual_silence_s + DAY * bool(is_new and self.usual_silence_s > 4 * HOUR)
+            return [silence(self.series, self.step_s, usual_s)] if len(self.series) else []
         if metric.kind != "capacity" and metric.objective is None:
             return []
         if self.scan and self.baseline:
             day = self.baseline.pooled
             usual = np.minimum(self.scan.low, day.low), np.maximum(self.scan.high, day.high)
         return [alarm for alarm in alarms(self.series, self.step_s, usual) if alarm.strength.any()]
+
+    @property
+    def usual_silence_s(self) -> float:
+        """The longest that it ordinarily goes with no sample or, if it is traffic, no events."""
+        return self.baseline.traits.get(SILENCE, 0) if self.baseline else 0
+
+    @cached_property
+    def has_harm_edge(self) -> bool:
+        """Whether it is a share of events that users feel, so that too many failures are plain."""
+        metric = self.series.metric
+        return metric.best is not None and metric.bounds[1] < np.inf and metric.role == "impact"
+
+    @cached_property
+    def harmful_times(self) -> Floats:
+        """The times at which more than the harmless share of events failed."""
+        series = self.series
+        own = series.events if series.events is not None and series.metric.volume else series
+        shares = shortfalls(series, own.values) if self.has_harm_edge else None
+        return np.empty(0) if shares is None else own.times[shares > HARMFUL_SHARE]
+
+    def band_at(self, time: float) -> tuple[float, float, float]:
+        """The low edge, median and high edge of the last whole step by then. NaN with no band."""
+        if (scan := (self.coarse or self).scan) is None:
+            return nan, nan, nan
+        place = max(int(scan.series.times.searchsorted(time, side="right")) - 1, 0)
+        return scan.low.item(place), scan.median.item(place), scan.high.item(place)
 
     @cached_property
     def heard(self) -> Floats:
@@ -85,7 +133,8 @@ class Signal:
         return after, at
 
     def silence_limit_s(self, limits: CheckLimits) -> float:
-        return silence_limit_s(self.step_s, limits) + self.lag_s
+        usual_s = min(self.usual_silence_s, limits.window_s)
+        return max(silence_limit_s(self.step_s, limits), _SILENCES * usual_s) + self.lag_s
 
     def expected_s(self, after: float, until: float) -> float:
         """How much of this time lies in the hours in which the metric has samples."""
@@ -93,7 +142,9 @@ class Signal:
         if hours is None or until <= after:
             return until - after
         times = np.linspace(after, until, min(int((until - after) / MINUTE), 20_000) + 2)
-        return float(hours.cover(times).mean()) * (until - after)
+        calendar = self.series.metric.calendar
+        is_due = hours.cover(times) & ~on_holiday(local_times(times, calendar.zone), calendar)
+        return float(is_due.mean()) * (until - after)
 
 
 def deviations_in(signal: Signal, window: Span) -> list[Anomaly]:
@@ -165,7 +216,7 @@ def abnormal_times(signal: Signal, rules: Rules) -> Floats:
         abnormal |= rule.condition.holds_each(series.values)
     for alarm in signal.alarms:
         abnormal |= alarm.strength > 0
-    return series.times[abnormal]
+    return np.union1d(series.times[abnormal], signal.harmful_times)
 
 
 def silence_limit_s(step_s: float, limits: CheckLimits) -> float:
@@ -173,13 +224,24 @@ def silence_limit_s(step_s: float, limits: CheckLimits) -> float:
     return max(limits.silent_steps * step_s, _SHORTEST_SILENCE_S)
 
 
-def reading(signal: Signal, at: float) -> Reading:
-    """The newest sample; there must be one."""
-    series, scan = signal.series, signal.scan
+def reading(signal: Signal, at: float, is_moving: bool = False) -> Reading:
+    """The newest sample; there must be one. If it `is_moving`, the mean of its newest scrapes."""
+    series, metric = signal.series, signal.series.metric
     stop = int(series.times.searchsorted(at, side="right"))
-    low, high = (float(scan.low[stop - 1]), float(scan.high[stop - 1])) if scan else (None, None)
+    low, _, high = signal.band_at(at) if signal.scan else (None, None, None)
     recent = tuple(series.values[max(0, stop - _RECENT_SAMPLES) : stop].tolist())
-    metric, name = series.metric, series.name
+    value = recent[-1]
+    if is_moving and signal.recent:
+        scrapes = Samples.of(signal.recent.series, 0, at)
+        value = scrapes.mean(slice(-_NEWEST_SCRAPES, None)) if len(scrapes.times) else value
     return Reading(
-        name, metric.role, recent[-1], metric.unit, low, high, recent, series.component, metric.kind
+        series.name,
+        metric.role,
+        value,
+        metric.unit,
+        low,
+        high,
+        recent,
+        series.component,
+        metric.kind,
     )

@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
-from twogate.base.times import HOUR, short_time
+from twogate.base.times import HOUR, MINUTE, short_time
 from twogate.judge.parts import family_of, pod_labels
 from twogate.judge.signals import Signal, deviations_in
 from twogate.judge.volume import SIGNIFICANT
@@ -16,35 +17,65 @@ from twogate.model.series import Floats, Series, Span
 
 _LEAST_COVERAGE = 0.25  # of the samples that the window should hold
 _RECENT_S = 2 * HOUR
+_MISSED_SCRAPES = 3  # while other components' go on
+_ALL_LATE_S = 3 * MINUTE  # a source that is written to remotely may run this far behind
 _OF_REQUESTS = ("errors", "latency")  # kinds that have no value while there are no requests
 
 
-def why_unknown(signal: Signal, limits: CheckLimits, window: Span) -> str:
-    """Why the metric cannot be called healthy at the window's end; empty if it can."""
-    (after, at), times = window, signal.heard
+def why_unknown(signal: Signal, limits: CheckLimits, window: Span) -> Unknown | None:
+    """Why the metric cannot be called healthy at the window's end; None if it can."""
+    (after, at), times, series = window, signal.heard, signal.series
+    unknown = partial(Unknown, series.name, component=series.component)
     first, stop = times.searchsorted(window, side="right").tolist()
     if not stop:
-        return "no samples"
+        return unknown("no samples")
     newest, silence_s = float(times[stop - 1]), signal.silence_limit_s(limits)
     lost = _discarded(signal, window)
     thrown_away = f"{lost} of the window's {lost + stop - first} samples were thrown away"
     if signal.expected_s(newest, at) > silence_s:
-        return f"no samples since {short_time(newest, at)}" + (f"; {thrown_away}" if lost else "")
+        why = f"no samples since {short_time(newest, at)}" + (f"; {thrown_away}" if lost else "")
+        return unknown(why, reason="stopped")
     if lost and lost >= stop - first:
-        return thrown_away
+        return unknown(thrown_away)
     if signal.baseline is None:
-        return signal.why_no_baseline if len(signal.series) else ""
-    if pod_labels(signal.series.name, signal.series.metric):
-        after = max(after, float(times[0]))  # a new pod owes no samples from before it started
+        return unknown(signal.why_no_baseline, reason="no-baseline") if len(series) else None
+    if signal.baseline.provisional or pod_labels(series.name, series.metric):
+        after = max(after, float(times[0]))  # it owes no samples from before it started
     due_s = signal.expected_s(after, at)
     expected = int((due_s - signal.lag_s) // signal.step_s) if signal.step_s else 0
     if expected >= 1 / _LEAST_COVERAGE and stop - first < _LEAST_COVERAGE * expected:
-        return f"only {stop - first} of the window's {expected} samples"
+        return unknown(f"only {stop - first} of the window's {expected} samples")
     allowed_s = max(_LEAST_COVERAGE * due_s, limits.window_s, silence_s)
-    return (
-        _hole(signal, np.append(after, times[first:stop]), at, allowed_s)
-        if due_s > allowed_s
-        else ""
+    edges = np.append(after, times[first:stop])
+    hole = _hole(signal, edges, at, allowed_s) if due_s > allowed_s else ""
+    return unknown(hole) if hole else None
+
+
+def unscraped(signals: Sequence[Signal], at: float) -> Iterator[Unknown]:
+    """The series of each component whose scrapes have all stopped, as when its exporter dies."""
+    components: defaultdict[str, list[Signal]] = defaultdict(list)
+    lasts: defaultdict[str, float] = defaultdict(float)
+    for signal in signals:
+        if signal.recent and len(times := signal.recent.heard):
+            metric, name = signal.series.metric, signal.series.component
+            # An exporter's own `up` goes on without it, and says nothing of the component.
+            if (metric.kind, metric.role) != ("availability", "context"):
+                components[name].append(signal.recent)
+                lasts[name] = max(lasts[name], times.item(-1))
+    for name, own in components.items():
+        now = max(*lasts.values(), at - own[0].lag_s - _ALL_LATE_S)
+        silent_s = min(each.expected_s(lasts[name], now) for each in own)
+        is_steady = any(each.series.metric.kind not in _OF_REQUESTS for each in own)
+        usual_s = min((each.coarse or each).usual_silence_s for each in own)
+        if is_steady and silent_s >= _MISSED_SCRAPES * max(each.step_s for each in own) + usual_s:
+            why = f"no samples since {short_time(lasts[name], at)}"
+            yield from (Unknown(each.series.name, why, name, "stopped") for each in own)
+
+
+def only_zeros(signals: Sequence[Signal], window: Span) -> bool:
+    """Whether every series is sparse and empty, which is also how a dead source would look."""
+    return all(
+        s.series.metric.sparse and not s.series.between(*window).values.any() for s in signals
     )
 
 
@@ -72,7 +103,7 @@ def excused(
         counted = signal and signal.baseline and metric.volume and not pod_labels(subject, metric)
         return not counted
 
-    return {each.subject for each in unknown if is_excused(each.subject)}
+    return {u.subject for u in unknown if u.reason != "unconfirmed" and is_excused(u.subject)}
 
 
 def _may_be_idle(signal: Signal, at: float) -> bool:

@@ -6,7 +6,7 @@ from math import isnan
 from typing import TYPE_CHECKING
 
 from twogate.base.text import counted, number
-from twogate.base.times import HOUR, age, short_time
+from twogate.base.times import HOUR, age, iso_date, short_time
 from twogate.model.kinds import WHOLES, kind_of, quantity, quantity_range
 
 if TYPE_CHECKING:
@@ -19,6 +19,9 @@ def evidence(seen: Anomaly) -> str:
         return seen.detail
     if seen.kind == "low-volume":
         return "quiet: there have been no events to judge it by"
+    if seen.why == "settled":
+        now, before = (quantity(level, seen.unit) for level in (seen.value, seen.median))
+        return f"settled at a new level on {iso_date(seen.start)}: {now}, was {before}"
     if seen.why == "within-band":
         change = f"its median went from {number(seen.median)} to {number(seen.value)}"
         return f"{change}, which does not pass the baseline gate"
@@ -56,6 +59,10 @@ def _movement(seen: Anomaly, before_band: str = "") -> str:
     band = "" if isnan(seen.low) else band_text(seen.low, seen.high, seen.unit)
     if seen.needs_no_band:
         return _against_limit(seen, value) + (f"{before_band} {band}" * bool(band and before_band))
+    if usual_s := seen.measures.get("usual_silence_s"):
+        return f"without events for {age(seen.last - seen.start)} (usually at most {age(usual_s)})"
+    if not band:  # plain harm needs none
+        return f"at {value}, which is harm whatever is usual"
     if seen.side == "frozen":
         return f"frozen at {value} (usually {band}, and moving)"
     if seen.rule == "creep":
@@ -90,7 +97,7 @@ def _extent(seen: Anomaly) -> str:
     since = "since before" if seen.measures.get("start_unseen") else "since"
     period = f"{since} {short_time(seen.start, seen.at)}"
     period += "" if seen.end is None else f", ended {short_time(seen.end, seen.at)}"
-    if seen.kind in ("full", "filling", "burn"):
+    if seen.kind in ("full", "filling", "burn") or not seen.samples:
         return f", {period}"
     samples = counted(seen.samples, "run" if seen.metric.per_run else "sample")
     return f" in {seen.outside} of {samples}, {period}"

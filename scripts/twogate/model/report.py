@@ -30,6 +30,8 @@ ContextReason: TypeAlias = Literal[
     "brief",
     "small",
     "few",
+    "unconfirmed",
+    "settled",
     "dismissed",
     "warning",
     "within-band",
@@ -150,6 +152,9 @@ class Unknown:
     subject: str
     why: str
     component: str = ""
+    # Where it matters to more than a reader: its samples have "stopped", it has "no-baseline",
+    # or it shows harm that is still "unconfirmed".
+    reason: Literal["", "stopped", "no-baseline", "unconfirmed"] = ""
 
 
 @dataclass(frozen=True)

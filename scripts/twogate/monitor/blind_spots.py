@@ -15,7 +15,7 @@ from twogate.judge.parts import is_retired
 from twogate.judge.prepare import extent
 from twogate.judge.signals import Signal
 from twogate.model.components import names_in, route_of, template_labels
-from twogate.model.report import Report, Unknown
+from twogate.model.report import Report
 from twogate.model.rules import (
     Rules,
     Threshold,
@@ -50,7 +50,7 @@ def _vanished(target: Target, learned: Iterable[str], heard: set[str]) -> list[M
     healthcheck = target.healthcheck
     declared = {metric_of(metric.name) for metric in healthcheck.metrics}
     return [
-        located(Missing(subject, _VANISHED), healthcheck)
+        located(Missing(subject, _VANISHED, vanished=True), healthcheck)
         for subject in sorted(learned)
         if not heard & {subject, metric_of(subject), healthcheck.name}
         and (not declared or metric_of(subject) in declared)
@@ -60,7 +60,7 @@ def _vanished(target: Target, learned: Iterable[str], heard: set[str]) -> list[M
 
 def _ended_file_notes(target: Target, report: Report) -> list[str]:
     """For an old export: when it ends, and the commands that can still judge it."""
-    stopped = any(map(_has_stopped, report.unknown))
+    stopped = any(each.reason == "stopped" for each in report.unknown)
     if target.healthcheck.source_type != "file" or report.readings or not stopped:
         return []
     series = load(target, 0, report.at).split()[0]
@@ -111,7 +111,7 @@ def blind_spot_notes(
 def _retiring_notes(target: Target, report: Report) -> list[str]:
     """How to stop watching a component or a host that has fallen silent while others report."""
     failing = {finding.component for finding in report.findings}
-    gone = [each for each in report.unknown if _has_stopped(each) and each.component not in failing]
+    gone = [u for u in report.unknown if u.reason == "stopped" and u.component not in failing]
     if target.is_path or not gone or not report.readings:
         return []
     live = {name for r in report.readings for name in (r.component, *names_in(r.subject))}
@@ -169,10 +169,6 @@ def _idle_pin_notes(target: Target, signals: Sequence[Signal]) -> list[str]:
     ]
 
 
-def _has_stopped(unknown: Unknown) -> bool:
-    return "no samples since" in unknown.why or unknown.why == _VANISHED
-
-
 def _discard_notes(signals: Sequence[Signal]) -> list[str]:
     lost = {
         s.series.name: len(t) for s in signals if (t := s.series.discarded) is not None and len(t)
@@ -192,8 +188,6 @@ def _setup_notes(
     metrics = target.healthcheck.metrics
     if metrics and not rules.thresholds and not any(metric.can_hurt for metric in metrics):
         return [f'no metric of {target.name} has role = "impact", so it can never have a finding']
-    if metrics and all(metric.sparse for metric in metrics):
-        return [f"every metric of {target.name} is sparse, so a dead source would read as zeros"]
     if not report.skills:
         return []
     subjects = {*report.skills, *(signal.series.name for signal in signals)}

@@ -65,8 +65,16 @@ class _BaselineSource:
             return self.at
         return self.learn_until - self.learning.reach_s(target.healthcheck, self.written.values())
 
-    def signals(self, series: Sequence[Series], lag_s: float) -> list[Signal]:
-        signals = [self._signal(each, lag_s) for each in series]
+    def signals(
+        self, series: Sequence[Series], lag_s: float, recent: Mapping[str, Series]
+    ) -> list[Signal]:
+        signals = [replace(self._signal(s, lag_s), scrapes=recent.get(s.name)) for s in series]
+        stepped = {each.name for each in series}
+        signals += [
+            Signal(each.between(0, 0), None, lag_s, scrapes=each)
+            for name, each in recent.items()
+            if name not in stepped
+        ]
         known = {**self.written, **{s.series.name: s.baseline for s in signals if s.baseline}}
         return [
             s if s.baseline else replace(s, baseline=inherited(s.series, known)) for s in signals
@@ -120,7 +128,11 @@ def check(
     after = min(at - window_s - max(history_s, lookback), baselines.learn_from(target))
     loaded = load(target, after, at, expected=baselines.written, limits=rules.skills)
     series, missing = loaded.split()
-    signals = baselines.signals(series, loaded.lag_s)
+    signals = baselines.signals(
+        series,
+        loaded.lag_s,
+        {} if any(gap.unreachable for gap in missing) and not series else loaded.recent(),
+    )
     if loaded.fleet:
         from twogate.judge.fleet.verdict import judge_fleet
 
@@ -196,6 +208,8 @@ def _with_queries(report: Report, loaded: Loaded, series: Sequence[Series]) -> R
 
     def placed(seen: Anomaly) -> Anomaly:
         own = by_name.get(seen.subject) if seen.why in ("", "no-impact") and seen.side else None
+        if own and seen.step_s < step_of(own):
+            own = loaded.recent().get(seen.subject, own)
         span = seen.start - report.window_s, report.at
         query = loaded.reproduce(own, *span) if own else ""
         return replace(seen, healthcheck=report.healthcheck, query=query)

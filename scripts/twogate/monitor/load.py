@@ -2,22 +2,30 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import TYPE_CHECKING, cast
 
 from twogate import sources
 from twogate.base.errors import SourceError
 from twogate.base.secrets import mask
-from twogate.base.times import DAY, just_before
+from twogate.base.times import DAY, HOUR, MINUTE, just_before
 from twogate.detect.scan import LOOKBACK_S, STEPS_BACK
 from twogate.home.targets import Target, load_fleet
 from twogate.judge.parts import is_retired
-from twogate.judge.prepare import extent, prepared, with_quiet_series
-from twogate.model.baseline import STEP, Baseline
+from twogate.judge.prepare import extent, prepared, with_quiet_series, with_unit_and_bounds
+from twogate.model.baseline import SILENCE, STEP, Baseline
 from twogate.model.components import component_of
 from twogate.model.rules import Rules
 from twogate.model.runs import Fleet
 from twogate.model.series import Healthcheck, Missing, Series, Span
 from twogate.model.skill_limits import SkillLimits
 from twogate.sources import MetricSource
+
+if TYPE_CHECKING:
+    from twogate.sources.backend import Backend
+
+RECENT_S = 2 * HOUR + 15 * MINUTE  # a check's usual window, and the steps that reach into it
+_FEW_STEPS = 24
 
 
 @dataclass(frozen=True)
@@ -30,6 +38,19 @@ class Loaded:
     lag_s: float = 0  # how far the source runs behind the clock
     # A query that shows a series' samples between two times; empty if the source has none.
     reproduce: Callable[[Series, float, float], str] = lambda series, after, until: ""
+    # The newest samples by subject, where the source has them at a much shorter step.
+    recent: Callable[[], dict[str, Series]] = dict
+
+    def learnable(self, until: float) -> Iterator[Series | Missing]:
+        """`items`, but each series that is too young to have many steps comes scrape by scrape."""
+        for item in self.items:
+            if (
+                isinstance(item, Series)
+                and 0 < len(item) < _FEW_STEPS
+                and item.times[0] > until - RECENT_S
+            ):
+                item = self.recent().get(item.name, item)
+            yield item
 
     def split(self) -> tuple[list[Series], list[Missing]]:
         items = list(self.items)
@@ -53,7 +74,41 @@ def load(
         return _load_fleet(target, until, limits or SkillLimits())
     source = sources.metric_source(target.healthcheck)
     items = fetch(source, target.healthcheck, after, until, expected)
-    return Loaded(items, source.notes, None, source.lag_s, source.reproduce)
+    recent = cache(
+        partial(_recent, source, target.healthcheck, max(after, until - RECENT_S), until)
+    )
+    return Loaded(items, source.notes, None, source.lag_s, source.reproduce, recent)
+
+
+def _recent(
+    source: MetricSource, healthcheck: Healthcheck, after: float, until: float
+) -> dict[str, Series]:
+    """The samples at the rate of their scrapes. A failure costs only speed, so it gives a note."""
+    if healthcheck.source_type == "file":
+        return {}
+    backend = cast("Backend", source)
+    try:
+        metrics = backend.scraped(healthcheck.metrics, after, until - source.lag_s)
+    except SourceError as error:
+        backend.note(f"The newest scrapes were not read, so findings may be late: {error.problem}")
+        return {}
+    quick = replace(healthcheck, metrics=tuple(metrics))
+    found = {}
+    for item in fetch(source, quick, after, until) if metrics else ():
+        if isinstance(item, Series):
+            found[item.name] = _with_own_counts(item, healthcheck, backend)
+        elif item.unreachable:
+            backend.note(f"The newest scrapes were not read, so findings may be late: {item.why}")
+    return found
+
+
+def _with_own_counts(series: Series, healthcheck: Healthcheck, source: "Backend") -> Series:
+    """A volume that is no rate counts a whole step, of which one scrape holds only a share."""
+    volume = healthcheck.metric_for(series.metric.volume or series.name)
+    if series.events is None or with_unit_and_bounds(volume, series).unit.endswith("/s"):
+        return series
+    counts = series.events.counts * series.metric.step_s / source.step_s(volume)
+    return replace(series, events=replace(series.events, counts=counts))
 
 
 def _load_fleet(target: Target, until: float, limits: SkillLimits) -> Loaded:
@@ -109,6 +164,8 @@ def _counted_span(fetched: list[Series], asked: Span) -> Span:
 
 def lookback_s(healthcheck: Healthcheck, rules: Rules, baselines: Iterable[Baseline]) -> float:
     """How much history a check needs before its window."""
+    baselines = list(baselines)
+    silent_s = max((baseline.traits.get(SILENCE, 0) for baseline in baselines), default=0)
     steps = [metric.step_s for metric in healthcheck.metrics]
     steps += [baseline.traits.get(STEP, 0) for baseline in baselines]
     conditions = [t.condition for t in rules.thresholds] + [e.ceiling for e in rules.chronic]
@@ -116,4 +173,4 @@ def lookback_s(healthcheck: Healthcheck, rules: Rules, baselines: Iterable[Basel
     lasting_s = max((condition.for_s for condition in conditions if condition), default=0)
     # The newest sample of a metric that keeps office hours may be from before a long weekend.
     closed_s = 7 * DAY * any(m.expect for m in (healthcheck.defaults, *healthcheck.metrics))
-    return max(LOOKBACK_S, STEPS_BACK * step_s, lasting_s + 2 * step_s) + closed_s
+    return max(LOOKBACK_S, STEPS_BACK * step_s, lasting_s + 2 * step_s, 3 * silent_s) + closed_s

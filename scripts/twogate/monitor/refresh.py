@@ -113,7 +113,7 @@ def _learn(target: Target, at: float, writer: Writer, only: str, progress: Progr
     expected = max(len(old), len(target.healthcheck.metrics))
 
     def jobs() -> Iterator[_Job]:
-        for item in loaded.items:
+        for item in loaded.learnable(at):
             if isinstance(item, Missing):
                 learned.report.missing.append(item)
             elif not only or names_subject(only, item.name):

@@ -110,7 +110,9 @@ class Samples:
             return Series(name, self.metric, times[known], values[known], discarded=discarded)
         since = f"since {iso(self.grid.start)}"
         if len(times):
-            return Missing(name, f"no numbers {since}, only NaN or null, as 0/0 gives")
+            return Missing(
+                name, f"no numbers {since}, only NaN or null, as 0/0 gives", undefined=True
+            )
         return Missing(name, f"the query returned no samples {since}. {self.if_empty}".strip())
 
 
@@ -158,6 +160,10 @@ class Backend(ABC):
     @abstractmethod
     def read(self, batch: Sequence[Metric], grid: Grid) -> Sequence[Answer]:
         """One answer for each metric. Runs in a thread; a SourceError fails the whole batch."""
+
+    def scraped(self, metrics: Sequence[Metric], after: float, until: float) -> list[Metric]:
+        """The metrics that can also be had at a much shorter step, in the form that gives it."""
+        return []
 
     def batch_size(self, grid: Grid) -> int:
         return 1

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
-from twogate.base.times import MINUTE
+from twogate.base.times import MINUTE, parse_duration
 from twogate.sources.backend import quoted
 
 Matcher = tuple[str, str, str]  # a label, a sign such as =~, and a literal in its quotes
@@ -41,6 +41,10 @@ _MATCHER = re.compile(rf"({_STRING}|(?<![\w.])[\w.]+)(?:\s*(=~|!~|!=|=)\s*({_STR
 _TESTS = r"[<>=!]=|[<>]|(?<![\w:])(?i:and|or|unless)(?![\w:])"
 _STEP_WORDS = re.compile(r"\$(?:step|__interval|__rate_interval)\b")
 _GROWTH = re.compile(rf"\b(rate|increase) ?\( ?({_SELECTOR}) ?\[{_STEP_WORDS.pattern}\] ?\)")
+_NARROWABLE = re.compile(
+    rf"\b(i?rate|increase|(?:avg|min|max|last)_over_time) ?\( ?({_SELECTOR}) ?"
+    rf"\[({_STEP_WORDS.pattern}|\d+[sm])\] ?\)"
+)
 
 
 def with_first_samples(query: str, range_s: int) -> str:
@@ -63,6 +67,34 @@ def with_first_samples(query: str, range_s: int) -> str:
         return f"({new} / {range_s if found[1] == 'rate' else 1} or {found[0]})"
 
     return _GROWTH.sub(counted, query)
+
+
+def narrowed(query: str, step_s: int) -> str:
+    """The query with `$step` as each range, in a form that has the same unit at any step.
+
+    Empty if there is none: it looks further back than `step_s`, or adds up what a range holds.
+    """
+
+    def replaced(found: re.Match[str]) -> str:
+        function, own, written = found.groups()
+        range_s = step_s if written[0] == "$" else int(parse_duration(written))
+        if range_s > step_s:
+            return found[0]
+        if function == "increase":
+            return f"(rate({own}[$step]) * {range_s})"
+        return f"{function}({own}[$step])"
+
+    query = _NARROWABLE.sub(replaced, without_comments(query))
+    rest = re.sub(_STRING, "", _NARROWABLE.sub(lambda found: "[" * (found[3] != "$step"), query))
+    return "" if re.search(r"[\[@$]|\boffset\b", rest) else query
+
+
+def without_exporter(query: str) -> str:
+    """Drops `or up == 0` after an exporter's own word on its server, as old drafts have it.
+
+    An exporter that is down says nothing of the server.
+    """
+    return re.sub(rf"(\b\w+_up(?:{_MATCHERS})?) or up{_MATCHERS} == 0", r"\1", query)
 
 
 def per_step(query: str, step_s: int, aggregate: str, default: str) -> str:

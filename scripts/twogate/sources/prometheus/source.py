@@ -26,8 +26,10 @@ from twogate.sources.prometheus.promql import (
     per_step,
     selects_many_names,
     with_first_samples,
+    without_exporter,
 )
-from twogate.sources.prometheus.reply import checked_data, read_series
+from twogate.sources.prometheus.recent import COUNTED_S, at_scrape_rate, can_narrow, scrapes_query
+from twogate.sources.prometheus.reply import checked_data, parsed, read_series
 from twogate.sources.urls import prometheus_base
 
 _MOST_STEPS = 10_000  # the server refuses more than 11,000
@@ -35,6 +37,9 @@ _FIRST_STEPS = 1_000  # enough for a check, before it is known how many series t
 _POINTS_A_REPLY = 200_000
 _REPLY_BYTES = 16 * limits.MIB  # parsed, JSON takes ten times its size
 _WHOLE_OR_NOTHING = {"partial_response": "false", "deny_partial_response": "1"}
+# VictoriaMetrics would repeat an older sample in place of those of the last 30 seconds.
+_NO_COPIES = {"latency_offset": "1ms"}
+_COUNTED_AT_ONCE, _COUNTS = 25, 4  # metrics in one query, and moments at which it counts scrapes
 _IF_EMPTY = "Check the metric's name and labels, and that a rate's range spans two scrapes."
 
 
@@ -71,7 +76,7 @@ class Prometheus(Backend):
         table.texts("labels")
         chosen = table.choice("aggregate", AGGREGATES) if "aggregate" in table else ""
         default = "last" if metric.counter else "sum" if metric.sparse else "avg"
-        query, step_s = metric.query or metric.name, self.step_s(metric)
+        query, step_s = without_exporter(metric.query or metric.name), self.step_s(metric)
         if metric.kind in ("errors", "availability", "traffic"):
             query = with_first_samples(query, step_s)
         return per_step(query, step_s, chosen, default)
@@ -96,13 +101,28 @@ class Prometheus(Backend):
             rest, steps = earlier, min(most, max(1, _POINTS_A_REPLY // max(len(samples), 1)))
         return [samples]
 
+    def scraped(self, metrics: Sequence[Metric], after: float, until: float) -> list[Metric]:
+        """Each metric that was scraped much more often than its step, at that rate."""
+        own = [metric for metric in metrics if can_narrow(metric, self.step_s(metric))]
+        apart_s = max(COUNTED_S, int(until - after) // _COUNTS)
+        grid = Grid(int(until) - (_COUNTS - 1) * apart_s, int(until), apart_s)
+        found = []
+        for first in range(0, len(own), _COUNTED_AT_ONCE):
+            some = own[first : first + _COUNTED_AT_ONCE]
+            for labels, _, counts in read_series(self.query_range(scrapes_query(some), grid)):
+                metric = some[int(labels["n"])]
+                found.append(at_scrape_rate(metric, self.step_s(metric), counts.max()))
+        return [metric for metric in found if metric]
+
     def discover(self, at: float) -> list[Draft]:
         catalog = Catalog(self, at)
         return drafts(catalog, catalog.names)
 
     def query_range(self, query: str, grid: Grid, subject: str = "") -> Any:
         span = {"start": grid.first, "end": grid.last, "step": grid.step_s}
-        return self.call("query_range", {"query": query, **span, **_WHOLE_OR_NOTHING}, subject)
+        return self.call(
+            "query_range", {"query": query, **span, **_WHOLE_OR_NOTHING, **_NO_COPIES}, subject
+        )
 
     def remote_write(self, url: str, body: bytes) -> None:
         """The source's credentials go with it only if `url` is on the same server."""
@@ -152,7 +172,7 @@ class Prometheus(Backend):
     ) -> Any:
         content: dict[str, Any] = {"params" if method == "GET" else "data": form}
         reply = self._client.request(method, f"api/v1/{path}", repeatable=True, **content)
-        body = reply.json()
+        body = (path == "query_range" and parsed(reply.body)) or reply.json()
         if not isinstance(body, dict) or "status" not in body:
             remedy = "Check the URL; Mimir's ends in /prometheus."
             raise DownError(f"{reply.peer} does not answer as Prometheus does", remedy)
@@ -185,5 +205,6 @@ def _with_fixed_component(metric: Metric) -> Metric:
 
 
 def _asks_too_much(error: HttpError) -> bool:
-    complaints = ("too many samples", "exceeds the limit", "exceeded the maximum")
+    complaints: tuple[str, ...] = ("too many samples", "exceeds the limit", "exceeded the maximum")
+    complaints += ("cannot select more than", "not enough memory")  # VictoriaMetrics'
     return error.status == 413 or any(words in error.problem for words in complaints)
