@@ -356,9 +356,11 @@ def test_a_threshold_on_an_unwatched_metric_is_unknown_whatever_its_capitals(hom
     assert [unknown["subject"] for unknown in report(code=3)["unknown"]] == ["dlq"]
 
 
-def test_a_service_with_only_sparse_metrics_is_told_what_that_hides(home):
+def test_a_service_whose_metrics_are_all_sparse_and_empty_is_unknown(home):
     spiking_service(home, factor=1, toml='[[metric]]\nname = "p99"\nsparse = true')
-    assert "a dead source would read as zeros" in report()["notes"][0]
+    assert report()["verdict"] == "healthy"
+    later = run_json("check", "--at", iso(NOW + 3 * HOUR), code=3)["reports"][0]
+    assert "as a dead source's would be" in later["unknown"][0]["why"]
 
 
 def test_a_fault_on_every_other_sample_is_a_finding(home):

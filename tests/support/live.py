@@ -36,7 +36,7 @@ def serving(name, past_hours=0):
     port, folder = free_port(), real_data("live")
     arguments = [folder / "serve.py", folder / "recordings" / name, port, "--past", past_hours]
     server, url = (
-        subprocess.Popen([sys.executable, *map(str, arguments)]),
+        subprocess.Popen([sys.executable, *map(str, arguments)], stderr=subprocess.DEVNULL),
         f"http://127.0.0.1:{port}",
     )
     try:

@@ -128,7 +128,7 @@ def _account_for(
         # A skill's status already says whether it has run, and plain harm needs no baseline.
         if series.metric.per_run:
             return True
-        if not (gap.reason == "no-baseline" and any(each.end is None for each in seen)):
+        if not (gap.reason == "no-baseline" and any(each.rule == "harm" for each in seen)):
             judgement.unknown.append(gap)
     elif series.events is None or len(series.between(min(window[0], at - HOUR), at)):
         judgement.readings.append(reading(signal, at, is_moving=bool(seen)))

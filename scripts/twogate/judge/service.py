@@ -23,7 +23,7 @@ def judge_service(
     blind = {each.subject: each for each in unscraped(signals, at)}
     judged.readings = [each for each in judged.readings if each.subject not in blind]
     unknown = [
-        Unknown(g.subject, g.why, g.component, "stopped" if g.vanished else "") for g in missing
+        Unknown(g.subject, g.why, g.component, "" if g.unreachable else "stopped") for g in missing
     ]
     unknown += ({each.subject: each for each in judged.unknown} | blind).values()
     window = at - window_s, at
@@ -35,7 +35,7 @@ def judge_service(
     if not (unknown or judged.readings or judged.findings):
         unknown.append(Unknown(name, "no metric could be judged"))
     elif not (unknown or judged.findings) and only_zeros(signals, window):
-        why = "every metric is sparse and has no sample, as if the source were dead. Add one that always has"
+        why = "every metric is sparse and empty, as a dead source's would be. Add one that is not"
         unknown.append(Unknown(name, why))
     return Report(
         name,

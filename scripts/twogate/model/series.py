@@ -219,5 +219,4 @@ class Missing:
     why: str
     unreachable: bool = False  # the backend failed or refused, as opposed to having no data
     component: str = ""
-    vanished: bool = False  # it has a baseline, but the source no longer has it
     undefined: bool = False  # it has samples, but each is 0 divided by 0

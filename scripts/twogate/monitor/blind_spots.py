@@ -50,7 +50,7 @@ def _vanished(target: Target, learned: Iterable[str], heard: set[str]) -> list[M
     healthcheck = target.healthcheck
     declared = {metric_of(metric.name) for metric in healthcheck.metrics}
     return [
-        located(Missing(subject, _VANISHED, vanished=True), healthcheck)
+        located(Missing(subject, _VANISHED), healthcheck)
         for subject in sorted(learned)
         if not heard & {subject, metric_of(subject), healthcheck.name}
         and (not declared or metric_of(subject) in declared)

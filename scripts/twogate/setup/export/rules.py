@@ -11,11 +11,12 @@ import numpy as np
 
 from twogate.base.times import DAY
 from twogate.detect.scan import persistence_of
-from twogate.judge.alarms import BURNS, FORECASTS_S, FULL_ROOM
+from twogate.judge.alarms import BURNS, FORECASTS_S
 from twogate.judge.signals import silence_limit_s
 from twogate.model.components import component_of, labels_of, route_labels, template_labels
 from twogate.model.conditions import Condition
 from twogate.model.kinds import WHOLES
+from twogate.model.series import FULL_ROOM
 from twogate.setup.export.expressions import (
     COMPONENT,
     HEALTHCHECK,

@@ -20,14 +20,12 @@ _LONGEST_STEP_S = 5 * MINUTE  # a person who asks for a longer step is in no hur
 
 
 def scrapes_query(metrics: list[Metric]) -> str:
-    """For each metric, labelled `n` with its place: how often its slowest selector was scraped."""
+    """For each metric, labelled `n` with its place: the most scrapes that any of its series has."""
 
     def counts(place: int, metric: Metric) -> str:
-        each = (
-            f'label_replace(max(count_over_time({own}[{COUNTED_S}s])), "s", "{n}", "", "")'
-            for n, own in enumerate(dict.fromkeys(selectors(metric.query or metric.name)))
-        )
-        return f'label_replace(min({" or ".join(each)}), "n", "{place}", "", "")'
+        own = dict.fromkeys(selectors(metric.query or metric.name))
+        each = " or ".join(f"count_over_time({selector}[{COUNTED_S}s])" for selector in own)
+        return f'label_replace(max({each}), "n", "{place}", "", "")'
 
     return " or ".join(counts(*each) for each in enumerate(metrics))
 
@@ -50,7 +48,7 @@ def at_scrape_rate(metric: Metric, step_s: int, scrapes: float) -> Metric | None
     """
     interval_s = min(_INTERVALS_S, key=lambda each: abs(COUNTED_S / each - scrapes))
     short_s = interval_s * ceil(_LEAST_STEP_S / interval_s)
-    if 2 * short_s >= step_s:
+    if not scrapes or 2 * short_s >= step_s:
         return None
     query = metric.query or metric.name
     query = narrowed(f"increase({query}[$step])" if metric.counter else query, step_s)

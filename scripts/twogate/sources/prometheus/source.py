@@ -109,9 +109,10 @@ class Prometheus(Backend):
         found = []
         for first in range(0, len(own), _COUNTED_AT_ONCE):
             some = own[first : first + _COUNTED_AT_ONCE]
-            for labels, _, counts in read_series(self.query_range(scrapes_query(some), grid)):
-                metric = some[int(labels["n"])]
-                found.append(at_scrape_rate(metric, self.step_s(metric), counts.max()))
+            reply = read_series(self.query_range(scrapes_query(some), grid))
+            counts = {labels.get("n"): values.max() for labels, _, values in reply}
+            for place, metric in enumerate(some):
+                found.append(at_scrape_rate(metric, self.step_s(metric), counts.get(str(place), 0)))
         return [metric for metric in found if metric]
 
     def discover(self, at: float) -> list[Draft]:
