@@ -32,11 +32,12 @@ def large_moves(recent: Signal, window: Span) -> Iterator[Anomaly]:
         return
     samples = Samples.of(recent.series, recent.step_s, window[1])
     places = (scan.series.times.searchsorted(samples.times, side="right") - 1).clip(min=0)
+    far = 1 if scan.baseline.provisional else _FAR  # a provisional band is that wide already
     if metric.kind == "traffic" or metric.worse == "low":
-        bad = (samples.values < scan.low[places] / _FAR) & (scan.low[places] > 0)
+        bad = (samples.values < scan.low[places] / far) & (scan.low[places] > 0)
     else:
         felt = _FELT_DELAY.get(metric.unit, 0) if metric.kind == "latency" else 0
-        bad = samples.values > np.maximum(_FAR * scan.high[places], scan.high[places] + felt)
+        bad = samples.values > np.maximum(far * scan.high[places], scan.high[places] + felt)
     confirmed = 0
     for own, is_over in samples.stretches(bad):
         enough = _longest_run(bad[own]) >= _SCRAPES and samples.events(own) >= _FEW_EVENTS
