@@ -9,6 +9,7 @@ from twogate.judge.observations import described, observations, of_signal
 from twogate.judge.signals import Signal, deviations_in, reading
 from twogate.judge.unknown import why_unknown
 from twogate.model.baseline import ACCEPTED, CENTRE, EARLIER
+from twogate.model.evidence_text import unconfirmed_text
 from twogate.model.report import SEVERITIES, Anomaly, ContextReason, Reading, Unknown
 from twogate.model.rules import Rules
 from twogate.model.series import Span
@@ -120,7 +121,7 @@ def _account_for(
     series, at = signal.series, window[1]
     if not all(each.passed for each in seen) and all(e.end or not e.passed for e in seen):
         harm = next(each for each in seen if not each.passed)
-        why = f"{harm.evidence}; not yet confirmed, so check again"
+        why = unconfirmed_text(harm)
         judgement.unknown.append(Unknown(series.name, why, series.component, "unconfirmed"))
     elif signal.scrapes is not None and not len(series):
         pass  # it was first scraped within this step

@@ -38,6 +38,13 @@ def state(seen: Anomaly) -> str:
     return text if seen.rule == "creep" else verb + text
 
 
+def unconfirmed_text(seen: Anomaly) -> str:
+    """Why harm in the newest samples leaves a metric unknown, and is no finding yet."""
+    events = seen.measures.get("events")
+    what = f"{seen.measures['failed']:.0f} of {events:.0f} failed" if events else f"at {quantity(seen.value, seen.unit)}"
+    return f"{what} since {short_time(seen.start, seen.at)}, too briefly to confirm. Check again"
+
+
 def reading_text(reading: Reading) -> str:
     """As in `772 ms (usually 194-290 ms)`."""
     text = quantity(reading.value, reading.unit)
@@ -62,7 +69,7 @@ def _movement(seen: Anomaly, before_band: str = "") -> str:
     if usual_s := seen.measures.get("usual_silence_s"):
         return f"without events for {age(seen.last - seen.start)} (usually at most {age(usual_s)})"
     if not band:  # plain harm needs none
-        return f"at {value}, which is harm whatever is usual"
+        return f"past the edge of plain harm ({value})"
     if seen.side == "frozen":
         return f"frozen at {value} (usually {band}, and moving)"
     if seen.rule == "creep":

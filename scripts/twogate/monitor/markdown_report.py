@@ -196,7 +196,8 @@ class _Form:
             return [f"{plain(u.subject)}: {plain(u.why)}" for u in self.report.unknown] + rows
         reasons: dict[str, list[Unknown]] = defaultdict(list)
         for unknown in self.report.unknown:
-            reasons[unknown.why].append(unknown)
+            if unknown.reason != "unconfirmed" or not self.report.findings:
+                reasons[unknown.why].append(unknown)
         for why, gaps in reasons.items():
             names = listed(list(_by_component(gaps)))
             which = (
