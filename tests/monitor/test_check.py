@@ -357,7 +357,7 @@ def test_a_threshold_on_an_unwatched_metric_is_unknown_whatever_its_capitals(hom
 
 
 def test_a_service_whose_metrics_are_all_sparse_and_empty_is_unknown(home):
-    spiking_service(home, factor=1, toml='[[metric]]\nname = "p99"\nsparse = true')
+    spiking_service(home, factor=1, toml='[[metric]]\nname = "p99"\nsparse = true\nworse = "high"')
     assert report()["verdict"] == "healthy"
     later = run_json("check", "--at", iso(NOW + 3 * HOUR), code=3)["reports"][0]
     assert "as a dead source's would be" in later["unknown"][0]["why"]

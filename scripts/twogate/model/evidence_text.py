@@ -41,7 +41,11 @@ def state(seen: Anomaly) -> str:
 def unconfirmed_text(seen: Anomaly) -> str:
     """Why harm in the newest samples leaves a metric unknown, and is no finding yet."""
     events = seen.measures.get("events")
-    what = f"{seen.measures['failed']:.0f} of {events:.0f} failed" if events else f"at {quantity(seen.value, seen.unit)}"
+    what = (
+        f"{seen.measures['failed']:.0f} of {events:.0f} failed"
+        if events
+        else f"at {quantity(seen.value, seen.unit)}"
+    )
     return f"{what} since {short_time(seen.start, seen.at)}, too briefly to confirm. Check again"
 
 

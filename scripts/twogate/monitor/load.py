@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 RECENT_S = 2 * HOUR + 15 * MINUTE  # a check's usual window, and the steps that reach into it
 _FEW_STEPS = 24
+_NOT_READ = "The newest scrapes were not read, so findings may be late"
 
 
 @dataclass(frozen=True)
@@ -90,15 +91,17 @@ def _recent(
     try:
         metrics = backend.scraped(healthcheck.metrics, after, until - source.lag_s)
     except SourceError as error:
-        backend.note(f"The newest scrapes were not read, so findings may be late: {error.problem}")
+        backend.note(f"{_NOT_READ}: {error.problem}")
         return {}
-    quick = replace(healthcheck, metrics=tuple(metrics))
     found = {}
-    for item in fetch(source, quick, after, until) if metrics else ():
-        if isinstance(item, Series):
-            found[item.name] = _with_own_counts(item, healthcheck, backend)
-        elif item.unreachable:
-            backend.note(f"The newest scrapes were not read, so findings may be late: {item.why}")
+    # Jobs may be scraped at different rates. Each series comes at the shortest step that has it.
+    for step_s in sorted({metric.step_s for metric in metrics}, reverse=True):
+        quick = replace(healthcheck, metrics=tuple(m for m in metrics if m.step_s == step_s))
+        for item in fetch(source, quick, after, until):
+            if isinstance(item, Series):
+                found[item.name] = _with_own_counts(item, healthcheck, backend)
+            elif item.unreachable:
+                backend.note(f"{_NOT_READ}: {item.why}")
     return found
 
 

@@ -20,12 +20,12 @@ _LONGEST_STEP_S = 5 * MINUTE  # a person who asks for a longer step is in no hur
 
 
 def scrapes_query(metrics: list[Metric]) -> str:
-    """For each metric, labelled `n` with its place: the most scrapes that any of its series has."""
+    """For each metric, labelled `n` with its place: the most scrapes of a series, by job."""
 
     def counts(place: int, metric: Metric) -> str:
         own = dict.fromkeys(selectors(metric.query or metric.name))
         each = " or ".join(f"count_over_time({selector}[{COUNTED_S}s])" for selector in own)
-        return f'label_replace(max({each}), "n", "{place}", "", "")'
+        return f'label_replace(max by (job) ({each}), "n", "{place}", "", "")'
 
     return " or ".join(counts(*each) for each in enumerate(metrics))
 
@@ -48,7 +48,7 @@ def at_scrape_rate(metric: Metric, step_s: int, scrapes: float) -> Metric | None
     """
     interval_s = min(_INTERVALS_S, key=lambda each: abs(COUNTED_S / each - scrapes))
     short_s = interval_s * ceil(_LEAST_STEP_S / interval_s)
-    if not scrapes or 2 * short_s >= step_s:
+    if 2 * short_s >= step_s:
         return None
     query = metric.query or metric.name
     query = narrowed(f"increase({query}[$step])" if metric.counter else query, step_s)

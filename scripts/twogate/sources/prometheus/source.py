@@ -102,7 +102,7 @@ class Prometheus(Backend):
         return [samples]
 
     def scraped(self, metrics: Sequence[Metric], after: float, until: float) -> list[Metric]:
-        """Each metric that was scraped much more often than its step, at that rate."""
+        """Each metric that was scraped much more often than its step, at each such rate."""
         own = [metric for metric in metrics if can_narrow(metric, self.step_s(metric))]
         apart_s = max(COUNTED_S, int(until - after) // _COUNTS)
         grid = Grid(int(until) - (_COUNTS - 1) * apart_s, int(until), apart_s)
@@ -110,10 +110,10 @@ class Prometheus(Backend):
         for first in range(0, len(own), _COUNTED_AT_ONCE):
             some = own[first : first + _COUNTED_AT_ONCE]
             reply = read_series(self.query_range(scrapes_query(some), grid))
-            counts = {labels.get("n"): values.max() for labels, _, values in reply}
-            for place, metric in enumerate(some):
-                found.append(at_scrape_rate(metric, self.step_s(metric), counts.get(str(place), 0)))
-        return [metric for metric in found if metric]
+            for labels, _, counts in reply:
+                if metric := {str(n): m for n, m in enumerate(some)}.get(labels.get("n", "")):
+                    found.append(at_scrape_rate(metric, self.step_s(metric), counts.max()))
+        return list({(metric.name, metric.step_s): metric for metric in found if metric}.values())
 
     def discover(self, at: float) -> list[Draft]:
         catalog = Catalog(self, at)
