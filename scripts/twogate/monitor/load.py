@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import TYPE_CHECKING, cast
 
+import numpy as np
+
 from twogate import sources
 from twogate.base.errors import SourceError
 from twogate.base.secrets import mask
@@ -99,7 +101,9 @@ def _recent(
         quick = replace(healthcheck, metrics=tuple(m for m in metrics if m.step_s == step_s))
         for item in fetch(source, quick, after, until):
             if isinstance(item, Series):
-                found[item.name] = _with_own_counts(item, healthcheck, backend)
+                times = item.events.times if item.events else item.times
+                if len(times) > 1 and np.median(np.diff(times)) <= step_s:
+                    found[item.name] = _with_own_counts(item, healthcheck, backend)
             elif item.unreachable:
                 backend.note(f"{_NOT_READ}: {item.why}")
     return found
