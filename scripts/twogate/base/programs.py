@@ -29,8 +29,13 @@ def run_program(
     stdin: bytes,
     timeout_s: float,
     environment: Mapping[str, str] | None = None,
+    *,
+    stop_children: bool = False,
 ) -> Ran:
-    """No shell is involved. When time runs out, the program's children are stopped with it."""
+    """Run a program, with no shell.
+
+    Its children are stopped with it when time runs out, and with `stop_children` when it ends.
+    """
     # Files, not pipes: a child that outlives the program would hold a pipe open.
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         try:
@@ -52,7 +57,7 @@ def run_program(
             except subprocess.TimeoutExpired:
                 return Ran(f"did not finish within {timeout_s:g} s")
             finally:
-                if process.returncode is None:
+                if process.returncode is None or stop_children:
                     _stop(process)
         failure = f"exited {process.returncode}" if process.returncode else ""
         return Ran(failure, _text(out), _text(err))

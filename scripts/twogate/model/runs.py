@@ -62,6 +62,7 @@ class Run:
     # What it was asked, and its last message. These are not masked, and never go into a run log.
     prompt: str = field(default="", repr=False, compare=False)
     answer: str = field(default="", repr=False, compare=False)
+    folder: str = ""  # where the agent found the skill's files
 
     @property
     def tokens(self) -> int | None:

@@ -52,7 +52,8 @@ class Work:
     log: Path | None = None  # the file that records it, which serves as the run's link
     prompt_id: str = ""
     prompt: str = ""
-    answer: str = ""
+    answer: str = ""  # its last message, unless it called a tool after that
+    folder: str = ""
     refused: set[str] = field(default_factory=set)  # the ids of calls that the person refused
     interrupted: bool = False
     run_again: bool = False
@@ -95,6 +96,7 @@ class Work:
             run_again=self.run_again,
             prompt=self.prompt,
             answer=self.answer,
+            folder=self.folder,
         )
         return with_usage(run, list(self.usage.values()))
 

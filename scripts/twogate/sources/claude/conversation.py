@@ -137,7 +137,7 @@ class _Reader:
         if work := self._current:
             work.end = max(work.end, time)
             work.finished = not calls and message.get("stop_reason") != "tool_use"
-            work.answer = content_text(message.get("content")) or work.answer
+            work.answer = "" if calls else content_text(message.get("content")) or work.answer
             if work.forked and not work.skill:
                 work.skill, work.run_id = attributed, typed_run_id(work.prompt_id, attributed)
         for call in calls:
@@ -164,6 +164,7 @@ class _Reader:
         work = self._current
         if work is None or work.version or not text.startswith("Base directory"):
             return
+        work.folder = text.partition("\n")[0].partition(": ")[2].strip()
         body, appended, _ = text.partition("\n")[2].partition("\nARGUMENTS: ")
         body = body if appended else body.replace(work.arguments, "")
         work.version = version_of(" ".join(body.split())) if body.strip() else ""

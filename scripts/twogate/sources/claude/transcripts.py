@@ -109,7 +109,8 @@ def _absorb_subagents(work: SkillWork, subagents: dict[str, SkillWork]) -> None:
             work.end = max(work.end, theirs.end)
             work.waiting -= {agent} if theirs.finished else set()
         if work.forked and agent in work.agents:
-            work.version, work.answer = work.version or theirs.version, theirs.answer
+            work.version = work.version or theirs.version
+            work.answer, work.folder = theirs.answer, theirs.folder
             # Its own transcript has the error, where a notification has only a summary.
             if work.status == "success" or theirs.status == "failed":
                 work.status, work.error = theirs.status, theirs.error

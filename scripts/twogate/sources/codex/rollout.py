@@ -23,7 +23,9 @@ from twogate.sources.json_values import (
     content_text,
 )
 
-_NAMED = re.compile(r"\s*<skill>\s*<name>([^<]{1,200})</name>\s*(?:<path>[^<]*</path>)?(.*)", re.S)
+_NAMED = re.compile(
+    r"\s*<skill>\s*<name>([^<]{1,200})</name>\s*(?:<path>([^<]*)</path>)?(.*)", re.S
+)
 _READ = re.compile(
     r"\b(?:cat|sed(?! -i)|head|nl|bat|less|Get-Content|read_file)\b[^|;&>\n]{0,400}?"
     r"((?:[\w.:-]{1,100}[/\\]{1,4}){1,20})SKILL\.md"
@@ -156,7 +158,9 @@ class _Reader:
         if role == "user":
             self._list_skills(text)
             if named := _NAMED.match(text):
-                self._begin(as_skill(named[1]), time).version = version_of(named[2])
+                work = self._begin(as_skill(named[1]), time)
+                work.folder = (named[2] or "").removesuffix("SKILL.md")
+                work.version = version_of(named[3])
             elif not text.lstrip().startswith(("<", "# AGENTS.md")):  # Codex's own additions
                 self._prompt = text
             return
@@ -170,9 +174,8 @@ class _Reader:
         work = self._work
         work.end = max(work.end, time)
         work.finished = role == "assistant" and not self._marks_turns
-        if role == "assistant":
-            work.answer = text
-        elif kind in _OUTPUTS:
+        work.answer = text if role == "assistant" else ""
+        if kind in _OUTPUTS:
             self._output(as_text(item.get("call_id")), item.get("output"))
 
     def _output(self, call_id: str, output: Any) -> None:
