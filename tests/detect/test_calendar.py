@@ -246,7 +246,7 @@ def test_a_sample_every_four_hours_still_has_a_daily_pattern():
     assert passed(series.between(0, series.times[-5]))
 
 
-@pytest.mark.parametrize("start", ["03-06T18:00Z", "03-07", "03-08"])
+@pytest.mark.parametrize("start", ["03-06T18:00Z", "03-07", "03-07T20:00Z"])
 def test_traffic_whose_history_begins_with_a_weekend_may_be_busier_on_working_days(home, start):
     times, values = office(f"2026-{start}", 12)
     service(home, times, requests=values, refreshed=parse_time("2026-03-09T08:00Z"))

@@ -5,7 +5,8 @@ import pytest
 from support.services import NOW, wave
 from twogate.base.times import DAY, HOUR
 from twogate.detect.dismissals import dismissal_traits
-from twogate.detect.relearn import LearningHistory, relearn
+from twogate.detect.history import LearningHistory
+from twogate.detect.relearn import relearn
 from twogate.model.incident_rows import Exclusion, IncidentRow
 from twogate.model.series import Metric, Series
 

@@ -145,11 +145,9 @@ def test_sixty_days_with_a_nightly_job_a_capacity_change_and_two_incidents(home)
             accepted_on = day
         if day == 24:
             run("incident", "confirm", run_json("incident", "list")["incidents"][-1]["id"], code=0)
-        if day == 32:
-            run("accept", "api", "free_slots", "--at", iso(midnight + 16 * HOUR), code=0)
     assert (accepted_on, len(entries), entries[0]["when"]) == (17, 1, "02:00-02:45")
     assert found["p99"] == [(15, 3), (16, 3), (17, 3), (24, 15), (50, 3)]
-    assert {day for day, _ in found["free_slots"]} == {30, 31, 32}
+    assert {day for day, _ in found["free_slots"]} == {30, 31}  # then it settles by itself
     assert report(at=MIDNIGHT, code=0)["readings"][0]["high"] < 70
 
 

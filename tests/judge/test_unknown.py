@@ -77,7 +77,7 @@ def test_an_export_that_is_too_short_is_given_no_command_that_would_fail(home):
     assert "twogate" not in str(notes)
 
 
-@pytest.mark.parametrize(("step", "days"), [(300, 0.5), (HOUR, 0.5), (DAY, 1)])
+@pytest.mark.parametrize(("step", "days"), [(300, 0.01), (HOUR, 0.1), (DAY, 1)])
 def test_the_time_at_which_there_will_be_enough_history_comes_true(tmp_path, step, days):
     times, values = wave(days=40, step=step, end=NOW + (40 - days) * DAY)
     path = write_csv(tmp_path / "new.csv", times, p99=values)

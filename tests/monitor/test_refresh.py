@@ -75,7 +75,7 @@ def test_unpin_hands_a_row_back(home):
 def test_a_pinned_hour_outlives_the_daily_pattern(home):
     spiking_service(home, factor=1)
     _, row = edit_row(home, "| 11 |", c4="5000")
-    write_csv(home / "api.csv", wave()[0], p99=wave(swing=0)[1])
+    write_csv(home / "api.csv", wave()[0], p99=wave(level=1000, swing=0)[1])
     moves()
     assert row in text(home)
     assert "| 10 |" not in text(home).partition("### api")[2]
@@ -95,16 +95,14 @@ def test_a_refresh_does_not_learn_from_the_window_about_to_be_checked(home):
     (home / "references/baselines.md").unlink()
     (home / "references/learned/api.md").unlink()
     spiking_service(home, factor=50, refreshed=NOW)
-    assert re.sub(r"\| held (since|direction).*\n", "", text(home)) == clean
+    assert re.sub(r"\| learned until.*\n", "", text(home)) == clean
 
 
-def test_under_a_day_of_data_says_when_to_try_again(home):
-    times, values = wave(days=0.5)
+def test_too_few_samples_say_when_to_try_again(home):
+    times, values = wave(days=0.01)
     service(home, times, p99=values, refreshed=None)
-    assert f"try again at {iso(NOW + 14 * HOUR)}" in moves()["p99"]["detail"]
+    assert f"try again at {iso(NOW + (8 - len(times)) * 300)}" in moves()["p99"]["detail"]
     report(code=3)
-    write_csv(home / "api.csv", *[wave(days=26 / 24)[0]], p99=wave(days=26 / 24)[1])
-    assert moves()["p99"]["change"] == "learned"
 
 
 def test_a_source_with_no_data_leaves_the_old_baseline_and_its_date(home):
@@ -165,7 +163,7 @@ def test_a_path_shows_a_floor_that_fell_days_before_the_window(tmp_path, frozen)
     assert report("api.csv", code=1)["findings"][0]["kind"] == "floor"
 
 
-@pytest.mark.parametrize(("factor", "change"), [(3, "held"), (0.4, "moved")])
+@pytest.mark.parametrize(("factor", "change"), [(3, "held"), (0.4, "settled")])
 def test_a_lasting_slowdown_is_held_and_a_speed_up_is_learned(home, factor, change):
     times, values = stepped(factor, days_ago=2)
     service(

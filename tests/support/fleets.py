@@ -9,7 +9,8 @@ import numpy as np
 
 from support import git
 from twogate.base.times import DAY, HOUR, MINUTE, iso, parse_time
-from twogate.detect.relearn import LearningHistory, relearn
+from twogate.detect.history import LearningHistory
+from twogate.detect.relearn import relearn
 from twogate.home.run_log import run_row
 from twogate.judge.fleet.metrics import skill_series
 from twogate.judge.fleet.verdict import judge_fleet

@@ -15,12 +15,14 @@ from twogate.cli.refresh import finish
 @click.argument("subject")
 @click.option("--since", type=options.TIME, metavar="TIME", help="[default: when it left its band]")
 @click.option("--reason", default="", help="Why the level changed.")
+@click.option("--undo", is_flag=True, help="Take back its latest accepted change.")
 @options.refresh_options
 def command(
     name: str,
     subject: str,
     since: float | None,
     reason: str,
+    undo: bool,
     env: str,
     home: Path | None,
     at: float,
@@ -38,13 +40,16 @@ def command(
     """
     from twogate.home.locate import require_home
     from twogate.home.targets import named, resolve
-    from twogate.setup.edits import accept_change
+    from twogate.setup.edits import accept_change, withdraw_change
 
     writer = Writer(dry_run)
     target = resolve(name, home, env) if Path(name).exists() else None
     if not (target and target.is_fleet):  # a metrics file keeps no baseline to change
         target = named(require_home(home), name, env)
     found = target.home or require_home(home)
-    moment, result = accept_change(found, target, subject, since, reason, at, writer)
-    options.inform(f"{subject} is learned from {iso(moment)} on.")
+    if undo:
+        result = withdraw_change(found, target, subject, at, writer)
+    else:
+        moment, result = accept_change(found, target, subject, since, reason, at, writer)
+        options.inform(f"{subject} is learned from {iso(moment)} on.")
     finish([result] if result else [], writer, form)

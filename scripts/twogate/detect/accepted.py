@@ -1,35 +1,49 @@
 """An accepted change keeps a metric's old daily shape, so that it can be judged at once."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from twogate.base.times import DAY, just_before
 from twogate.detect.bands import bands_at
 from twogate.detect.learn import learn
 from twogate.model.series import Floats, Series
 
-
-def with_old_shape(history: Series, before: Series, since: Series) -> Series:
-    """`history`, after the samples from `before` the change, moved to the level `since` then."""
-    if not len(since) or (shape := learn(before)) is None:
-        return history
-    usual = bands_at(since.times, shape, since.metric.calendar)[1]
-    least, most = since.metric.bounds
-    bounds = min(least, since.values.min()), max(most, since.values.max())
-    moved = _moved(before.values, usual, since.values).clip(*bounds)
-    values = np.concatenate((moved, history.values))
-    return replace(history, times=np.concatenate((before.times, history.times)), values=values)
+_CLEARLY = 0.8  # of the error of a factor, which is the likelier kind of change
 
 
-def _moved(values: Floats, usual: Floats, now: Floats) -> Floats:
-    """`values`, changed as `usual` has changed into `now`: by a factor, or else by an amount."""
-    if len(now) > 2 and (now == now[0]).all() and values.min() < values.max():
-        return np.full(len(values), now[0])
-    amount = np.median(now - usual)
+def levelled(series: Series, changes: Sequence[float], trusted: Series) -> Series:
+    """The series, with what came before each change moved to the level of the day after it.
+
+    `trusted` has the samples that levels and shapes are measured on. Where they show no shape,
+    what came before the change is cut off.
+    """
+    for change in map(just_before, changes):
+        before, since = trusted.between(-np.inf, change), trusted.between(change, np.inf)
+        if not len(since) or (shape := learn(before)) is None:
+            series, trusted = series.between(change, np.inf), since
+            continue
+        since = since.between(change, since.times[0] + DAY)
+        usual = bands_at(since.times, shape, since.metric.calendar)[1]
+        least, most = since.metric.bounds
+        bounds = min(least, since.values.min()), max(most, since.values.max())
+        factor, amount = _change(usual, since.values)
+        series, trusted = (
+            replace(each, values=np.where(each.times > change, each.values, moved.clip(*bounds)))
+            for each in (series, trusted)
+            for moved in [factor * each.values + amount]
+        )
+    return series
+
+
+def _change(usual: Floats, now: Floats) -> tuple[float, float]:
+    """The factor and the amount that turn `usual` into `now`. Only one of them does anything."""
+    if len(now) > 2 and (now == now[0]).all():
+        return 0, now[0]
+    amount = float(np.median(now - usual))
     if usual.min() <= 0 or np.median(now) < 0:
-        shifted: Floats = values + amount
-        return shifted
-    factor = np.median(now / usual)
+        return 1, amount
+    factor = float(np.median(now / usual))
     by_amount, by_factor = np.abs(now - usual - amount).sum(), np.abs(now - usual * factor).sum()
-    moved: Floats = values + amount if by_amount < 0.8 * by_factor else values * factor
-    return moved
+    return (1, amount) if by_amount < _CLEARLY * by_factor else (factor, 0)

@@ -5,7 +5,7 @@ from itertools import chain
 
 import numpy as np
 
-from twogate.base.times import DAY, HOUR
+from twogate.base.times import DAY, HOUR, WEEK
 from twogate.detect.ranks import latest
 from twogate.detect.timing import (
     SLOT_OF_HOUR,
@@ -83,6 +83,8 @@ def expected(
             _add_holidays(found, values, baseline, days, step_s)
         if names.GROWTH in baseline.traits and names.GROWTH_FROM in baseline.traits:
             _add_growth(found, times, values, baseline)
+        if baseline.traits.keys() >= {names.EARLIER, names.ACCEPTED, names.CENTRE}:
+            _add_earlier_level(found, times, values, baseline)
     return found
 
 
@@ -148,3 +150,21 @@ def _add_growth(found: Expected, times: Floats, values: Floats, baseline: Baseli
     low = np.where(found.low > 0, np.maximum(found.low + grown, found.low / 4), found.low + grown)
     low = np.where(grown * traits[names.GROWTH] < 0, found.low + grown, low)
     found.extra = found.extra + found.allow(values, grown, low, found.high + grown)
+
+
+def _add_earlier_level(found: Expected, times: Floats, values: Floats, baseline: Baseline) -> None:
+    """For a week after a level has settled by itself, the one before it is usual too.
+
+    Otherwise the end of a two-day sale would be a loss of traffic, which is never learned.
+    """
+    earlier, centre = baseline.traits[names.EARLIER], baseline.traits[names.CENTRE]
+    factor = earlier / centre if min(earlier, centre) > 0 else 1
+    shift = found.usual * (factor - 1) if factor != 1 else earlier - centre
+    is_back = np.abs(values - found.usual - shift) < np.abs(values - found.usual)
+    is_back &= ~found.pinned & (times < baseline.traits[names.ACCEPTED] + WEEK)
+    shift, wider = np.where(is_back, shift, 0), np.where(is_back, max(factor, 1), 1)
+    under, over = found.median - found.low, found.high - found.median
+    found.usual, found.median = found.usual + shift, found.median + shift
+    found.low = np.where(is_back, found.median - wider * under, found.low)
+    found.high = np.where(is_back, found.median + wider * over, found.high)
+    found.extra, found.noise = found.extra + shift, found.noise * wider

@@ -1,5 +1,6 @@
 """Learn a metric's bands and limits from its history."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -36,6 +37,10 @@ def learn(series: Series, incidents_excluded: bool = False) -> Baseline | None:
     if metric.percentiles:
         return history.percentile_baseline(*metric.percentiles)
     return history.baseline()
+
+
+def learn_all(histories: Sequence[Series]) -> list[Baseline | None]:
+    return [learn(each) for each in histories]
 
 
 def least_move(metric: Metric, level: float) -> float:

@@ -16,12 +16,12 @@ from twogate.model.baseline import (
     HIGHEST,
     LONG_MEDIAN,
     LOWEST,
+    SILENCE,
     Baseline,
 )
 from twogate.model.series import Bools, Floats, Metric, Series
 
 _RECENT_SAMPLES = 12  # creep is over once most of this many are back
-_HARMFUL = {"latency": 1, "errors": 1, "cost": 1, "availability": -1, "traffic": -1}
 
 
 def long_term_traits(
@@ -37,7 +37,7 @@ def long_term_traits(
         LOWEST: known[LOWEST] if known.get(LOWEST, np.inf) <= least + margin else record.low,
         HIGHEST: known[HIGHEST] if known.get(HIGHEST, -np.inf) >= most - margin else record.high,
     }
-    if not harmful_side(metric):
+    if len(metric.harmful_sides) != 1:
         return traits
     if LONG_MEDIAN in known:
         traits[LONG_MEDIAN] = known[LONG_MEDIAN]
@@ -48,6 +48,28 @@ def long_term_traits(
     if LONG_MEDIAN in traits and _has_crept(metric, baseline, traits[LONG_MEDIAN], known):
         traits[CREEP_SINCE] = known.get(CREEP_SINCE, float(round(at)))
     return traits
+
+
+def without_records_of(traits: Mapping[str, float], left_out: Floats) -> dict[str, float]:
+    """The traits, less any record that was set by one of the values which are now left out."""
+    if not len(left_out) or not traits.keys() >= {LOWEST, HIGHEST}:
+        return dict(traits)
+    near = tuning.BEYOND_RECORD * (traits[HIGHEST] - traits[LOWEST])
+    records = {LOWEST: left_out.min(), HIGHEST: left_out.max()}
+    return {name: v for name, v in traits.items() if not abs(v - records.get(name, np.inf)) <= near}
+
+
+def silence_traits(series: Series, unwanted: Bools, step_s: float) -> dict[str, float]:
+    """The second longest time with no sample or, for traffic, no events, if it is over two steps.
+
+    The longest may have been a fault.
+    """
+    heard = series.values != 0 if series.metric.kind == "traffic" else slice(None)
+    gaps = np.diff(series.times[heard])
+    if unwanted.any():
+        gaps = gaps[np.diff(np.cumsum(unwanted)[heard]) == 0]
+    long = np.sort(gaps[gaps > 2 * step_s])
+    return {SILENCE: float(round(long[-2]))} if len(long) > 1 else {}
 
 
 def creep_strength(metric: Metric, level: float, long_term: float) -> float:
@@ -85,19 +107,12 @@ def beyond_record(values: Floats, baseline: Baseline, otherwise: Bools) -> Bools
     return (values > highest + margin) | (values < lowest - below)
 
 
-def harmful_side(metric: Metric) -> int:
-    """1 if a rise hurts users, -1 if a fall does, and 0 if that is not known."""
-    if metric.role != "impact":
-        return 0
-    return {"high": 1, "low": -1}.get(metric.worse) or _HARMFUL.get(metric.kind, 0)
-
-
 def _has_crept(
     metric: Metric, baseline: Baseline, long_term: float, known: Mapping[str, float]
 ) -> bool:
     level = baseline.traits[CENTRE]
     widths = sorted(band.high - band.low for band in baseline.hours.values() or [baseline.pooled])
     # In a noisy metric, or one of small counts, the median itself moves a long way by chance.
-    clear = harmful_side(metric) * (level - long_term) > percentile(widths, 50) / 4
+    clear = metric.harmful_sides[0] * (level - long_term) > percentile(widths, 50) / 4
     needed = 0.9 if CREEP_SINCE in known else 1  # so that it does not come and go at the edge
     return clear and creep_strength(metric, level, long_term) >= needed

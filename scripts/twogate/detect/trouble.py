@@ -1,132 +1,105 @@
-"""Whether a metric is in trouble at a refresh. What is open is not learned as normal."""
+"""The spells of trouble in a history, each from its first sign to its recovery."""
 
-from dataclasses import replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from twogate.base.times import DAY, HOUR
-from twogate.detect.bands import bands_at
-from twogate.detect.deviation import SIDES, deviations
+from twogate.detect.bands import Expected
 from twogate.detect.learn import least_move
-from twogate.detect.long_term import harmful_side
-from twogate.detect.ranks import percentile
-from twogate.detect.scan import LOOKBACK_S, STEPS_BACK, Scan, scan
-from twogate.detect.timing import SLOT_OF_HOUR, hours_of_week, local_times, step_of
-from twogate.model.baseline import HELD_SINCE, HOURS, Baseline
-from twogate.model.report import Anomaly
-from twogate.model.series import Metric, Series
+from twogate.detect.ranks import latest
+from twogate.detect.scan import Scan
+from twogate.model.series import Bools, Floats, Series
 
-_STILL_DOWN = 0.8  # of the median: a metric under this has not come back from a drop
-_AS_BUSY = 0.7
-_OVER_A_WEEKEND_S = 4 * DAY
-_NEARLY_ALL = 0.9
-_TAIL_SAMPLES = 6
-_RETURNS = 3  # in a day
+_CONVINCING = 6  # samples: fewer do not show that a level has come or gone
+_SAME_TROUBLE_S = DAY / 4  # harm that is back within this never went away
 
 
-def open_trouble(
-    series: Series, baseline: Baseline, at: float, reported: bool = False
-) -> Anomaly | None:
-    """A finding that is not over, or a floor. `reported`: it has an open incident row."""
-    metric = series.metric
-    if metric.per_run or len(series) < 2:
-        return None
-    step_s = step_of(series.between(at - STEPS_BACK * DAY, at))
-    day_s = max(_OVER_A_WEEKEND_S if HELD_SINCE in baseline.traits else DAY, 2 * step_s)
-    recent = series.between(at - day_s - max(LOOKBACK_S, STEPS_BACK * step_s), at)
-    if not len(recent):
-        return None
-    scanned = scan(recent, baseline)
-    if not scanned.side.any() and scanned.frozen[-1] < 0:
-        return None
-    found = [each for each in deviations(scanned, at, day_s) if each.kind != "creep"]
-    passed = [each for each in found if each.passed]
-    if frozen := [each for each in passed if each.side == "frozen" and each.end is None]:
-        return frozen[-1]
-    for side in ("high", "low"):
-        its = [each for each in passed if each.side == side]
-        if not (its and (reported or _hurts(metric, side))):
+@dataclass(frozen=True)
+class Spell:
+    """The samples from `first` to `last` of a series. `side` is 1, -1, or 0 if they are frozen."""
+
+    side: int
+    first: int
+    last: int
+
+    @property
+    def samples(self) -> slice:
+        return slice(self.first, self.last + 1)
+
+
+def spells_in(scanned: Scan) -> list[Spell]:
+    """Each stretch that passes the gate or is like dismissed noise, while it is half as far off.
+
+    At night a band can be wide enough to hold a metric that has not come back.
+    """
+    values, usual, spells = scanned.series.values, scanned.median, list[Spell]()
+    passing = np.flatnonzero(scanned.strayed | scanned.dismissed)
+    for stretch in np.split(passing, np.flatnonzero(np.diff(scanned.stretch[passing])) + 1):
+        if not len(stretch) or (spells and stretch[-1] <= spells[-1].last):
             continue
-        if harmful_side(metric) == SIDES[side] and _keeps_returning(its, at):
-            return replace(its[-1], start=its[0].start)
-        if _goes_on(its[-1], scanned):
-            return its[-1]
-    return None if metric.worse == "high" else _open_fall(found, scanned, at)
+        side = int(scanned.side[stretch[0]])
+        spell = _drawn_out(Spell(side, scanned.stretch[stretch[0]], stretch[-1]), values, usual)
+        if spells and spells[-1].side == side and spell.first <= spells[-1].last + 1:
+            spell = Spell(side, min(spell.first, spells.pop().first), spell.last)
+        spells.append(spell)
+    frozen = np.flatnonzero(scanned.frozen >= 0)
+    lasts = dict(zip(scanned.frozen[frozen].tolist(), frozen.tolist(), strict=True))
+    return spells + [Spell(0, first, last) for first, last in lasts.items()]
 
 
-def onset(history: Series, baseline: Baseline) -> float | None:
-    """When the history ends frozen, or away from its usual level: the time at which that began."""
-    if history.metric.per_run or len(history) <= _TAIL_SAMPLES:
-        return None
-    metric, tail = history.metric, history.values[-_TAIL_SAMPLES:]
-    if (tail == tail[-1]).all():
-        moved = np.flatnonzero(history.values != tail[-1])
-        return float(history.times[moved[-1] + 1]) if len(moved) else None
-    usual = bands_at(history.times[-_TAIL_SAMPLES:], baseline, metric.calendar)[1]
-    away = percentile(np.sort(tail - usual), 50)
-    matters = _hurts(metric, "high") if away > 0 else metric.worse != "high"
-    if not matters or abs(away) <= 2 * least_move(metric, float(usual[-1])):
-        return None
-    usual = bands_at(history.times, baseline, metric.calendar)[1]
-    # Half as far as it is now, in proportion to each hour's level where there is one.
-    share = np.abs(usual / usual[-1]) if usual[-1] > 0 else 1
-    further = np.sign(away) * (history.values - usual) > share * abs(away) / 2
-    votes = np.cumsum(np.where(further, 1, -1)[::-1])
-    return float(history.times[-1 - int(votes.argmax())])
+def covered(spells: list[Spell], times: Floats) -> Bools:
+    """Whether each sample lies in a spell, or in a short pause between two."""
+    inside = np.zeros(len(times), dtype=bool)
+    for spell in spells:
+        inside[spell.samples] = True
+    at = np.flatnonzero(inside)
+    for pause in np.flatnonzero((np.diff(at) > 1) & (np.diff(times[at]) <= _SAME_TROUBLE_S)):
+        inside[at[pause] : at[pause + 1]] = True
+    return inside
 
 
-def ends_outside(series: Series, baseline: Baseline) -> bool:
-    """A quick test, which spares most metrics a scan."""
-    if not len(series):
-        return False
-    local = local_times(series.times[-1:], baseline.zone)
-    slot = int(SLOT_OF_HOUR[hours_of_week(local)[0]])
-    band = baseline.band(slot % HOURS, slot >= HOURS)
-    return not band.low <= series.values[-1] <= band.high
+def doubtful(series: Series, usually: Expected) -> Bools:
+    """What may be trouble, by a baseline that has learned it and so would not let it pass.
+
+    That is an hour outside the band on a harmful side, and an end that is frozen or off its level.
+    `usually` may cover only the newest samples.
+    """
+    count, metric = len(usually.median), series.metric
+    times, values = series.times[-count:], series.values[-count:]
+    spells = []
+    for side in metric.harmful_sides:
+        outside = values > usually.high if side > 0 else values < usually.low
+        if np.count_nonzero(outside) >= _CONVINCING:
+            firsts = latest(~outside) + 1
+            lasts = np.flatnonzero(outside & ~np.append(outside[1:], False))
+            lasts = lasts[times[lasts] - times[firsts[lasts]] >= HOUR]
+            spells += [Spell(side, int(firsts[last]), last) for last in lasts.tolist()]
+    end = slice(-_CONVINCING, None)
+    away = float(np.median(values[end] - usually.median[end]))
+    if abs(away) > 2 * least_move(metric, float(usually.median[-1])):
+        spells.append(Spell(1 if away > 0 else -1, max(count - _CONVINCING, 0), count - 1))
+    doubts = np.zeros(len(series), dtype=bool)
+    for spell in spells:
+        doubts[-count:][_drawn_out(spell, values, usually.median).samples] = True
+    if (values[end] == values[-1]).all() and (moved := np.flatnonzero(values != values[-1])).size:
+        doubts[-count:][moved[-1] + 1 :] = True
+    return doubts
 
 
-def _hurts(metric: Metric, side: str) -> bool:
-    return metric.role == "impact" and metric.worse in ("both", side)
-
-
-def _keeps_returning(passed: list[Anomaly], at: float) -> bool:
-    """As a raised count of rare errors does."""
-    today = sum(at - each.last < DAY for each in passed)
-    return today >= _RETURNS and at - passed[-1].last <= DAY / _RETURNS
-
-
-def _goes_on(latest: Anomaly, scanned: Scan) -> bool:
-    """It is still outside its band, or has not come half of the way back."""
-    if latest.end is None:
-        return True
-    if latest.last - latest.start < HOUR and HELD_SINCE not in scanned.baseline.traits:
-        return False
-    # At night a band can be wide enough to hold a metric that has not come back, so only the
-    # hours that are about as busy as those of the trouble can show a recovery from a fall.
-    times, usual = scanned.series.times, np.abs(scanned.median)
+def _drawn_out(spell: Spell, values: Floats, usual: Floats) -> Spell:
+    """The spell, with the samples on either side that are half as far off, in size or in share."""
     with np.errstate(all="ignore"):
-        away = SIDES[latest.side] * (scanned.series.values - scanned.median) / usual
-    during = (times >= latest.start) & (times <= latest.last)
-    as_busy = (times > latest.last) & (
-        usual >= _AS_BUSY * usual[during][-1] * (latest.side == "low")
-    )
-    still = away[as_busy] > np.sort(away[during])[np.count_nonzero(during) // 2] / 2
-    return not len(still) or bool(still.mean() > 0.75 and still[-_TAIL_SAMPLES:].any())
+        away = spell.side * (values - usual)
+        still = away > np.median(away[spell.samples]) / 2
+        if usual.min() > 0:
+            still |= away / usual > np.median((away / usual)[spell.samples]) / 2
+    before, after = still[: spell.first][::-1], still[spell.last + 1 :]
+    return Spell(spell.side, spell.first - _lead(before), spell.last + _lead(after))
 
 
-def _open_fall(found: list[Anomaly], scanned: Scan, at: float) -> Anomaly | None:
-    """A floor is held in a metric of any role, even where it does not pass the gate."""
-    falls = [
-        each
-        for each in found
-        if each.side == "low" and each.kind != "shift" and each.why != "first-weekend"
-    ]
-    if not falls:
-        return None
-    times, down = scanned.series.times, scanned.series.values < _STILL_DOWN * scanned.median
-    fall = next((each for each in reversed(falls) if each.passed), None)
-    if fall and (fall.end is None or down[times > fall.last].mean() > _NEARLY_ALL):
-        return fall
-    # On a quiet day the same floor is a smaller fall, and may not pass the gate at all.
-    today = down[times > at - DAY]
-    return falls[-1] if len(today) >= _TAIL_SAMPLES and today.mean() > _NEARLY_ALL else None
+def _lead(flags: Bools) -> int:
+    """How many of the flags, from the first on, are mostly set."""
+    votes = np.cumsum(np.append(0, np.where(flags, 1, -1)))
+    lost = np.flatnonzero(np.maximum.accumulate(votes) - votes >= _CONVINCING)
+    return int(votes[: lost[0] if len(lost) else None].argmax())

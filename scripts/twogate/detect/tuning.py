@@ -17,7 +17,6 @@ JOB = 8.0  # an hour that strays this many times as far as most also earns hourl
 WEEKDAY = 3.0  # an hour that strays this many times as far as most, every week, gets its own row
 NOISIEST = 5.0  # times an ordinary hour's noise, for such a row
 STEADY = 12.0  # growth over the history, as a multiple of the days' scatter around its line
-LEAST_SAMPLES = 56  # a slower metric's history is stretched to hold this many: 8 weeks of days
 CREEP_RISE, CREEP_FALL = 1.5, 0.5  # of the long-term median
 # A few samples rarely show how far a slow metric strays, so its peaks grow by this over n.
 SLOW_STEP_S, FEW_SAMPLES = 6 * HOUR, 8.0

@@ -12,7 +12,7 @@ from twogate.base.markdown import Document, Edit
 from twogate.base.reading import shown
 from twogate.base.times import iso_date
 from twogate.base.writing import EDIT_TRIES, Writer
-from twogate.detect.relearn import LearningHistory
+from twogate.detect.history import LearningHistory
 from twogate.home.baselines.layout import ARCHIVE_FILE, baselines_template
 from twogate.home.baselines.reading import BaselinesFile
 from twogate.home.chronic import ChronicFile
@@ -45,7 +45,11 @@ class HomeFiles:
             self.baselines.skill_limits,
             self.baselines.score_references(target.name),
             releasing,
-            tuple((change.subject, change.end) for change in self._accepted(target)),
+            tuple(
+                (change.subject, change.end)
+                for change in self._accepted(target)
+                if not change.automatic
+            ),
             self.baselines.prices,
         )
 

@@ -12,8 +12,9 @@ import numpy as np
 from twogate.base.errors import InputError, SourceError
 from twogate.base.git import git, top_level
 from twogate.base.times import DAY, HOUR, MINUTE, duration, iso, iso_date
+from twogate.detect.history import LearningHistory
 from twogate.detect.pins import in_pinned_zone, with_pins
-from twogate.detect.relearn import LearningHistory, relearn
+from twogate.detect.relearn import relearn_all
 from twogate.home.baselines.reading import BaselinesFile
 from twogate.home.chronic import ChronicFile
 from twogate.home.files import HomeFiles, read_home_files
@@ -21,7 +22,7 @@ from twogate.home.locate import Home, is_home
 from twogate.home.targets import Target
 from twogate.investigate.episodes import Timeline
 from twogate.judge.causes.incidents import Judged, join_reports
-from twogate.judge.parts import inherited
+from twogate.judge.parts import baseline_of
 from twogate.judge.prepare import extent
 from twogate.judge.service import judge_service
 from twogate.judge.signals import Signal, abnormal_times
@@ -209,9 +210,14 @@ def _refreshes(
         known = operator.teach(learning, midnight) if operator else learning
         replay.timeline.confirmed = known.confirmed
         before, baselines = baselines, {}
-        for series in replay.series:
-            old = starting_point(series, before) if (series.times[:1] <= midnight).any() else None
-            new = relearn(series, old, known, midnight - rules.check.window_s, midnight).baseline
+        begun = [each for each in replay.series if (each.times[:1] <= midnight).any()]
+        olds = [starting_point(each, before) for each in begun]
+        outcomes = relearn_all(begun, olds, known, midnight - rules.check.window_s, midnight)
+        pairs = list(zip(begun, outcomes, strict=True))
+        learning = learning.with_settled({each.name: outcome.settled for each, outcome in pairs})
+        learning = replace(learning, refreshed_at=midnight)
+        for series, outcome in pairs:
+            new = outcome.baseline
             if new and series.name not in before and series.name in written:
                 new = with_pins(written[series.name], new)
             if new:
@@ -230,7 +236,7 @@ def _replay_day(
         s.between(0 if fleet else day.start - reach_s, day.start + DAY) for s in replay.series
     ]
     signals = [
-        Signal(s, day.baselines.get(s.name) or (inherited(s, day.baselines) if len(s) else None))
+        Signal(s, baseline_of(s, day.baselines) if len(s) else day.baselines.get(s.name))
         for s in todays
     ]
     ticks = _ticks(signals, day.start, replay, every_s or (HOUR if fleet else 0))

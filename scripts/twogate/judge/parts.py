@@ -35,11 +35,19 @@ def family_of(subject: str, metric: Metric) -> Hashable | None:
     return _family(subject, metric, routes) if pods or routes else None
 
 
-def inherited(series: Series, baselines: Mapping[str, Baseline]) -> Baseline | None:
+def baseline_of(series: Series, baselines: Mapping[str, Baseline]) -> Baseline | None:
+    """Its own baseline, unless that is missing or provisional and a sibling has a better one."""
+    own = baselines.get(series.name)
+    if (own and not own.provisional) or family_of(series.name, series.metric) is None:
+        return own
+    proven = {name: each for name, each in baselines.items() if not each.provisional}
+    return _inherited(series, proven) or own or _inherited(series, baselines)
+
+
+def _inherited(series: Series, baselines: Mapping[str, Baseline]) -> Baseline | None:
     """The baseline that a new pod or route is judged by, until it has one of its own."""
     name, metric = series.name, series.metric
-    if (family := family_of(name, metric)) is None:
-        return None
+    family = family_of(name, metric)
     kin = [
         s for s in baselines if metric_of(s) == metric_of(name) and family_of(s, metric) == family
     ]

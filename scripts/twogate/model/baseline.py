@@ -24,8 +24,8 @@ EARLIER = "earlier median"
 GROWTH, GROWTH_FROM = "growth a day", "growth from (time)"
 LONG_MEDIAN, LOWEST, HIGHEST = "long-term median", "long-term lowest", "long-term highest"
 CREEP_SINCE = "creep since (time)"
-HELD_SINCE, HELD_SIDE = "held since (time)", "held direction"
-LEFT_OUT_FROM, LEFT_OUT_UNTIL = "left out from (time)", "left out until (time)"
+LEARNED_UNTIL = "learned until (time)"
+HELD_SINCE, HELD_SIDE = "held since (time)", "held direction"  # as format 2 had it
 ACCEPTED = "accepted (time)"
 # For each side of the band: how far, and for how long, a stretch is taken for dismissed noise.
 DISMISSED = {
@@ -56,10 +56,7 @@ MEANINGS: dict[str, str] = {
     LOWEST: "The lowest value ever learned; low sensitivity reports what is under it",
     HIGHEST: "The highest value ever learned; low sensitivity reports what is over it",
     CREEP_SINCE: "When the metric was first far from its long-term median",
-    HELD_SINCE: "Trouble has been open since then, and is not being learned",
-    HELD_SIDE: "That trouble is a rise (1), a fall (-1) or a frozen value (0)",
-    LEFT_OUT_FROM: "The start of long trouble that is over, and is not learned from",
-    LEFT_OUT_UNTIL: "The end of that trouble",
+    LEARNED_UNTIL: "Trouble since then has been left out of these rows",
     ACCEPTED: "The latest accepted change that these rows include",
     DISMISSED[1][0]: "A rise of up to this much was dismissed as noise",
     DISMISSED[1][1]: "For how long such a rise is taken for noise",

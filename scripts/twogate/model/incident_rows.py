@@ -13,6 +13,7 @@ class Exclusion:
     subject: str
     start: float
     end: float
+    automatic: bool = False  # a change that a refresh accepted, and no person
 
 
 @dataclass(frozen=True)

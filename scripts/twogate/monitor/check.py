@@ -6,14 +6,15 @@ from math import inf
 
 from twogate.base.errors import InputError, did_you_mean
 from twogate.base.text import suggested
-from twogate.base.times import DAY, HOUR, age, iso, just_before
+from twogate.base.times import DAY, age, iso
+from twogate.detect.history import LearningHistory
 from twogate.detect.pins import with_pins
-from twogate.detect.relearn import LearningHistory, relearn
+from twogate.detect.relearn import Relearned, relearn_all
 from twogate.detect.timing import step_of
 from twogate.home.files import HomeFiles, idle_entry_notes, read_home_files
 from twogate.home.targets import Target
 from twogate.home.unapplied import unapplied_notes
-from twogate.judge.parts import inherited
+from twogate.judge.parts import baseline_of
 from twogate.judge.service import judge_service
 from twogate.judge.signals import Signal
 from twogate.model.baseline import Baseline
@@ -25,7 +26,6 @@ from twogate.model.series import Missing, Series
 from twogate.monitor.blind_spots import blind_spot_notes, unheard
 from twogate.monitor.load import Loaded, load, lookback_s
 
-_FEW_ROWS = 10  # so short a history cannot spare its newest row
 _FURTHEST_S = 14 * DAY  # how far back a check looks for the start of trouble
 
 
@@ -68,7 +68,13 @@ class _BaselineSource:
     def signals(
         self, series: Sequence[Series], lag_s: float, recent: Mapping[str, Series]
     ) -> list[Signal]:
-        signals = [replace(self._signal(s, lag_s), scrapes=recent.get(s.name)) for s in series]
+        if self.learning is None:
+            signals = [Signal(s, self.written.get(s.name), lag_s, self.why_none) for s in series]
+        else:
+            olds = [None] * len(series)
+            outcomes = relearn_all(series, olds, self.learning, self.learn_until, self.at)
+            signals = [self._signal(*pair, lag_s) for pair in zip(series, outcomes, strict=True)]
+        signals = [replace(each, scrapes=recent.get(each.series.name)) for each in signals]
         stepped = {each.name for each in series}
         signals += [
             Signal(each.between(0, 0), None, lag_s, scrapes=each)
@@ -76,29 +82,12 @@ class _BaselineSource:
             if name not in stepped
         ]
         known = {**self.written, **{s.series.name: s.baseline for s in signals if s.baseline}}
-        return [
-            s if s.baseline else replace(s, baseline=inherited(s.series, known)) for s in signals
-        ]
+        return [replace(s, baseline=baseline_of(s.series, known)) for s in signals]
 
-    def _signal(self, series: Series, lag_s: float) -> Signal:
-        written = self.written.get(series.name)
-        if self.learning is None:
-            first = float(series.times[0]) if len(series) else 0
-            is_new = not self.expired and first > self.learn_until - DAY
-            wait = (
-                f"it takes a day of history; from {iso(first + DAY + self.at - self.learn_until)}"
-            )
-            why = f"no baseline yet: {wait}, run: {self.command}" if is_new else self.why_none
-            return Signal(series, written, lag_s, why)
-        # The newest row of a daily export is judged, so it is not learned from.
-        is_slow = len(series) > _FEW_ROWS and step_of(series) > HOUR
-        until = (
-            min(self.learn_until, just_before(series.times[-1])) if is_slow else self.learn_until
-        )
-        learned = relearn(series, None, self.learning, until, self.at)
-        baseline = learned.baseline
+    def _signal(self, series: Series, learned: Relearned, lag_s: float) -> Signal:
+        written, baseline = self.written.get(series.name), learned.baseline
         why = (
-            "no baseline yet: it takes a day of history before the window. If samples keep coming, "
+            "no baseline yet: there are too few samples. If they keep coming, "
             f"there will be enough at {iso(learned.ready_at or 0)}"
         )
         return Signal(
@@ -198,7 +187,9 @@ def _began_earlier(report: Report, signals: Sequence[Signal], after: float) -> b
     if starts:
         starts |= {c.subject: c.start for c in report.context if c.start and c.why != "chronic"}
     return any(
-        starts[s.series.name] - after <= 3 * s.step_s for s in signals if s.series.name in starts
+        starts[s.series.name] - after <= max(3 * s.step_s, DAY / 2)
+        for s in signals
+        if s.series.name in starts
     )
 
 

@@ -1,29 +1,27 @@
 """The refresh: relearn healthchecks' baselines, and write them into the home in one edit."""
 
-import os
-import sys
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from math import inf
-
-import numpy as np
 
 from twogate.base.errors import InputError, TwogateError
 from twogate.base.markdown import Edit
-from twogate.base.times import iso
+from twogate.base.times import DAY, iso
 from twogate.base.writing import Writer
 from twogate.detect.pins import unpinned
-from twogate.detect.relearn import LearningHistory, Relearned, relearn
+from twogate.detect.relearn import Relearned, relearn_all
 from twogate.home.baselines import editing
+from twogate.home.baselines.layout import AUTOMATIC
 from twogate.home.baselines.reading import BaselinesFile
 from twogate.home.files import edit_baselines, fit_to_home, read_home_files
 from twogate.home.locate import Home
 from twogate.home.targets import Target
 from twogate.judge import parts
-from twogate.model.baseline import STEP, Baseline, ScoreReference
+from twogate.model.baseline import ACCEPTED, STEP, Baseline, ScoreReference
+from twogate.model.incident_rows import Exclusion
 from twogate.model.rules import names_subject
 from twogate.model.series import Missing, Series
 from twogate.monitor.load import load
@@ -31,11 +29,8 @@ from twogate.monitor.refresh_report import Refreshed, move_of
 
 # Is told what is being worked on, and what share of the work is done, if that is known.
 Progress = Callable[[str, float | None], None]
-_Job = tuple[Series, Baseline | None]  # with its old baseline
 
-_BATCH = 50  # series that a worker learns at a time
-_FEW_BATCHES = 2  # with no more than this, starting workers costs more than it saves
-_MOST_WORKERS = 8
+_BATCH = 256  # series in memory at once, however many the source has
 
 
 @dataclass
@@ -86,10 +81,8 @@ def refresh_all(
 
 def starting_point(series: Series, baselines: Mapping[str, Baseline]) -> Baseline | None:
     """A new pod starts from a sibling's baseline, so that trouble it was born with is held."""
-    if own := baselines.get(series.name):
-        return own
-    sibling = parts.inherited(series, baselines)
-    return sibling and unpinned(sibling)
+    found = parts.baseline_of(series, baselines)
+    return found if found is None or found is baselines.get(series.name) else unpinned(found)
 
 
 def _home_of(target: Target) -> Home:
@@ -112,7 +105,7 @@ def _learn(target: Target, at: float, writer: Writer, only: str, progress: Progr
     newest: dict[str, float] = {}  # the time of each series' last sample
     expected = max(len(old), len(target.healthcheck.metrics))
 
-    def jobs() -> Iterator[_Job]:
+    def wanted() -> Iterator[Series]:
         for item in loaded.learnable(at):
             if isinstance(item, Missing):
                 learned.report.missing.append(item)
@@ -120,18 +113,21 @@ def _learn(target: Target, at: float, writer: Writer, only: str, progress: Progr
                 newest[item.name] = float(item.times[-1]) if len(item) else 0
                 done = len(newest) / expected if len(newest) <= expected else None
                 progress(f"{target.name}: {item.name}", done)
-                yield item, starting_point(item, old)
+                yield item
 
-    for name, outcome in _on_all_cores(partial(_relearn, learning, until, at), jobs()):
-        if outcome.baseline or not target.is_fleet or name in old:
-            learned.outcomes[name] = outcome
+    stream = wanted()
+    while batch := list(islice(stream, _BATCH)):
+        olds = [starting_point(each, old) for each in batch]
+        for each, outcome in zip(batch, relearn_all(batch, olds, learning, until, at), strict=True):
+            if outcome.baseline or not target.is_fleet or each.name in old:
+                learned.outcomes[each.name] = outcome
     latest = max(newest.values(), default=at)
     steps = [o.baseline.traits.get(STEP, 0) for o in learned.outcomes.values() if o.baseline]
     silent_s = file.check_limits.silent_steps * max(steps, default=0)  # a month may be one step
     if not loaded.fleet and latest <= until - max(learning.window_s, silent_s):
         why = f"no samples since {iso(latest)}" if latest else "no samples"
         learned.report.missing += [Missing(name, why) for name in newest]
-        learned.outcomes = {}
+        learned.outcomes, learned.report.ended = {}, latest or None
     learned.report.notes = loaded.notes
     learned.saw_all = not only and not learned.report.unreachable
     if learned.saw_all:
@@ -147,47 +143,6 @@ def _learn(target: Target, at: float, writer: Writer, only: str, progress: Progr
     return learned
 
 
-def _relearn(
-    learning: LearningHistory, until: float, at: float, batch: list[_Job]
-) -> list[tuple[str, Relearned]]:
-    return [(series.name, relearn(series, old, learning, until, at)) for series, old in batch]
-
-
-def _on_all_cores(
-    work: Callable[[list[_Job]], list[tuple[str, Relearned]]], jobs: Iterator[_Job]
-) -> Iterator[tuple[str, Relearned]]:
-    """In order. Only a few batches are in memory at once, however many series the source has."""
-    batches = iter(lambda: list(islice(jobs, _BATCH)), [])
-    # Elsewhere a worker cannot safely be forked, and starting one afresh costs what it saves.
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else 1
-    first = list(islice(batches, _FEW_BATCHES + 1))
-    if cores == 1 or len(first) <= _FEW_BATCHES:
-        for batch in chain(first, batches):
-            yield from work(batch)
-        return
-    from concurrent.futures import Future, ProcessPoolExecutor
-    from multiprocessing import get_context
-
-    workers = min(cores, _MOST_WORKERS)
-    with ProcessPoolExecutor(workers, get_context("fork")) as pool:
-        running: deque[Future[list[tuple[str, Relearned]]]] = deque()
-        for batch in chain(first, batches):
-            running.append(pool.submit(work, _sharing_times(batch)))
-            if len(running) > 2 * workers:
-                yield from running.popleft().result()
-        for each in running:
-            yield from each.result()
-
-
-def _sharing_times(batch: list[_Job]) -> list[_Job]:
-    """A source's series mostly have the same times, which are then sent to the worker once."""
-    times = batch[0][0].times
-    return [
-        (replace(series, times=times) if np.array_equal(series.times, times) else series, old)
-        for series, old in batch
-    ]
-
-
 def _edits(all_learned: Iterable[_Learned], at: float, file: BaselinesFile) -> list[Edit]:
     """For the files as they are now: a person may have pinned a row while the source was read."""
     edits, refreshed = [], []
@@ -198,13 +153,34 @@ def _edits(all_learned: Iterable[_Learned], at: float, file: BaselinesFile) -> l
         obsolete = learned.retired | (outcomes.keys() - new.keys())
         dropped = {s for s in obsolete if s in written and not written[s].has_pins}
         learned.report.moves = [
-            move_of(s, written.get(s), outcomes.get(s), s in dropped, learned.target.healthcheck)
+            move_of(s, written.get(s), outcomes.get(s), s in dropped, learned.target)
             for s in sorted(dropped | outcomes.keys())
         ]
         edits += editing.store_baselines(file, name, new)
         edits += editing.drop_baselines(file, name, dropped)
+        edits += _settling(file, name, outcomes, at)
         edits += editing.store_score_references(file, name, learned.references)
         renewed = learned.target.is_fleet or any(outcomes[s].ready_at is None for s in new)
         if (learned.saw_all and renewed) or (new and name not in file.refreshed):
             refreshed.append(name)
     return edits + editing.mark_refreshed(file, refreshed, at)
+
+
+def _settling(
+    file: BaselinesFile, healthcheck: str, outcomes: Mapping[str, Relearned], at: float
+) -> list[Edit]:
+    """Add a row for each level that settled, and drop such rows once no baseline rests on them."""
+
+    def is_spent(change: Exclusion) -> bool:
+        if not change.automatic or change.healthcheck != healthcheck:
+            return False
+        outcome = outcomes.get(change.subject)
+        baseline = outcome.baseline if outcome else file.baselines(healthcheck).get(change.subject)
+        is_used = baseline and baseline.traits.get(ACCEPTED) == change.end
+        return not is_used and at - change.end > file.learning_window_s + DAY
+
+    edits = editing.drop_accepted(file, is_spent)
+    for subject, outcome in outcomes.items():
+        if outcome.settled:
+            edits += editing.add_accepted(file, healthcheck, subject, outcome.settled, AUTOMATIC)
+    return edits

@@ -1,37 +1,50 @@
 """What a refresh did to each metric's baseline, for a person and as JSON."""
 
-import re
 from collections import Counter
-from dataclasses import asdict, dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Any
 
 from twogate.base.text import code_span, counted, suggested
 from twogate.base.text import escape_markdown as plain
-from twogate.base.times import iso
-from twogate.detect.relearn import Relearned
+from twogate.base.times import age, iso
+from twogate.detect.relearn import Held, Relearned, Why
+from twogate.home.targets import Target
 from twogate.model.baseline import (
+    CENTRE,
     CREEP_SINCE,
     DAY_NAMES,
     DISMISSED,
+    EARLIER,
     GROWTH,
     HOURS,
     LONG_MEDIAN,
+    PROVISIONAL,
     Band,
     Baseline,
 )
 from twogate.model.kinds import quantity, quantity_range
-from twogate.model.series import Healthcheck, Missing
+from twogate.model.series import Missing
 
-_ORDER = ("held", "waiting", "dropped", "moved", "learned", "unchanged")
-_ROWS_SHOWN = 30
-_STOPPED = re.compile(r"no samples since (\S+Z)")
+_ORDER = ("held", "settled", "waiting", "dropped", "provisional", "moved", "learned", "unchanged")
+_ROWS_SHOWN = 12
+_WHY_HELD: dict[Why, str] = {
+    "harm": "harm is never learned",
+    "confirmed": "it is a confirmed incident",
+    "stopped": "a stop is never learned",
+    "withdrawn": "its acceptance was taken back",
+    "young": "a new level is learned once it has held for a day",
+}
 
 
 @dataclass(frozen=True)
 class Move:
     subject: str
-    change: str  # learned, moved, unchanged, held, waiting or dropped
+    change: str  # one of _ORDER
     detail: str = ""
+    answer: str = ""  # when the command applies
+    command: str = ""
 
 
 @dataclass
@@ -40,6 +53,7 @@ class Refreshed:
     moves: list[Move] = field(default_factory=list)
     missing: list[Missing] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    ended: float | None = None  # the last sample, of a source whose data is too old to learn from
 
     @property
     def unreachable(self) -> bool:
@@ -47,30 +61,33 @@ class Refreshed:
 
 
 def move_of(
-    subject: str,
-    old: Baseline | None,
-    outcome: Relearned | None,
-    dropped: bool,
-    healthcheck: Healthcheck,
+    subject: str, old: Baseline | None, outcome: Relearned | None, dropped: bool, target: Target
 ) -> Move:
+    """What the refresh did to one metric."""
     if outcome and outcome.ready_at and not (dropped and outcome.baseline):
         kept = "" if dropped or not old else ", so its baseline is as it was"
-        detail = f"under a day of data{kept}; try again at {iso(outcome.ready_at)}"
+        detail = f"too few samples{kept}; try again at {iso(outcome.ready_at)}"
         return Move(subject, "waiting", detail)
     if dropped or outcome is None or outcome.baseline is None:
         return Move(subject, "dropped", "no longer watched")
-    new, metric = outcome.baseline, healthcheck.metric_for(subject)
-    unit = metric.unit
-    if held := outcome.held:
-        usual = quantity_range(held.low, held.high, unit)
-        trouble = f"{held.kind} ({quantity(held.value, unit)}, usually {usual})"
-        return Move(subject, "held", f"an open {trouble} since {iso(held.start)} was not learned")
+    new, metric = outcome.baseline, target.healthcheck.metric_for(subject)
+    unit, accept = metric.unit, ("accept", target.name, subject)
+    if held := [each for each in outcome.held if each.end is None or each.why != "confirmed"]:
+        return _held(subject, held, unit, accept)
+    if outcome.settled:
+        now, earlier = new.traits.get(CENTRE, new.pooled.median), new.traits.get(EARLIER)
+        was = "" if earlier is None else f", was {quantity(earlier, unit)}"
+        detail = f"about {quantity(now, unit)} since {iso(outcome.settled)}{was}"
+        return Move(subject, "settled", detail, "If that is a fault", suggested(*accept, "--undo"))
+    if new.provisional:
+        detail = f"{_band(new.pooled, unit)}, from {age(new.traits[PROVISIONAL])} of history"
+        return Move(subject, "provisional", detail)
     notes = []
     if pins := sum(b.pinned for b in (new.pooled, *new.hours.values())) + len(new.pinned_names):
         notes.append(f"{counted(pins, 'pinned row')} kept")
     if new.zone != metric.calendar.zone and pins:
         notes.append(f"its hours stay in {new.zone} until they are unpinned")
-    if old is None:
+    if old is None or old.provisional:
         by_hour = f", in {counted(len(new.hours), 'hourly band')}" if new.hours else ""
         return Move(
             subject, "learned", "; ".join([_band(new.pooled, unit) + by_hour, *_trend(new, unit)])
@@ -84,6 +101,23 @@ def move_of(
         *notes,
     ]
     return Move(subject, "moved", "; ".join(notes))
+
+
+def _held(subject: str, held: Sequence[Held], unit: str, accept: Sequence[str]) -> Move:
+    """The latest trouble that was not learned, and the command that would have it learned."""
+    last = max(held, key=lambda each: (each.end is None, each.start))
+    when = f"since {iso(last.start)}" if last.end is None else f"at {iso(last.start)}"
+    when += f" for {age(last.end - last.start)}" if last.end and last.end > last.start else ""
+    when += f", and {counted(len(held) - 1, 'time')} before" if len(held) > 1 else ""
+    level = f"{quantity(last.value, unit)} (usually {quantity(last.usual, unit)})"
+    detail = f"{level} {when}: {_WHY_HELD[last.why]}"
+    if last.end is None:
+        return Move(subject, "held", detail, "If it is intended", suggested(*accept))
+    if last.incident:
+        dismiss = suggested("incident", "dismiss", last.incident)
+        return Move(subject, "held", detail, "If it was noise", dismiss)
+    explain = suggested("explain", *accept[1:], "--at", iso(last.end))
+    return Move(subject, "held", detail, "To look at it", explain)
 
 
 def _trend(new: Baseline, unit: str, old: Baseline | None = None) -> list[str]:
@@ -134,6 +168,7 @@ def _band(band: Band, unit: str) -> str:
 
 
 def as_markdown(result: Refreshed) -> str:
+    """A count of each kind of change, and a line for each that a person may want to answer."""
     moves = sorted(result.moves, key=lambda move: _ORDER.index(move.change))
     counts = [f"{count} {change}" for change, count in Counter(m.change for m in moves).items()]
     counts += [f"{len(result.missing)} without data"] if result.missing else []
@@ -141,25 +176,36 @@ def as_markdown(result: Refreshed) -> str:
         f"- {plain(gap.subject)}: {plain(gap.why.rstrip('.'))}; any old baseline is kept"
         for gap in result.missing
     ]
-    for move in moves:
-        row = f"- {plain(move.subject)}: {move.change}, {plain(move.detail)}"
-        if move.change == "held":
-            command = suggested("accept", result.name, move.subject)
-            row += f". If it is intended: {code_span(command)}"
-        rows += [row] if move.detail else []
-    more = [f"- and {len(rows) - _ROWS_SHOWN} more"] if len(rows) > _ROWS_SHOWN else []
-    ends = [found[1] for gap in result.missing if (found := _STOPPED.match(gap.why))]
-    if ends and not moves:
-        command = suggested("refresh", result.name, "--at", max(ends))
+    for change, group in groupby(moves, lambda move: move.change):
+        told = [move for move in group if move.detail]
+        # Routine changes are worth a line each only while all of them fit.
+        if change in ("held", "settled") or len(rows) + len(told) <= _ROWS_SHOWN:
+            rows += map(_line, told)
+        elif change == "waiting":
+            rows.append(f"- {len(told)} metrics: waiting, {plain(max(m.detail for m in told))}")
+    hidden = len(rows) - _ROWS_SHOWN
+    more = [f"- and {hidden} more, which `--format json` lists"] if hidden > 0 else []
+    if any(move.change == "provisional" for move in moves):
+        more.append("\nA provisional band finds only large moves. Refresh as the history grows.")
+    if result.ended and not moves:
+        command = suggested("refresh", result.name, "--at", iso(result.ended))
         more.append(f"\nTo learn from the data as it was then: {code_span(command)}")
     head = f"{plain(result.name)}: {', '.join(counts) or 'too few runs to learn from yet'}"
     return "\n".join([head, *rows[:_ROWS_SHOWN], *more]) + "\n"
 
 
+def _line(move: Move) -> str:
+    answer = f". {move.answer}: {code_span(move.command)}" if move.command else ""
+    return f"- {plain(move.subject)}: {move.change}, {plain(move.detail)}{answer}"
+
+
 def as_json(result: Refreshed) -> dict[str, Any]:
     return {
         "healthcheck": result.name,
-        "metrics": [asdict(move) for move in result.moves],
+        "metrics": [
+            {"subject": m.subject, "change": m.change, "detail": m.detail, "command": m.command}
+            for m in result.moves
+        ],
         "unknown": [{"subject": gap.subject, "why": gap.why} for gap in result.missing],
         "notes": result.notes,
     }

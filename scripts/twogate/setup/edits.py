@@ -7,12 +7,13 @@ from twogate.base.markdown import Edit
 from twogate.base.secrets import mask
 from twogate.base.times import DAY, iso
 from twogate.base.writing import Writer
+from twogate.detect.trouble import covered, spells_in
 from twogate.home.baselines import editing, rows
 from twogate.home.baselines.reading import BaselinesFile
 from twogate.home.files import edit_baselines, read_home_files
 from twogate.home.locate import Home
 from twogate.home.targets import Target, load_fleet
-from twogate.model.baseline import CREEP_SINCE, HELD_SINCE
+from twogate.model.baseline import CREEP_SINCE
 from twogate.model.rules import names_any, names_subject
 from twogate.monitor.check import check
 from twogate.monitor.refresh import refresh
@@ -45,6 +46,23 @@ def accept_change(
     )
     # A path is learned anew at each check.
     return moment, None if target.is_path else refresh(target, at, writer, only)
+
+
+def withdraw_change(
+    home: Home, target: Target, subject: str, at: float, writer: Writer
+) -> Refreshed | None:
+    """Delete the subject's latest accepted change, and relearn without it."""
+
+    def plan(file: BaselinesFile) -> list[Edit]:
+        own = [c for c in file.accepted if (c.healthcheck, c.subject) == (target.name, subject)]
+        if not own:
+            problem = f"{target.name} has no accepted change for '{subject}'"
+            raise InputError(problem, "Nothing was changed.")
+        latest = max(own, key=lambda change: change.end)
+        return editing.drop_accepted(file, lambda change: change == latest)
+
+    edit_baselines(home, writer, plan)
+    return None if target.is_path else refresh(target, at, writer, subject)
 
 
 def unpin(
@@ -88,24 +106,18 @@ def _learned_subjects(home: Home, target: Target, pattern: str) -> list[str]:
 
 
 def _onset(home: Home, target: Target, subject: str, at: float) -> float:
+    """When the subject's latest trouble began; for a glob, the latest such time."""
     window_s = read_home_files(home).baselines.learning_window_s
     onsets = []
     for signal in check(target, at, history_s=window_s).signals:
         if not (signal.scan and names_subject(subject, signal.series.name)):
             continue
-        passing = np.flatnonzero(signal.scan.troubled)
-        times, traits = signal.series.times, signal.scan.baseline.traits
-        if HELD_SINCE in traits and at - traits[HELD_SINCE] > DAY:
-            onsets.append(traits[HELD_SINCE])
-        elif len(passing) and at - times[passing[-1]] <= max(DAY, 2 * signal.step_s):
-            breaks = np.flatnonzero(
-                np.diff(times[passing], prepend=0) > max(_ONE_CHANGE_S, 2 * signal.step_s)
-            )
-            first = int(passing[breaks[-1]])
-            while first and signal.scan.side[first - 1] == signal.scan.side[first] != 0:
-                first -= 1  # it passes only once it has lasted; it left the band earlier
-            onsets.append(float(times[first]))
-        elif CREEP_SINCE in traits:  # no step to go back to: the last day shows the new level
+        times = signal.series.times
+        inside = times[covered(spells_in(signal.scan), times)]
+        if len(inside) and at - inside[-1] <= max(DAY, 2 * signal.step_s):
+            begins = np.diff(inside, prepend=-np.inf) > max(_ONE_CHANGE_S, 2 * signal.step_s)
+            onsets.append(float(inside[begins][-1]))
+        elif CREEP_SINCE in signal.scan.baseline.traits:  # the last day shows the new level
             onsets.append(at - DAY)
     if not onsets:
         raise InputError(

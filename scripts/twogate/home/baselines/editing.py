@@ -1,7 +1,7 @@
 """Edits to the baselines, for `edit_baselines` to apply. Each changes only twogate's own cells."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from itertools import dropwhile
 
@@ -12,7 +12,7 @@ from twogate.home.baselines import layout, rows
 from twogate.home.baselines.learned import new_section
 from twogate.home.baselines.reading import BaselinesFile, incident_key, read_summary
 from twogate.model.baseline import Baseline, ScoreReference
-from twogate.model.incident_rows import IncidentRow
+from twogate.model.incident_rows import Exclusion, IncidentRow
 
 
 def store_baselines(
@@ -125,11 +125,16 @@ def store_incidents(file: BaselinesFile, records: Iterable[IncidentRow]) -> list
 def add_accepted(
     file: BaselinesFile, healthcheck: str, subject: str, since: float, reason: str
 ) -> list[Edit]:
-    if any(
-        (a.healthcheck, a.subject, a.end) == (healthcheck, subject, since) for a in file.accepted
-    ):
-        return []
+    """Add the row. One that a refresh wrote for that moment becomes the person's own."""
+    for row, change in zip(file.rows(layout.ACCEPTED), file.accepted, strict=True):
+        if (change.healthcheck, change.subject, change.end) == (healthcheck, subject, since):
+            return row.change(Reason=reason) if change.automatic else []
     return [file.sheets(layout.ACCEPTED)[-1].insert((healthcheck, subject, iso(since), reason))]
+
+
+def drop_accepted(file: BaselinesFile, unwanted: Callable[[Exclusion], bool]) -> list[Edit]:
+    pairs = zip(file.rows(layout.ACCEPTED), file.accepted, strict=True)
+    return [file.document.edit(row.line, row.line + 1) for row, each in pairs if unwanted(each)]
 
 
 def _score_cells(reference: ScoreReference) -> dict[str, str]:

@@ -17,6 +17,7 @@ FRESHNESS_DAYS = 14
 WINDOW_DAYS = 14
 MAIN_FILE = "baselines.md"
 ARCHIVE_FILE = "incident-archive.md"
+AUTOMATIC = "automatic"  # the Reason of an accepted change that settled by itself
 
 
 @dataclass(frozen=True)

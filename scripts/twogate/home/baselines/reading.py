@@ -184,12 +184,7 @@ class BaselinesFile:
 
     @cached_property
     def accepted(self) -> list[Exclusion]:
-        return [
-            Exclusion(
-                row.text("Healthcheck"), row["Subject"] or "*", 0, row.read("Since", parse_time)
-            )
-            for row in self.rows(layout.ACCEPTED)
-        ]
+        return [_change(row) for row in self.rows(layout.ACCEPTED)]
 
     @cached_property
     def recent_incidents(self) -> list[tuple[Row, IncidentRow]]:
@@ -355,6 +350,11 @@ def _band(row: Row) -> Band:
         return rows.band_of(*read_summary(row)[1:])
     except ValueError as error:
         raise row.error(f"{row['Healthcheck']}/{row['Metric']}: {error}", remedy(error)) from None
+
+
+def _change(row: Row) -> Exclusion:
+    since, is_automatic = row.read("Since", parse_time), row["Reason"] == layout.AUTOMATIC
+    return Exclusion(row.text("Healthcheck"), row["Subject"] or "*", 0, since, is_automatic)
 
 
 def _score_reference(row: Row) -> ScoreReference:

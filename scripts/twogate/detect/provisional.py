@@ -1,0 +1,47 @@
+"""A first band, from minutes of history. It knows no daily pattern, and finds only large moves."""
+
+from math import inf
+
+import numpy as np
+
+from twogate.base.times import MINUTE
+from twogate.detect.rounding import rounded_band
+from twogate.detect.timing import step_of
+from twogate.model import baseline as names
+from twogate.model.baseline import Baseline
+from twogate.model.series import HARMFUL_SHARE, Series
+
+SHORTEST_S = 8 * MINUTE  # ten minutes of scrapes give a little less of rates
+_FEWEST_SAMPLES = 8
+_LARGE = 3  # times the median, or that many times less
+
+
+def provisional(series: Series) -> Baseline | None:
+    """One band for all hours, which alone decides. None with too few samples even for that."""
+    metric, step_s = series.metric, step_of(series)
+    if (
+        len(series) < _FEWEST_SAMPLES
+        or (span_s := float(np.ptp(series.times)) + step_s) < SHORTEST_S
+    ):
+        return None
+    least, median, most = np.percentile(series.values, (5, 50, 95), method="nearest").tolist()
+    floor, whole = metric.bounds
+    if metric.best == whole:  # what counts is how much is missing
+        low, high = whole - max(_LARGE * (whole - median), 2 * (whole - least)), whole
+        low = min(low, whole * (1 - HARMFUL_SHARE / _LARGE))
+    elif least >= 0:
+        low, high = min(median / _LARGE, least / 2), max(_LARGE * median, 2 * most)
+        # Minutes with no failure do not show that there never is one.
+        high = max(high, whole * HARMFUL_SHARE / _LARGE if whole < inf else 0)
+    else:
+        reach = 2 * max(abs(median), most - least)
+        low, high = median - reach, median + reach
+    band = rounded_band(min(max(low, floor), least), median, max(min(high, whole), most))
+    traits = {names.STEP: float(f"{step_s:.6g}"), names.PROVISIONAL: float(round(span_s))}
+    return Baseline(band, traits=traits)
+
+
+def ready_at(series: Series, step_s: float, at: float) -> float:
+    """When there should be enough for a provisional band, if samples keep coming."""
+    first = float(series.times[0]) if len(series) else at
+    return max(first + SHORTEST_S, at + max(_FEWEST_SAMPLES - len(series), 1) * step_s)
