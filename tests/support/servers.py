@@ -18,6 +18,9 @@ import pytest
 from support import program
 from support.loopback import free_port, serve
 
+# What .ci/run installs off the PATH: Node's libraries, and programs newer than Debian stable's.
+INSTALLED = Path(os.environ.get("TWOGATE_SERVERS") or Path(__file__).parents[2] / ".tools/servers")
+NEWER = INSTALLED / "usr" / "bin"
 _START_S, _STOP_S = 60, 10
 _PORT_TRIES = 3  # another worker may take a free port before the server binds it
 
@@ -38,15 +41,21 @@ class Server:
 
 
 @contextmanager
-def prometheus(series, *flags, scrape=""):
+def prometheus(series, *flags, scrape="", newer=False):
     """Backfilled with `series`, which maps `name{label="value"}` to (time, value) pairs.
 
-    It may also be the path of an OpenMetrics file. With `scrape`, a job reads that address.
+    It may also be the path of an OpenMetrics file, or of a folder of blocks. With `scrape`, a job
+    reads that address. The `newer` one is Prometheus 3.
     """
-    server, promtool = program("prometheus"), program("promtool")
+    server, promtool = (program(NEWER / n if newer else n) for n in ("prometheus", "promtool"))
     with tempfile.TemporaryDirectory(prefix="twogate-prometheus-") as temporary:
         folder = Path(temporary)
-        if isinstance(series, Path):
+        if isinstance(series, Path) and series.is_dir():
+            shutil.copytree(series, folder / "data", copy_function=shutil.copyfile)
+            for each in (folder / "data", *(folder / "data").rglob("*")):
+                each.chmod(0o700)
+            (folder / "history").write_text("# EOF\n")
+        elif isinstance(series, Path):
             (folder / "history").symlink_to(series.resolve())
         else:
             with (folder / "history").open("w") as history:
@@ -104,10 +113,11 @@ def live_ruler(engine, rules, scrape):
 
 
 @contextmanager
-def victoria_metrics(*flags):
+def victoria_metrics(*flags, newer=False):
     with tempfile.TemporaryDirectory(prefix="twogate-victoria-") as temporary:
         flags = [*flags, "-storageDataPath=data", "-retentionPeriod=100y", "-httpListenAddr={}"]
-        with _started("victoria-metrics", flags, "starting http server", Path(temporary)) as server:
+        name, ready = "victoria-metrics", "started server" if newer else "starting http server"
+        with _started(NEWER / name if newer else name, flags, ready, Path(temporary)) as server:
             yield server
 
 

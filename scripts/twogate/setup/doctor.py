@@ -11,8 +11,8 @@ from twogate.base.errors import SourceError, TwogateError, did_you_mean
 from twogate.base.git import top_level
 from twogate.base.reading import read_text, shown
 from twogate.base.secrets import mask
-from twogate.base.text import counted
-from twogate.base.times import DAY, age
+from twogate.base.text import counted, suggested
+from twogate.base.times import DAY, HOUR, age
 from twogate.followup import last_report, notify
 from twogate.followup.issues import issues_folder
 from twogate.home.feedback.eval_results import eval_files, skills_with_evals
@@ -23,27 +23,37 @@ from twogate.home.locate import Home, find_home
 from twogate.home.targets import Target, arguments_or_all, resolve
 from twogate.home.unapplied import home_notes, unmatched_notes
 from twogate.judge.advice import kind_advice
+from twogate.model.changes import Call
 from twogate.model.series import Healthcheck
 from twogate.monitor.check import Checked, check
+from twogate.setup.add.calls import calls_advice
 from twogate.setup.bundle import bundle_difference
 from twogate.setup.fleet_advice import fleet_advice
 from twogate.sources.aeon.config import problems
 from twogate.sources.changes import declared_calls, explain_settings
+from twogate.sources.topology import fetch_calls
 
 _LONGEST_CADENCE_S = 2 * DAY
+_MOST_REASONS = 5  # for which series are unknown; those with one reason share a line
 
 LEVELS = ("error", "unreachable", "advice", "ok")
 
 
 def cadence_advice(age_s: float | None, scheduled: bool) -> Iterator[str]:
-    """`age_s` is None when it was never refreshed; `scheduled`, whether a job for it was found."""
+    """Yields advice if the bands are not being kept fresh.
+
+    `age_s` is None when it was never refreshed; `scheduled`, whether a job for it was found.
+    """
     if scheduled and age_s is not None and age_s <= _LONGEST_CADENCE_S:
         return
     last = "it was never refreshed" if age_s is None else f"it was refreshed {age(age_s)} ago"
     if scheduled:
         yield f"{last}, although a job is scheduled. See whether that job runs."
     else:
-        yield f"{last}, and nothing here refreshes it on a schedule. A daily cadence suits most."
+        yield (
+            f"{last}, and nothing here refreshes it on a schedule. A daily cadence suits most; "
+            "`check --every` keeps one by itself."
+        )
 
 
 @dataclass
@@ -90,12 +100,20 @@ def diagnose(
     with diagnosis.trying("home"):
         names = arguments_or_all(arguments, home_option, env)
     watched, called = set(names), set[str]()
+    services, calls = set[str](), set[Call]()
     for name in names:
         with diagnosis.trying(name):
             checked = _target(resolve(name, home_option, env), at, healing, diagnosis)
             watched.update(each.component for each in checked.report.readings)
             watched.update(each.component for each in checked.report.unknown)
-            called.update(*declared_calls(checked.target.healthcheck))
+            healthcheck = checked.target.healthcheck
+            called.update(*(declared := declared_calls(healthcheck)))
+            if checked.signals and "spans" not in healthcheck.settings:
+                calls.update(declared, fetch_calls(healthcheck, at - HOUR, at)[0])
+                serving = (s.series for s in checked.signals if s.series.metric.kind == "traffic")
+                services.update(each.component for each in serving if each.metric.role == "impact")
+    for advice in calls_advice(services - {""}, calls):
+        diagnosis.add("advice", "home", advice)
     for name in sorted(called - watched) if not arguments else ():
         advice = f"[[calls]] names '{name}', but no metric is of that component."
         diagnosis.add("advice", "home", f"{advice} {did_you_mean(name, watched - {''})}")
@@ -167,10 +185,17 @@ def _memory(target: Target, healing: HealingReaders, diagnosis: Diagnosis) -> No
 def _source(checked: Checked, diagnosis: Diagnosis) -> None:
     name, report = checked.target.name, checked.report
     unreachable = {gap.subject for gap in checked.missing if gap.unreachable}
+    alike: dict[tuple[str, str], list[str]] = {}
     for unknown in report.unknown:
         level = "unreachable" if unknown.subject in unreachable else "advice"
-        about = name if unknown.subject == name else f"{name} / {unknown.subject}"
-        diagnosis.add(level, name, f"{about}: {unknown.why}")
+        alike.setdefault((level, unknown.why), []).append(unknown.subject)
+    reasons = sorted(alike.items(), key=lambda each: (each[0][0] == "advice", -len(each[1])))
+    for (level, why), (first, *others) in reasons[:_MOST_REASONS]:
+        about = name if first == name else f"{name} / {first}"
+        diagnosis.add(level, name, f"{about}{f' and {len(others)} more' * bool(others)}: {why}")
+    if rest := sum(len(subjects) for _, subjects in reasons[_MOST_REASONS:]):
+        more = f"{rest} more series cannot be judged. See: {suggested('check', name)}"
+        diagnosis.add("advice", name, f"{name}: {more}")
     for note in report.notes:
         if "scorer has stopped" not in note:  # the advice says that, and what to do
             diagnosis.add("advice", name, note)

@@ -18,7 +18,7 @@ from twogate.sources.prometheus.promql import selectors, split_selector
 
 _USUAL = "usual"  # the table of defaults, which is no convention itself
 _LISTS = {"component", "namespace", "route", "probes", "version", "failed"}
-_LISTS |= {"requests", "duration", "only", "owns", "address"}
+_LISTS |= {"requests", "duration", "only", "owns", "address", "needs"}
 _WORDS = ("title", "protocol", "prefix", "duration_unit", "succeeded")
 _TABLES = {
     "metric": METRIC_KEYS,
@@ -50,6 +50,7 @@ class Convention:
     only: tuple[str, ...]
     owns: tuple[str, ...]
     address: tuple[str, ...]
+    needs: tuple[str, ...]
     metric: tuple[Settings, ...]
     calls: tuple[Settings, ...]
     changes: tuple[Settings, ...]

@@ -57,7 +57,8 @@ class Survey:
     def _for_each(self, step: Callable[[Convention], None]) -> None:
         for convention in self._conventions:
             try:
-                step(convention)
+                if all(map(self._lookup.has, convention.needs)):
+                    step(convention)
             except RefusedError as error:
                 self._drafter.leave_out(f"Some of {convention.title}: {error}.")
 
@@ -66,7 +67,7 @@ class Survey:
         if not convention.exporter:
             return
         firsts = (promql.selectors(table.text("query"))[0] for table in convention.metric)
-        names = {promql.split_selector(each)[0] for each in firsts} - {"up"}
+        names = {each.partition("{")[0] for each in firsts} - {"up"}
         if "" in names:  # any exporter: one that has other metrics of the family of its NAME_up
             families = Counter(name.partition("_")[0] for name in self._catalog.names)
             alike = filter(_OF_AN_EXPORTER.fullmatch, self._catalog.names)
