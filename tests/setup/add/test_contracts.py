@@ -165,7 +165,7 @@ CASES = LIBRARIES | {
         ),
         (
             "job=pay instance=127.0.0.1:9464",
-            'http_server_duration_milliseconds_count{http_status_code="200",net_host_port="8002"} 1',
+            'http_server_duration_count{http_status_code="200",net_host_port="8002"} 1',
             'outbound_requests_total{target="http://rates:8003/x",code="200"} 1',
         ),
         (
