@@ -3,25 +3,18 @@
 from dataclasses import replace
 
 from benchmarks import labelled
-from twogate.followup.incidents import RowCheck, rows_after
-from twogate.model.check_limits import CheckLimits
 from twogate.model.incident_rows import Exclusion
 
 
 class Reviewer:
-    """Keeps the rows that `check --record` would write, and reviews them before each refresh."""
+    """Reviews the rows that `check --record` would write, before each refresh."""
 
     def __init__(self, name):
-        self.windows, self.rows = labelled.windows(name), {}
-
-    def read(self, report):
-        check = RowCheck(report, {}, CheckLimits().window_s)
-        changed = rows_after(list(self.rows.values()), [check])
-        self.rows |= {(row.id, row.subject): row for row in changed}
+        self.windows = labelled.windows(name)
 
     def teach(self, learning, at):
         closed = [Exclusion("*", "*", *window) for window in self.windows if window[1] < at]
-        ended = [row for row in self.rows.values() if row.end is not None]
+        ended = [row for row in learning.incidents if row.end is not None]
         incidents = [replace(row, review=self.verdict(row, closed)) for row in ended]
         return replace(learning, incidents=incidents, excluded=self.excluded(closed, ended))
 

@@ -6,6 +6,7 @@ a new format; never regenerate these.
 """
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -152,9 +153,16 @@ def test_a_format_2_home_keeps_its_pins_reviews_and_drafts(stored):
 @pytest.mark.parametrize("stored", RELEASED, indirect=True)
 def test_what_it_filed_and_sent_is_not_filed_or_sent_again(stored, monkeypatch):
     monkeypatch.setenv("TWOGATE_NOTIFY_COMMAND", "true")
-    issues = tree(stored / "memory/issues")
+
+    def issues():
+        """An issue of format 1 gains the ids of its incidents, and nothing else."""
+        files = tree(stored / "memory/issues").items()
+        return {path: re.sub(rb"incidents: .*\n", b"", text) for path, text in files}
+
+    before = issues()
     said = run("check", "--record", "--notify", *AT, code=1).stderr
-    assert (said, tree(stored / "memory/issues")) == ("", issues)
+    assert (said, issues()) == ("", before)
+    assert "incidents: [INC-" in (stored / "memory/issues/ISS-001.md").read_text()
 
 
 @pytest.mark.parametrize(

@@ -30,10 +30,9 @@ from twogate.base.times import DAY, HOUR
 from twogate.followup.channels.command import Command
 from twogate.followup.channels.message import Message
 from twogate.followup.messages import messages_for
-from twogate.followup.news import News, announce
+from twogate.followup.news import NotifyState, announce
 from twogate.followup.notify import validate
 from twogate.followup.story import Story
-from twogate.followup.told import NotifyState
 from twogate.model.check_limits import CheckLimits
 
 BAD = service_report(T0, spike())
@@ -94,9 +93,8 @@ def test_known_fault_truncated_markup(tmp_path, form):
 def test_a_message_always_fits_and_keeps_its_verdict(limit, count, words):
     findings = [failing(f"{n}{words[:40]}", detail=words) for n in range(count)]
     report = fleet_report(T0, *findings)
-    [(message, _)] = messages_for(
-        [Story(News(report, *announce(NotifyState(), report, CheckLimits())))]
-    )
+    [news], _ = announce([NotifyState()], [report], CheckLimits())
+    [(message, _)] = messages_for([Story(news)])
     text = message.fitted(limit, escape_markdown)
     assert len(text.encode("utf-16-le")) // 2 <= limit
     assert text.startswith(f"HEALTH: CRITICAL({count})")
@@ -233,7 +231,7 @@ def test_pagerduty_resolves_the_incident_that_was_triggered_and_no_other(tmp_pat
     both = service_report(T0 + 2 * HOUR, spike(), queue)
     for report in (
         BAD,
-        replace(both, incidents=(incident(spike()), incident(queue))),
+        replace(both, incidents=tuple(map(incident, both.findings))),
         service_report(T0 + 4 * HOUR, queue),
     ):
         assert tell(tmp_path, table, report).sent == ["apprise"]

@@ -154,10 +154,10 @@ def test_a_skill_that_left_a_live_outage_and_fails_again_rejoins_it(fleet):
     assert [issue.affected_skills for issue in fleet.issues] == [("b", "c", "a")]
 
 
-def test_a_poor_rate_that_outlasts_the_failures_neither_holds_nor_refiles(fleet):
-    fleet.runs(history("digest", "F" * 14 + "SS", gap=5))
-    assert fleet.record(67, 77) == ["resolved ISS-001"]
-    assert fleet.record(80) == []
+def test_a_job_that_keeps_failing_half_its_runs_is_one_issue_with_no_all_clear(oncall):
+    oncall.fleet(history("digest", "FFFFFFSSFFFSFFSSFFFSSFF", gap=5))
+    assert "cleared" not in " ".join(oncall.news(range(27, 115, 5)).values())
+    assert [issue.status for issue in oncall.issues] == ["open"]
 
 
 def test_successes_do_not_end_trouble_that_they_do_not_cure(oncall):

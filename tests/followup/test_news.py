@@ -110,9 +110,10 @@ def test_trouble_that_was_over_when_told_and_then_returns_gets_its_all_clear(onc
 
 def test_missing_data_is_neither_a_recovery_nor_a_second_opening(oncall):
     oncall.service(p99=[(0, 40, SERIOUS), (1, 30, MISSING)])
-    said = oncall.news([0.5, 4, 12, 29, 31])
-    assert list(said.values()) == ["new", "unknown", "reminders"]
-    assert "be judged: p99 (no samples since" in oncall.texts[1]
+    said = oncall.news([0.5, 1.25, 2, 2.75, 12, 29, 31, 33])
+    assert said == {0.5: "new", 1.25: "unknown", 31: "reminders"}
+    assert "Lost sight of open trouble: p99 (no samples since 12:55Z)" in oncall.texts[1]
+    assert oncall.rows[-1]["end"] is None
 
 
 def test_a_hole_before_a_recovery_does_not_hide_the_next_incident(oncall):

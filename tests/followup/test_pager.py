@@ -81,9 +81,10 @@ def test_an_outage_that_returns_while_checks_were_skipped_is_told(home, chat):
     assert "New: errors" in first and "New: errors\nIt is back" in second
 
 
-def test_an_all_clear_gives_no_time_of_recovery_that_it_did_not_see(home, chat):
+def test_an_all_clear_after_skipped_checks_says_when_it_recovered(home, chat):
     service(home, TIMES, errors=metric(5, (0, 3)))
-    assert checks(chat, [0.5, 9])[1][1].startswith("All clear: errors of api, back to normal\n")
+    text = checks(chat, [0.5, 9])[1][1]
+    assert text.startswith("All clear: errors of api, back to normal since 15:00Z\n")
 
 
 def test_a_system_that_has_gone_dark_is_told_by_component(home, chat):
@@ -93,18 +94,17 @@ def test_a_system_that_has_gone_dark_is_told_by_component(home, chat):
     assert text.startswith("Still cannot be judged: 6 series of a, b (no samples since")
 
 
-def test_a_disk_that_stays_full_gets_no_all_clear_and_keeps_its_row_and_issue_open(home, chat):
+def test_what_stays_odd_after_users_recover_is_named_and_holds_nothing_open(home, chat):
     disk = np.where((TIMES >= NOW) & (TIMES < NOW + 30 * HOUR), metric(1), 0) * 55 + metric(40)
     toml = declared("errors") + declared("spool", role="context")
     service(home, TIMES, toml=toml, errors=metric(5, (0, 1)), spool=disk)
-    sent = checks(chat, [0.5, 2, 5, 12, 28])
-    assert "Recovered: errors" in sent[1][1]
-    assert "Not yet back to normal: spool" in sent[1][1]
-    assert not any("All clear" in text for _, text in sent)
-    assert [row["subject"] for row in rows() if row["end"] is None] == ["spool"]
-    assert [(i.status, i.affected_skills) for i in issues(home)] == [("open", ("spool",))]
-    assert checks(chat, [31])[0][1].startswith("All clear: spool")
-    checks(chat, [55])
+    _, (hour, clear) = checks(chat, [0.5, 2, 5, 12, 28, 31])
+    assert (hour, clear.startswith("All clear: errors of api, back to normal since 13:00Z")) == (
+        2,
+        True,
+    )
+    assert "Still unusual, though users do not feel it: spool" in clear
+    assert {row["end"] for row in rows()} == {iso(NOW + HOUR)}
     assert [issue.status for issue in issues(home)] == ["resolved"]
 
 

@@ -31,7 +31,7 @@ def test_an_earlier_and_stronger_spike_does_not_end_an_incident_before_it_began(
     spiking(home, (NOW - 110 * MINUTE, 15 * MINUTE, 9), (second, 15 * MINUTE, 4))
     report("--record", at=second + 10 * MINUTE, code=1)
     report("--record", code=1)
-    assert spans() == [(iso(second), iso(second + 10 * MINUTE))]
+    assert spans()[1:] == [(iso(second), iso(second + 15 * MINUTE))]
 
 
 def test_recording_an_earlier_moment_does_not_reopen_a_closed_incident(home):
@@ -42,9 +42,11 @@ def test_recording_an_earlier_moment_does_not_reopen_a_closed_incident(home):
     assert spans() == closed == [(iso(NOW - 2 * HOUR), iso(NOW - HOUR))]
 
 
-def test_a_later_spell_that_no_check_saw_does_not_stretch_an_incident(home):
-    first = NOW - 30 * HOUR
-    spiking(home, (first, HOUR, 4), (NOW - 8 * HOUR, HOUR, 4))
-    report("--record", at=first + 20 * MINUTE, code=1)
-    report("--record", code=0)
-    assert spans() == [(iso(first), iso(first + 55 * MINUTE))]
+def test_each_spell_between_two_checks_is_an_incident_of_its_own(home):
+    starts = [NOW - 30 * HOUR, NOW - 20 * HOUR, NOW - 8 * HOUR]
+    spiking(home, *((start, HOUR, 4) for start in starts))
+    report("--record", at=starts[0] + 20 * MINUTE, code=1)
+    report("--record", code=1)
+    assert spans() == [(iso(start), iso(start + HOUR)) for start in starts]
+    assert len({row["id"] for row in run_json("incident", "list")["incidents"]}) == 3
+    report("--record", at=NOW + 1, code=0)

@@ -5,14 +5,10 @@ import numpy as np
 import pytest
 
 from support import real_data, run, run_json
+from support.loopback import serve
+from support.oncall import declared
 from support.services import NOW, add_row, edit_row, report, service, wave, write_csv
 from twogate.base.times import DAY, HOUR, MINUTE, iso, parse_time
-from twogate.base.writing import Writer
-from twogate.home.targets import resolve
-from twogate.investigate.episodes import Timeline
-from twogate.model.check_limits import CheckLimits
-from twogate.monitor.evaluate import evaluate
-from twogate.monitor.refresh import refresh
 
 ROLES = '[[metric]]\nname = "p99"\n[[metric]]\nname = "cpu"\nrole = "context"\n'
 MIDNIGHT = NOW // DAY * DAY
@@ -27,36 +23,75 @@ def during(times, start, length):
 
 
 def eventful(home, seed=0):
-    """Nine days with spikes, drops and holes at random."""
+    """Six days of two healthchecks, one calling the other, with spikes, drops and holes."""
     random = np.random.default_rng(seed)
-    times, p99 = wave(days=9, step=1800, seed=seed)
-    cpu = wave(days=9, step=1800, seed=seed + 50)[1]
-    for start in random.integers(100, len(times), 9):
+    times, p99 = wave(days=6, step=1800, seed=seed)
+    cpu = wave(days=6, step=1800, seed=seed + 50)[1]
+    wait = wave(days=6, step=1800, seed=seed + 99)[1]
+    for start in random.integers(100, len(times), 8):
         span = slice(start, start + random.integers(1, 14))
         p99[span] *= random.choice([0.2, 2, 5, 9, np.nan])
         cpu[span] *= random.choice([1, 4])
+        wait[start + 1 : span.stop] *= random.choice([1, 6])
     service(home, times, toml=ROLES, p99=p99, cpu=cpu, refreshed=None)
+    calls = '[[calls]]\ncaller = "web"\ncallee = "api"\n'
+    service(home, times, "web", declared("wait", kind="latency") + calls, None, wait=wait)
     return times
 
 
-@pytest.mark.parametrize("seed", [0, 1, 2])
-def test_it_agrees_with_repeated_refresh_and_check(home, seed):
+def sent_by_cron(monkeypatch, times):
+    """What a loop of `refresh` and `check --record --notify` sends: each time, with its changes."""
+    with serve(lambda _: "ok") as chat:
+        monkeypatch.setenv("TWOGATE_NOTIFY_WEBHOOK", chat.url)
+        for at in times:
+            if at % DAY == 0:
+                run("refresh", "--at", iso(at), code=0)
+            run("check", "--record", "--notify", "--at", iso(at))
+    return told(request.json for request in chat.requests)
+
+
+def told(messages):
+    """A replay leaves out the messages that only say what cannot be judged."""
+    kinds = ("new", "worse", "reminders", "cleared")
+    changes = [(m["at"], [sorted(m["changes"].get(kind, [])) for kind in kinds]) for m in messages]
+    return sorted(each for each in changes if any(each[1]))
+
+
+@pytest.mark.parametrize(
+    ("seed", "every_s"), [(0, HOUR), (1, 2 * HOUR), (2, 3 * HOUR), (3, 6 * HOUR)]
+)
+def test_it_sends_what_a_loop_of_refresh_and_check_sends(home, monkeypatch, seed, every_s):
     times = eventful(home, seed)
     run("refresh", "--at", iso(times[0]), code=0)
     add_row(home, "Hard thresholds", "| api | cpu | > 450 for 1h |")
     mute = ("--match", "api / p99", "--cause", "Known.", "--ceiling", "> 400", "--when", "00-12")
     run("chronic", "add", "Mornings", *mute, code=0)
-    replayed = backtest("api")
-    target, timeline = resolve("api", None), Timeline(CheckLimits())
-    for at in times:
-        if at % DAY == 0:
-            refresh(target, at, Writer())
-        timeline.add(evaluate([target], at).reports[0])
-    assert len(timeline.alerts) >= 2
-    assert replayed["alerts"] == [iso(at) for at in timeline.alerts]
-    assert replayed["notifications"] == timeline.notifications
-    assert [(e["subjects"], e["start"], e["end"]) for e in replayed["episodes"]] == [
-        (e.subjects, iso(e.start), e.end and iso(e.end)) for e in timeline.episodes
+    replayed = run_json("backtest", "--every", f"{every_s}s", code=0)["reports"]
+    sent = sent_by_cron(monkeypatch, times[times % every_s == 0])
+    assert len(sent) >= 3
+    assert told(message for each in replayed for message in each["messages"]) == sent
+    assert sum(each["notifications"] for each in replayed) == len(sent)
+
+
+@pytest.mark.parametrize("apart", [False, True], ids=["one healthcheck", "two"])
+def test_a_fault_that_spreads_along_a_call_is_one_incident_and_one_page(home, apart):
+    times, values = wave(days=4)
+    db, web = (
+        np.where(during(times, NOW - 5 * HOUR + late, HOUR), 8, 1) * values
+        for late in (0, 25 * MINUTE)
+    )
+    calls = '[[calls]]\ncaller = "web"\ncallee = "db"\n'
+    if apart:
+        service(home, times, "db", declared("p99_ms", kind="latency"), None, p99_ms=db)
+        service(home, times, "web", declared("p99_ms", kind="latency") + calls, None, p99_ms=web)
+    else:
+        toml = "".join(declared(f"{c}_ms", kind="latency", component=c) for c in ("db", "web"))
+        service(home, times, "shop", toml + calls, None, db_ms=db, web_ms=web)
+    reports = run_json("backtest", code=0)["reports"]
+    assert [len(each["episodes"]) for each in reports] == [1] * len(reports)
+    assert [list(m["changes"]) for each in reports for m in each["messages"]] == [
+        ["new"],
+        ["cleared"],
     ]
 
 

@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from support import real_data
@@ -51,13 +52,15 @@ def incident(*findings, **more):
     lead = findings[0]
     more = {"kind": lead.kind, "title": f"{lead.subject} {lead.kind}", "end": lead.end, **more}
     severity = worst_severity(finding.severity for finding in findings)
-    return Incident(tuple(f.subject for f in findings), severity=severity, start=lead.start, **more)
+    subjects = tuple(finding.subject for finding in findings)
+    return Incident(subjects, severity=severity, start=lead.start, findings=findings, **more)
 
 
 def service_report(at, *findings, healthy=("p99",), name="api", **more):
     """All findings are one incident."""
     subjects = dict.fromkeys([*healthy, *(finding.subject for finding in findings)])
     readings = tuple(Reading(subject, "impact", 50.0) for subject in subjects)
+    findings = tuple(replace(finding, healthcheck=name) for finding in findings)
     incidents = (incident(*findings),) if findings else ()
     return Report(name, at, 2 * HOUR, findings, incidents, readings=readings, **more)
 
@@ -65,6 +68,7 @@ def service_report(at, *findings, healthy=("p99",), name="api", **more):
 def fleet_report(at, *findings, skills=None, outage=False, **more):
     """A skill with a finding has just failed, unless `skills` says otherwise."""
     down = {f.subject: SkillHealth("CRITICAL", f.evidence, last_failure=at - 60) for f in findings}
+    findings = tuple(replace(finding, healthcheck="api") for finding in findings)
     incidents = tuple(map(incident, findings))
     if outage:
         incidents = (incident(*findings, kind="outage", title="Outage", systemic=True),)

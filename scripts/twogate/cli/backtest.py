@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -65,47 +66,66 @@ def command(
     \b
     Example: twogate backtest web-api --from 2026-03-01 --against HEAD
     """
+    from twogate.home.revisions import other_home_files
     from twogate.home.targets import arguments_or_all, resolve, with_sensitivity
-    from twogate.investigate import backtest_report
-    from twogate.investigate.backtest import backtest, other_home_files
+    from twogate.investigate.backtest import prepared, replay_together
+    from twogate.investigate.backtest_report import Failed
 
     until = min(end or at, at)
     if start is not None and start > until:
         raise InputError("--from is later than the end of the replay", "Give an earlier --from.")
-    run = partial(backtest, start=start, end=until, every_s=every, to_end=end is not None)
+    load = partial(prepared, start=start, end=until, to_end=end is not None)
     compare = sensitivity == "all" or not (sensitivity or against or form in ("json", "html"))
     level = None if sensitivity == "all" else sensitivity
-    arguments, replays = arguments_or_all(targets, home, env), []
-    results: list[backtest_report.Replayed | backtest_report.Failed] = []
+    outcomes: dict[str, Replay | Failed] = {}
+    others: dict[str, Replay] = {}
     with terminal.progress("Replaying") as step:
-        for count, argument in enumerate(arguments):
-            passes = 2 if against else 1
-            show = partial(_show_day, step, argument, passes * len(arguments))
+        for argument in arguments_or_all(targets, home, env):
+            step(argument)
             try:
                 target = with_sensitivity(resolve(argument, home, env), level)
-                other, done = None, passes * count
                 if against:
-                    files = other_home_files(against, target.home)
-                    other = run(target, home_files=files, progress=partial(show, done)).timeline
-                replay = run(target, compare=compare, progress=partial(show, done + passes - 1))
+                    others[argument] = load(
+                        target, home_files=other_home_files(against, target.home)
+                    )
+                outcomes[argument] = load(target)
             except TwogateError as error:
-                results.append(backtest_report.Failed(argument, mask(str(error)), error.exit_code))
-                continue
-            replays += [replay] if form == "html" else []  # only the page needs their samples
-            span = replay.start, replay.end
-            results.append(
-                backtest_report.Replayed(
-                    target.name, span, replay.timeline, other, replay.sensitivities
-                )
-            )
-            for note in replay.notes:
-                options.warn(f"{target.name}: {note}")
-    failures = [result for result in results if isinstance(result, backtest_report.Failed)]
+                outcomes[argument] = Failed(argument, mask(str(error)), error.exit_code)
+        replays = {name: each for name, each in outcomes.items() if not isinstance(each, Failed)}
+        groups = [*_together(replays), *_together(others)]
+        for count, group in enumerate(groups):
+            show = partial(_show_day, step, group[0].target.name, len(groups), count)
+            replay_together(group, every, compare=compare, progress=show)
+    results = [
+        each if isinstance(each, Failed) else _replayed(each, others.get(argument))
+        for argument, each in outcomes.items()
+    ]
+    failures = [result for result in results if isinstance(result, Failed)]
     for message in dict.fromkeys(failure.error for failure in failures):
         click.echo(message, err=True)
     if len(failures) < len(results):
-        _print(results, replays, form)
+        _print(results, list(replays.values()), form)
     click.get_current_context().exit(min((failure.exit_code for failure in failures), default=0))
+
+
+def _together(replays: Mapping[str, Replay]) -> Iterable[list[Replay]]:
+    """Returns the groups to replay: a home's services together, and each path or fleet alone."""
+    groups: dict[object, list[Replay]] = {}
+    for argument, each in replays.items():
+        is_alone = each.fleet or each.target.is_path
+        groups.setdefault(argument if is_alone else each.target.home, []).append(each)
+    return groups.values()
+
+
+def _replayed(replay: Replay, other: Replay | None) -> Replayed:
+    from twogate.investigate.backtest_report import Replayed
+
+    for note in replay.notes:
+        options.warn(f"{replay.target.name}: {note}")
+    name, span = replay.target.name, (replay.start, replay.end)
+    return Replayed(
+        name, span, replay.timeline, other.timeline if other else None, replay.sensitivities
+    )
 
 
 def _show_day(

@@ -65,9 +65,12 @@ def command(
     found = [_target_or_error(each, home, env, at, window, sensitivity) for each in arguments]
     with terminal.progress("Checking") as step:
         step(", ".join(arguments))
-        checked = evaluate(
-            [t for t in found if not isinstance(t, Report)], at, window, skill
-        ).checks
+        resolved, since = [t for t in found if not isinstance(t, Report)], {}
+        if record or notify:
+            from twogate.followup.run import last_checked
+
+            since = last_checked(resolved, at, record, notify)
+        checked = evaluate(resolved, at, window, skill, since).checks
     if record or notify:
         from twogate.followup.run import record_and_notify
 

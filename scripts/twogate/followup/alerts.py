@@ -4,21 +4,21 @@ import re
 
 from twogate.base.text import one_line
 from twogate.followup.channels.alertmanager import Alert
-from twogate.followup.story import NAMED, Story, stale_line, unknown_line
-from twogate.followup.told import Notified
+from twogate.followup.story import NAMED, Story, stale_line
+from twogate.followup.trouble import Trouble
 from twogate.model.components import labels_of
 from twogate.model.report import Report
 
 
 def alerts_for(story: Story) -> list[Alert]:
-    """All that has been told and has not cleared, so that missing data ends no alert."""
+    """Returns all that has been told and has not cleared, so that missing data ends no alert."""
     report, state = story.report, story.news.state
     fresh = {*story.notice.new, *story.notice.worse}
     alerts = [
-        _alert(story, s, told) for s, told in story.told.items() if told.is_open or s in fresh
+        _alert(story, s, each) for s, each in state.told.items() if each.is_open or s in fresh
     ]
     if state.unknown_told:
-        summary = unknown_line(report, state.unknown_told, NAMED)
+        summary = " ".join(story.blind_lines(state.unknown_told, NAMED))
         since = min(state.unknown_since.values(), default=report.at)
         alerts.append(Alert(_labels("TwogateUnknown", report), {"summary": summary}, since))
     if state.stale_told:
@@ -27,13 +27,12 @@ def alerts_for(story: Story) -> list[Alert]:
     return alerts
 
 
-def _alert(story: Story, subject: str, told: Notified) -> Alert:
-    labels = _labels("TwogateFinding", story.report, told.severity) | {"subject": one_line(subject)}
-    # Labels are an alert's identity: one that an older release raised keeps the labels it has.
-    if told.component:
-        named = {_label_name(key): value for key, value in labels_of(subject).items()}
-        named |= {"component": told.component, "incident": told.incident}
-        labels = {key: one_line(value) for key, value in named.items() if value} | labels
+def _alert(story: Story, subject: str, told: Trouble) -> Alert:
+    named = {_label_name(key): value for key, value in labels_of(subject).items()}
+    named |= {"component": told.component, "subject": subject}
+    named |= {} if story.report.is_fleet else {"incident": told.incident}
+    labels = {key: one_line(value) for key, value in named.items() if value}
+    labels |= _labels("TwogateFinding", story.report, told.severity)
     notes = {"summary": subject, "description": f"{subject} awaits its all-clear"}
     if finding := story.findings.get(subject):
         incident = story.incidents.get(subject)

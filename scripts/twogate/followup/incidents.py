@@ -1,118 +1,124 @@
-"""Keeping the list of recorded incidents in step with a report."""
+"""Keeping the recorded incident rows in step with the tracker."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import replace
 from itertools import count
+from math import inf, isnan
 
-import numpy as np
-
-from twogate.followup.trouble import Recovery, across_reports
+from twogate.followup.track import Tracked, key_of, track
+from twogate.followup.trouble import Key, Trouble
+from twogate.model.check_limits import CheckLimits
 from twogate.model.incident_rows import IncidentRow
-from twogate.model.report import Finding, Report
-from twogate.model.series import Floats
+from twogate.model.report import Anomaly, Report
 
 
-@dataclass(frozen=True)
-class RowCheck:
-    """One check, with what it takes to tell which rows it continues."""
+class RowBook:
+    """Incident rows, to which the tracker's results are applied in order of time."""
 
-    report: Report
-    abnormal: Mapping[str, Floats]  # each metric's recent abnormal times
-    quiet_s: float  # this long in its band ends a metric's incident, however long the window
-    sampled: Mapping[str, Floats] = field(default_factory=dict)  # the times of all its samples
+    def __init__(self, rows: Sequence[IncidentRow] = (), at: float = inf) -> None:
+        self.rows = {(row.id, row.healthcheck, row.subject): row for row in rows}
+        self.latest = latest_rows(rows, at)
+        self._ids = {row.id: row.id for row in rows}  # by the tracker's name for an incident
+        self._new_ids = _new_ids(rows)
 
-    @cached_property
-    def recovery(self) -> Recovery:
-        return Recovery(self.report)
+    def apply(self, tracked: Tracked, at: float) -> None:
+        """Adds a row for each new trouble, and brings the others up to date."""
+        for event in tracked.events:
+            key, trouble = event.key, event.trouble
+            if event.kind in ("opened", "joined") and event.finding:
+                name = self._ids.get(trouble.incident) if event.kind == "joined" else None
+                if name is None or (name, *key) in self.rows:
+                    name = self._ids[trouble.incident] = next(self._new_ids)
+                new = IncidentRow(name, *key, event.finding.kind, trouble.start, trouble.end)
+                self._put(
+                    _with_peak(replace(new, component=event.finding.component), event.finding)
+                )
+            elif event.kind in ("recovered", "dropped"):
+                self._end(key, trouble.seen_at, at)
+        for key, trouble in tracked.troubles.items():
+            self._end(key, trouble.end, at)
+        for incident in tracked.incidents:
+            cause = incident.suspects[0].component if incident.confidence == "likely" else ""
+            for finding in incident.findings:
+                row = self.latest.get(key_of(finding))
+                if row and (finding.end or inf) > row.start and (row.end or at) <= at:
+                    self._put(_with_peak(row if row.cause else replace(row, cause=cause), finding))
 
-    def left_behind(self, row: IncidentRow) -> IncidentRow:
-        """A row that no finding continues is closed, once its subject is seen to be well."""
-        if finding := self.recovery.findings.get(row.subject):
-            return self.closed(row, finding.start)
-        lasts = self.recovery.last_abnormal(row.subject, _side(row)) >= self.report.at
-        over = self.report.judged(row.subject) and not lasts
-        return self.closed(row, self.report.at) if over else row
+    def _end(self, key: Key, end: float | None, at: float) -> None:
+        row = self.latest.get(key)
+        if row and row.end != end and (row.end or at) <= at:  # else a later check has seen more
+            self._put(replace(row, end=end and max(end, row.start, row.end or 0)))
 
-    def continues(self, row: IncidentRow, finding: Finding) -> bool:
-        if row.end is not None:
-            return finding.start <= row.end + (self.quiet_s if finding.side else 0)
-        times = self.abnormal.get(finding.subject)
-        if times is None or finding.start <= row.start + self.quiet_s:
-            return True
-        if finding.start <= self.report.at - self.report.window_s - 2 * self.quiet_s:
-            return True  # the samples before it are out of reach
-        # The last check saw it still going on. Was there a quiet spell that no check saw?
-        return bool(((times < finding.start) & (times >= finding.start - self.quiet_s)).any())
-
-    def closed(self, row: IncidentRow, before: float) -> IncidentRow:
-        """Ended at its first quiet spell or, if that is out of reach, soon after its start."""
-        if row.end is not None:
-            return row
-        times = self.abnormal.get(row.subject)
-        if times is None:
-            return replace(row, end=before)
-        seen = times[(times >= row.start) & (times < before)]
-        if len(sampled := self.sampled.get(row.subject, times)):
-            marks = np.append(max(row.start, sampled[0]), seen)
-            quiet = (np.diff(marks) > self.quiet_s) & (np.diff(sampled.searchsorted(marks)) > 2)
-            seen = seen[: quiet.argmax()] if quiet.any() else seen
-        end = float(seen[-1]) if len(seen) else min(row.start + self.quiet_s, before)
-        return replace(row, end=end)
-
-    def carried_on(self, row: IncidentRow, finding: Finding) -> IncidentRow:
-        if row.end is not None and row.end > self.report.at:
-            return row  # a later check has seen more of it than this one
-        if finding.end is not None and finding.end <= row.start:
-            # Once all is over, the finding is the window's strongest spell, not its latest.
-            return self.closed(row, self.report.at)
-        return _updated(row, finding)
+    def _put(self, row: IncidentRow) -> None:
+        self.rows[row.id, row.healthcheck, row.subject] = row
+        self.latest[row.healthcheck, row.subject] = row
 
 
-def rows_after(rows: Sequence[IncidentRow], checks: Sequence[RowCheck]) -> list[IncidentRow]:
-    """The rows that are new or changed. An incident has one id in all the healthchecks it spans."""
-    latest = latest_rows(rows, {seen.report.healthcheck: seen.report.at for seen in checks})
-    new_ids, taken = _new_ids(rows), {(row.id, row.healthcheck, row.subject) for row in rows}
-    changed = []
-    for incident, subjects in across_reports((seen, seen.report) for seen in checks):
-        members = [(seen, seen.recovery.findings[subject]) for seen, subject in subjects]
-        continued = {}
-        for seen, finding in members:
-            own = latest[seen.report.healthcheck]
-            if finding.subject in own and seen.continues(own[finding.subject], finding):
-                continued[seen.report.healthcheck, finding.subject] = own.pop(finding.subject)
-        name = next((row.id for row in continued.values()), "")
-        cause = incident.suspects[0].component if incident.confidence == "likely" else ""
-        for seen, finding in members:
-            where = seen.report.healthcheck, finding.subject
-            if where in continued:
-                row = seen.carried_on(continued[where], finding)
-            else:
-                name = name if name and (name, *where) not in taken else next(new_ids)
-                row = IncidentRow(name, *where, finding.kind, finding.start, None)
-                row = _updated(replace(row, component=finding.component), finding)
-            changed.append(replace(row, cause=row.cause or cause))
-    for seen in checks:
-        changed += map(seen.left_behind, latest[seen.report.healthcheck].values())
-    known = set(rows)
-    return [row for row in changed if row not in known]
-
-
-def latest_rows(
-    rows: Iterable[IncidentRow], times: Mapping[str, float]
-) -> dict[str, dict[str, IncidentRow]]:
-    """For each of these healthchecks, each subject's last row that had begun by its time."""
-    latest: dict[str, dict[str, IncidentRow]] = {name: {} for name in times}
+def rows_after(
+    rows: Sequence[IncidentRow],
+    reports: Sequence[Report],
+    limits: CheckLimits,
+    recorded_at: Mapping[str, float],
+) -> list[IncidentRow]:
+    """Returns the rows that are new or changed. `recorded_at` has each healthcheck's last check."""
+    at, by_name = reports[0].at, {report.healthcheck: report for report in reports}
+    known: dict[Key, Trouble] = {}
     for row in sorted(rows, key=lambda row: row.start):
-        if row.healthcheck in times and row.start <= times[row.healthcheck]:
-            latest[row.healthcheck][row.subject] = row
-    return latest
+        if (report := by_name.get(row.healthcheck)) and row.start <= at:
+            last_look = recorded_at.get(row.healthcheck, inf)
+            last_look = last_look if last_look <= at else at - report.window_s
+            before = known.get((row.healthcheck, row.subject))
+            repeats = before and row.start - before.seen_at <= limits.reopen_s
+            known[row.healthcheck, row.subject] = Trouble(
+                max(row.start, last_look) if row.end is None else min(row.end, at),
+                row.start,
+                row.id,
+                felt=row.end is None or row.end > at,
+                cleared=report.is_fleet and row.end is not None and row.end <= at,
+                previous_end=before.seen_at if before and repeats else 0,
+                aspects=(row.kind,),
+            )
+    book = RowBook(rows, at)
+    book.apply(track(known, reports, limits), at)
+    stored = set(rows)
+    return [row for row in book.rows.values() if row not in stored]
+
+
+def latest_rows(rows: Iterable[IncidentRow], at: float) -> dict[Key, IncidentRow]:
+    """Returns each subject's last row that had begun by `at`."""
+    begun = sorted((row for row in rows if row.start <= at), key=lambda row: row.start)
+    return {(row.healthcheck, row.subject): row for row in begun}
 
 
 def dismissed_ids(rows: Sequence[IncidentRow]) -> set[str]:
-    """The incidents of which every row is dismissed."""
+    """Returns the incidents of which every row is dismissed."""
     return {row.id for row in rows} - {row.id for row in rows if row.review != "dismissed"}
+
+
+def renumbered(
+    rows: Sequence[IncidentRow], known: Sequence[IncidentRow], apart_s: float
+) -> dict[IncidentRow, str]:
+    """Returns an id that is not `known` for each row whose id an earlier incident has too.
+
+    Two clones of a home number their incidents alike, so a merge brings such rows. They show by
+    a subject that comes twice, or by a calm of more than `apart_s` between them.
+    """
+    by_id: dict[str, list[IncidentRow]] = defaultdict(list)
+    for row in sorted(rows, key=lambda row: row.start):
+        by_id[row.id].append(row)
+    new_ids, names = _new_ids(known), dict[IncidentRow, str]()
+    for first, *others in by_id.values():
+        name, until = first.id, first.end or inf
+        starts = {(first.healthcheck, first.subject): first.start}
+        for row in others:
+            key = row.healthcheck, row.subject
+            if row.start > until + apart_s or starts.get(key, row.start) != row.start:
+                name, starts = next(new_ids), {}
+            starts[key], until = row.start, max(until, row.end or inf)
+            names |= {row: name} if name != row.id else {}
+    return names
 
 
 def _new_ids(rows: Sequence[IncidentRow]) -> Iterator[str]:
@@ -120,17 +126,9 @@ def _new_ids(rows: Sequence[IncidentRow]) -> Iterator[str]:
     return (f"INC-{number:03}" for number in count(max(numbers, default=0) + 1))
 
 
-def _updated(row: IncidentRow, finding: Finding) -> IncidentRow:
-    value = finding.numbers.get("value") if finding.side else None
-    usual = finding.numbers.get("median", finding.numbers.get("threshold"))
+def _with_peak(row: IncidentRow, finding: Anomaly) -> IncidentRow:
     sign = -1 if finding.side == "low" else 1
-    if value is not None and (row.peak is None or sign * value > sign * row.peak):
-        row = replace(row, peak=value, usual=usual)
-    end = finding.end and max(finding.end, row.end or 0)
-    return replace(row, end=end)
-
-
-def _side(row: IncidentRow) -> str:
-    if row.peak is None or row.usual is None:
-        return ""
-    return "high" if row.peak > row.usual else "low"
+    if isnan(finding.value) or (row.peak is not None and sign * finding.value <= sign * row.peak):
+        return row
+    usual = finding.numbers.get("median", finding.numbers.get("threshold"))
+    return replace(row, peak=finding.value, usual=usual)

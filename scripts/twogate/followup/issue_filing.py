@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from twogate.base.text import FieldValue
+from twogate.base.text import FieldValue, first_few
 from twogate.base.times import iso
 from twogate.followup.issue_subjects import (
     IssueCheck,
@@ -13,8 +13,9 @@ from twogate.followup.issue_subjects import (
     health_of,
 )
 from twogate.home.issues import BEFORE_COMMAND
+from twogate.judge.causes.wording import series_name
 from twogate.model.issue import Issue
-from twogate.model.report import Finding, Incident, Report
+from twogate.model.report import Anomaly, Incident, Report
 
 
 @dataclass(frozen=True)
@@ -28,16 +29,12 @@ class NewIssue:
 def filing_for(
     name: str,
     incident: Incident,
-    findings: list[Finding],
+    findings: list[Anomaly],
     known: Sequence[Issue],
     check: IssueCheck,
 ) -> NewIssue:
     report, owner = check.report, check.owner
-    # In a shared index, "p99 spike" could be any service's.
-    own = incident.title.removeprefix(f"{report.healthcheck}: ").removeprefix(
-        f"{report.healthcheck} "
-    )
-    title = incident.title if report.is_fleet else f"{report.healthcheck}: {own}"
+    title = incident.title if report.is_fleet else _title(report.healthcheck, incident)
     subjects = [finding.subject for finding in findings]
     lead = findings[0]
     fields: dict[str, FieldValue] = {
@@ -74,25 +71,40 @@ def filing_for(
     return NewIssue(name, fields, summary, evidence)
 
 
-def _suspected(incident: Incident, lead: Finding) -> str:
+def _title(healthcheck: str, incident: Incident) -> str:
+    """Returns a service's title. In a shared index, "p99 spike" could be any service's."""
+    lead, *others = incident.findings
+    owner = lead.component or lead.healthcheck
+    names = [] if owner == healthcheck else [owner]
+    names += [
+        series_name(lead.subject, owner),
+        lead.kind.replace("threshold", "past its threshold"),
+    ]
+    company = [name for name in incident.components if name != owner] or [f.subject for f in others]
+    return f"{healthcheck}: {' '.join(names)}" + (
+        f", with {first_few(company, 2)}" if company else ""
+    )
+
+
+def _suspected(incident: Incident, lead: Anomaly) -> str:
     if incident.confidence == "likely":
         return f"{incident.cause_text} {incident.suspects[0].evidence}"
     return f"Not known. {lead.subject} {lead.evidence}"
 
 
-def earlier_successes(findings: list[Finding], report: Report) -> dict[str, str]:
-    """Silence and poor output break no run of successes, so recovery must count from here."""
+def earlier_successes(findings: list[Anomaly], report: Report) -> dict[str, str]:
+    """Returns each skill's successes in a row. Silence and poor output do not break such a run."""
     healths = {f.subject: health_of(report, f.subject) for f in findings if f.kind != "failing"}
     return {s: str(h.successes_in_a_row) for s, h in healths.items() if h and h.successes_in_a_row}
 
 
 def _related(subjects: Sequence[str], known: Sequence[Issue]) -> list[str]:
-    """For each subject, the latest issue that it was in."""
+    """Returns, for each subject, the latest issue that it was in."""
     latest = {subject: issue for issue in known for subject in ever_listed(issue)}
     return sorted({latest[subject].id for subject in subjects if subject in latest})
 
 
-def evidence_of(finding: Finding, shown_cause: str = "") -> str:
+def evidence_of(finding: Anomaly, shown_cause: str = "") -> str:
     parts = [f"{finding.subject}: {finding.evidence}"]
     if finding.cause and finding.cause not in finding.evidence + shown_cause:
         parts.append(f"Cause: {finding.cause}")
@@ -105,5 +117,5 @@ def evidence_of(finding: Finding, shown_cause: str = "") -> str:
 
 
 def title_mark(title: str) -> str:
-    """Tells a title that is still ours from one that a person has reworded."""
+    """Returns a checksum, which tells a title that is still ours from a reworded one."""
     return hashlib.sha256(title.encode(errors="replace")).hexdigest()[:6]

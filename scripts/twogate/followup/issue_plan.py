@@ -17,17 +17,16 @@ from twogate.followup.issue_subjects import (
     IssueOwner,
     cause_of,
     ever_listed,
-    health_of,
     is_back_since,
     is_same_cause,
     last_seen,
     lists,
-    recovery_of,
-    side_of,
-    why_it_leaves,
+    trouble_in,
 )
+from twogate.followup.track import Event, track
+from twogate.followup.trouble import Key, Trouble
 from twogate.model.issue import Issue, issue_id
-from twogate.model.report import SEVERITIES, Finding, Incident, Report
+from twogate.model.report import SEVERITIES, Anomaly, Incident, Report
 from twogate.model.signatures import NO_USABLE_ERROR
 
 # A metric's `last_seen` may lag by this much, so that frequent checks do not each make a commit.
@@ -57,9 +56,10 @@ class IssuePlan:
 
 
 def plan_ledger(issues: Sequence[Issue], check: IssueCheck, highest: int) -> IssuePlan:
-    """`highest` is the highest number ever used. Subjects are named as by `Issue.seen_from`.
+    """Returns the issues to file, numbered after `highest`, and the edits to those that are open.
 
-    Each filing and each change stands alone, so a plan that is cut short is made again safely.
+    Subjects are named as by `Issue.seen_from`. Each filing and each change stands alone, so a plan
+    that is cut short is made again safely.
     """
     report, owner = check.report, check.owner
     known = [issue for issue in issues if owner.sees(issue)]
@@ -68,10 +68,16 @@ def plan_ledger(issues: Sequence[Issue], check: IssueCheck, highest: int) -> Iss
     ours = [change for change in ours if not change.fields]
     others = [issue for issue in known if not (issue.is_open and owner.owns(issue))]
     findings = {f.subject: f for f in report.findings if report.only_skill in ("", f.subject)}
+    troubles = {
+        (report.healthcheck, subject): trouble_in(change.issue, subject, check)
+        for change in ours
+        for subject in change.issue.affected_skills
+    }
+    tracked = track(troubles, [report], check.limits)
     filings: list[NewIssue] = []
     for incident in report.incidents:
         members = [findings[subject] for subject in incident.subjects if subject in findings]
-        active = [finding for finding in members if _is_active(finding, ours, check)]
+        active = [finding for finding in members if _is_active(finding, tracked.troubles, check)]
         for change in ours:
             _note_new_causes(change, active, report)
         listed = {subject for change in ours for subject in change.issue.affected_skills}
@@ -82,26 +88,27 @@ def plan_ledger(issues: Sequence[Issue], check: IssueCheck, highest: int) -> Iss
         if host:
             _join(host, loose, report)
             _escalate(host, incident, active)
-            _note_likely_cause(host, incident, report)
+            _note_likely_cause(host, incident, check)
         elif loose:
             name = issue_id(highest + len(filings) + 1)
             filings.append(filing_for(name, incident, loose, known, check))
+    closed = {event.key[1]: event for event in tracked.events if event.kind == "closed"}
     for change in ours:
-        _track_metrics(change, check)
+        _note_last_seen(change, tracked.troubles, report)
         _name_incidents(change, findings, check)
-        _release(change, check)
+        _release(change, closed, report.at)
     return IssuePlan(filings, [c for c in (*dismissed, *ours) if c.fields or c.notes])
 
 
 def dismissal(incidents: Sequence[str], at: float) -> dict[str, FieldValue]:
-    """The fields that close an issue whose incidents were all noise."""
+    """Returns the fields that close an issue whose incidents were all noise."""
     return {"status": "wontfix", "resolved_at": iso(at), "dismissed": list(incidents)}
 
 
 def _dismiss(change: IssueEdit, check: IssueCheck) -> bool:
-    """It is done once, so an issue that a person opens again stays open."""
+    """Closes an issue whose incidents are all dismissed, but once: a person may open it again."""
     issue = change.issue
-    named = issue.names("incidents") or [r.id for r in check.rows.values() if r.issue == issue.id]
+    named = issue.names("incidents")
     if not set(named) <= check.dismissed or set(named) <= set(issue.names("dismissed")):
         return False
     change.set(**dismissal(sorted(set(named)), check.report.at))
@@ -110,9 +117,9 @@ def _dismiss(change: IssueEdit, check: IssueCheck) -> bool:
 
 
 def _shared_host(
-    loose: list[Finding], issues: Sequence[Issue], ours: list[IssueEdit], check: IssueCheck
+    loose: list[Anomaly], issues: Sequence[Issue], ours: list[IssueEdit], check: IssueCheck
 ) -> IssueEdit | None:
-    """The open issue that names the same incident row, as when another healthcheck filed it."""
+    """Returns the open issue that names the same incident, as one from another healthcheck may."""
     named, owner = set(check.incidents_of(loose)), check.owner
     if check.report.is_fleet or not named:
         return None
@@ -125,11 +132,11 @@ def _shared_host(
     return None
 
 
-def _name_incidents(change: IssueEdit, findings: Mapping[str, Finding], check: IssueCheck) -> None:
-    """List its incident rows, and note each return. One that lists none waits for another edit."""
+def _name_incidents(change: IssueEdit, findings: Mapping[str, Anomaly], check: IssueCheck) -> None:
+    """Lists the ids of its incidents, and notes each return."""
     named = change.issue.names("incidents")
     its = check.incidents_of(findings[s] for s in change.issue.affected_skills if s in findings)
-    if not set(its) <= set(named) and (named or change.fields or change.notes):
+    if not set(its) <= set(named):
         change.extend("incidents", its)
     for incident in check.report.incidents if named and not check.report.is_fleet else ():
         listed = (findings[s] for s in incident.subjects if s in change.issue.affected_skills)
@@ -139,7 +146,7 @@ def _name_incidents(change: IssueEdit, findings: Mapping[str, Finding], check: I
 
 
 def holders(issues: Sequence[Issue], report: Report, owner: IssueOwner) -> dict[str, str]:
-    """The issue that speaks for each finding: ours if there is one, else the latest other."""
+    """Returns the issue that speaks for each finding: ours, or else the latest other."""
     speaking = {}
     for issue in sorted(issues, key=lambda i: (i.is_open, owner.owns(i), i.number)):
         if owner.sees(issue) and _stands(issue):
@@ -151,18 +158,16 @@ def holders(issues: Sequence[Issue], report: Report, owner: IssueOwner) -> dict[
     return speaking
 
 
-def _is_active(finding: Finding, ours: Sequence[IssueEdit], check: IssueCheck) -> bool:
-    report, row = check.report, check.rows.get(finding.subject)
-    if finding.end is not None or (row and row.id in check.dismissed):
-        return False
-    if not recovery_of(health_of(report, finding.subject), report.at):
-        return True
-    has_left = any(finding.subject in change.issue.names("recovered") for change in ours)
-    return not (finding.kind == "failing" or (finding.kind == "flapping" and has_left))
+def _is_active(finding: Anomaly, troubles: Mapping[Key, Trouble], check: IssueCheck) -> bool:
+    trouble, row = (
+        troubles.get((check.report.healthcheck, finding.subject)),
+        check.rows.get(finding.subject),
+    )
+    return bool(trouble and trouble.felt) and not (row and row.id in check.dismissed)
 
 
-def _covered(finding: Finding, others: Sequence[Issue], report: Report) -> bool:
-    """By someone else's open issue, by a `wontfix`, or by one closed since the last failure."""
+def _covered(finding: Anomaly, others: Sequence[Issue], report: Report) -> bool:
+    """Whether another's issue, a `wontfix`, or one closed since the last failure covers it."""
     return any(
         (_stands(issue) or not is_back_since(issue, finding, report))
         and is_same_cause(issue, finding, report)
@@ -172,14 +177,14 @@ def _covered(finding: Finding, others: Sequence[Issue], report: Report) -> bool:
 
 
 def _stands(issue: Issue) -> bool:
-    """Dismissing one incident says nothing of the next."""
+    """Whether it covers later trouble too. Dismissing one incident says nothing of the next."""
     return issue.is_open or (issue.status == "wontfix" and not issue.names("dismissed"))
 
 
 def _host(
-    incident: Incident, active: list[Finding], ours: list[IssueEdit], findings: dict[str, Finding]
+    incident: Incident, active: list[Anomaly], ours: list[IssueEdit], findings: dict[str, Anomaly]
 ) -> IssueEdit | None:
-    """Our open issue that already stands for this incident."""
+    """Returns our open issue that already stands for this incident."""
     subjects = {finding.subject for finding in active}
 
     def claim(change: IssueEdit) -> tuple[int, int]:
@@ -194,7 +199,7 @@ def _host(
     return best if active and best and any(claim(best)) else None
 
 
-def _note_new_causes(change: IssueEdit, active: list[Finding], report: Report) -> None:
+def _note_new_causes(change: IssueEdit, active: list[Anomaly], report: Report) -> None:
     for finding in active:
         listed = finding.subject in change.issue.affected_skills
         telling = cause_of(finding) != NO_USABLE_ERROR.text
@@ -205,19 +210,19 @@ def _note_new_causes(change: IssueEdit, active: list[Finding], report: Report) -
                 change.set(category=finding.category)
 
 
-def _note_likely_cause(change: IssueEdit, incident: Incident, report: Report) -> None:
-    """An issue is filed in the first minutes, when the cause is often unproven or mistaken."""
+def _note_likely_cause(change: IssueEdit, incident: Incident, check: IssueCheck) -> None:
+    """Notes each likely cause once. When an issue is filed, it is often unproven or mistaken."""
+    report, issue = check.report, change.issue
     if incident.confidence != "likely" or incident.healthchecks[:1] != (report.healthcheck,):
         return
-    lead, issue = incident.suspects[0], change.issue
-    blamed = f"Likely cause: {lead.component}"
-    said = any(blamed + mark in issue.root_cause + issue.body for mark in ".,")
-    if not (report.is_fleet or said or lead.component in issue.names("suspected")):
+    lead = incident.suspects[0]
+    was_blamed = any((name, lead.component) in check.blamed for name in issue.names("incidents"))
+    if not (report.is_fleet or was_blamed or lead.component in issue.names("suspected")):
         change.notes.append(f"{incident.cause_text} {lead.evidence}.")
         change.extend("suspected", [lead.component])
 
 
-def _join(change: IssueEdit, joining: list[Finding], report: Report) -> None:
+def _join(change: IssueEdit, joining: list[Anomaly], report: Report) -> None:
     if not joining:
         return
     subjects = [finding.subject for finding in joining]
@@ -231,8 +236,8 @@ def _join(change: IssueEdit, joining: list[Finding], report: Report) -> None:
     change.notes += [f"Joined. {evidence_of(finding)}" for finding in joining]
 
 
-def _escalate(change: IssueEdit, incident: Incident, active: list[Finding]) -> None:
-    """Each step is taken once, so what a person sets afterwards stays."""
+def _escalate(change: IssueEdit, incident: Incident, active: list[Anomaly]) -> None:
+    """Raises its severity, and renames it for an outage. Each once, so a person's edit stays."""
     issue = change.issue
     worst = issue.text("worst_severity") or issue.text("severity")
     if worst in SEVERITIES and SEVERITIES.index(incident.severity) > SEVERITIES.index(worst):
@@ -249,26 +254,35 @@ def _escalate(change: IssueEdit, incident: Incident, active: list[Finding]) -> N
         )
 
 
-def _track_metrics(change: IssueEdit, check: IssueCheck) -> None:
-    issue, stored = change.issue, last_seen(change.issue)
-    metrics = () if check.report.is_fleet else issue.affected_skills
-    seen = {s: check.recovery.last_abnormal(s, side_of(issue, s)) for s in metrics}
+def _note_last_seen(change: IssueEdit, troubles: Mapping[Key, Trouble], report: Report) -> None:
+    stored = last_seen(change.issue)
+    keys = (
+        () if report.is_fleet else ((report.healthcheck, s) for s in change.issue.affected_skills)
+    )
+    seen = {
+        key[1]: troubles[key].seen_at
+        for key in keys
+        if key in troubles and not troubles[key].unseen
+    }
     if moved := {s: at for s, at in seen.items() if at - stored.get(s, 0) >= _LAST_SEEN_LAG_S}:
         change.set(last_seen={subject: iso(time) for subject, time in (stored | moved).items()})
 
 
-def _release(change: IssueEdit, check: IssueCheck) -> None:
-    issue = change.issue
-    reasons = {s: why_it_leaves(issue, s, check) for s in issue.affected_skills}
-    leaving = [subject for subject, reason in reasons.items() if reason]
-    if not leaving:
+def _release(change: IssueEdit, closed: Mapping[str, Event], at: float) -> None:
+    """Takes out the subjects whose trouble is closed, and resolves an issue that has none left."""
+    affected = change.issue.affected_skills
+    if not (leaving := [subject for subject in affected if subject in closed]):
         return
-    change.notes += [f"Recovered. {subject}: {reasons[subject]}." for subject in leaving]
+    for subject in leaving:
+        successes = closed[subject].successes
+        why = "a success, then a quiet day" if successes else "healthy, and it has not come back"
+        why = f"{successes} successes in a row" if successes > 1 else why
+        change.notes.append(f"Recovered. {subject}: {why}.")
     change.extend("recovered", leaving)
-    if staying := [subject for subject, reason in reasons.items() if not reason]:
+    if staying := [subject for subject in affected if subject not in closed]:
         change.set(affected_skills=staying)
     else:
         # As a record, a resolved issue names all whom it ever affected.
         change.set(affected_skills=ever_listed(change.issue))
-        change.set(status="resolved", resolved_at=iso(check.report.at))
+        change.set(status="resolved", resolved_at=iso(at))
         change.notes.append("Resolved: nothing is affected any more.")

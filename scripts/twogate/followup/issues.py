@@ -12,7 +12,7 @@ from pathlib import Path
 from twogate.base.errors import InputError, did_you_mean
 from twogate.base.reading import read_text, shown
 from twogate.base.text import FieldValue
-from twogate.base.times import iso
+from twogate.base.times import iso, iso_date
 from twogate.base.writing import Writer
 from twogate.followup.incidents import dismissed_ids, latest_rows
 from twogate.followup.issue_plan import (
@@ -51,31 +51,57 @@ class LedgerResult:
     by_subject: Mapping[str, str] = field(default_factory=dict)  # the issue of each finding
     noted: tuple[str, ...] = ()
     tracker_missing: bool = False  # an aeon repository with no INDEX.md, where none is filed
-    warnings: tuple[str, ...] = ()  # in words: why what was filed may be a second copy
+    warnings: tuple[str, ...] = ()  # in words: why nothing was filed, or perhaps a second copy
 
 
 def record_issues(
-    results: Sequence[Checked], writer: Writer, rows: Sequence[IncidentRow] = ()
+    results: Sequence[Checked],
+    writer: Writer,
+    rows: Sequence[IncidentRow] = (),
+    log_repeats: bool = True,
 ) -> list[LedgerResult]:
-    """File, note and resolve what the reports call for, then say so in the daily log.
+    """Files, notes and resolves what the reports call for, then says so in the daily log.
 
     The targets share one memory folder. `rows` are the incident rows, with these checks in them.
+    Without `log_repeats`, a check that found the same as the last is logged only once a day.
     """
     memory = results[0].target.memory
     folder = issues_folder(memory)
     if any(is_aeon(each.target) for each in results) and not (folder / "INDEX.md").is_file():
-        ledgers = [replace(ledger, tracker_missing=True) for ledger in read_ledgers(results)]
+        why = (
+            f"no issue was filed, since {shown(folder / 'INDEX.md')} is missing. Create it, empty."
+        )
+        ledgers = [
+            replace(ledger, tracker_missing=True, warnings=(why,) if each.report.findings else ())
+            for each, ledger in zip(results, read_ledgers(results), strict=True)
+        ]
     else:
         with writer.lock(folder):
             ledgers = _record(folder, results, rows, writer)
-    _log(memory, results, ledgers, writer)
+    _log(memory, results, ledgers, writer, log_repeats)
     return ledgers
 
 
 def read_ledgers(results: Sequence[Checked]) -> list[LedgerResult]:
-    """The ledger of one memory folder as it stands, for a run that records nothing."""
+    """Returns the ledger of one memory folder as it stands, for a run that records nothing."""
     ledger = _Ledger(issues_folder(results[0].target.memory))
     return [ledger.result(checked) for checked in results]
+
+
+def with_incident_ids(issues: Sequence[Issue], rows: Sequence[IncidentRow]) -> list[Issue]:
+    """Returns the issues, with `incidents` for those of ours that format 1 filed without it.
+
+    `check --record` writes it into their files, once.
+    """
+    ids: dict[str, dict[str, None]] = defaultdict(dict)
+    for row in rows:
+        ids[row.issue][row.id] = None
+    return [
+        issue.with_fields({"incidents": list(ids[issue.id])})
+        if ids[issue.id] and issue.text("title_mark") and "incidents" not in issue.fields
+        else issue
+        for issue in issues
+    ]
 
 
 def is_aeon(target: Target) -> bool:
@@ -106,7 +132,7 @@ def change_issue(
     note: str = "",
     attachment: str = "",
 ) -> Issue:
-    """Change one open issue, such as ISS-007, together with its row in the index.
+    """Changes one open issue, such as ISS-007, together with its row in the index.
 
     `note` is plain text, and `attachment` Markdown that the caller has made safe. Closing sets
     `resolved_at`. An issue that is closed already is returned as it is.
@@ -196,15 +222,21 @@ def _record(
     folder: Path, results: Sequence[Checked], rows: Sequence[IncidentRow], writer: Writer
 ) -> list[LedgerResult]:
     ledger, dismissed = _Ledger(folder), dismissed_ids(rows)
-    latest = latest_rows(rows, {each.report.healthcheck: each.report.at for each in results})
+    latest: dict[str, dict[str, IncidentRow]] = defaultdict(dict)
+    for (healthcheck, subject), row in latest_rows(rows, results[0].report.at).items():
+        latest[healthcheck][subject] = row
     highest = max(
         [highest_listed(_read_index(folder)), *(i.number for i in ledger.issues.values())]
     )
-    plans = {}
+    stored, plans = [issue for issue in ledger.issues.values() if issue.is_open], {}
+    for old, new in zip(stored, with_incident_ids(stored, rows), strict=True):
+        if new is not old:
+            ledger.change(IssueEdit(old, {"incidents": new.fields["incidents"]}), old.healthcheck)
     for index, checked in sorted(enumerate(results), key=lambda item: _follows(item[1].report)):
         report, owner = checked.report, keeper_of(checked.target)
         own_rows = latest[report.healthcheck]
-        check = IssueCheck(report, owner, checked.rules.check.reopen_s, own_rows, dismissed)
+        blamed = {(row.id, row.cause) for row in checked.incident_rows}
+        check = IssueCheck(report, owner, checked.rules.check, own_rows, dismissed, blamed)
         known = ledger.known_to(owner, check.incidents_of(report.findings))
         plan = plans[index] = plan_ledger(known, check, highest + len(ledger.filed))
         for filing in plan.filings:
@@ -235,7 +267,11 @@ def _outcome(result: LedgerResult, plan: IssuePlan, lost: Sequence[str]) -> Ledg
 
 
 def _log(
-    memory: Path, results: Sequence[Checked], ledgers: Sequence[LedgerResult], writer: Writer
+    memory: Path,
+    results: Sequence[Checked],
+    ledgers: Sequence[LedgerResult],
+    writer: Writer,
+    repeats: bool,
 ) -> None:
     at = results[0].report.at
     blocks = [*map(_log_fields, results, ledgers)]
@@ -248,7 +284,9 @@ def _log(
             "SKILL_HEALTH_ISSUE_TRACKER_MISSING": result.tracker_missing,
         }
         raised = [marker for marker, applies in markers.items() if applies]
-        daily_log.append_block(memory, at, fields, raised, writer)
+        is_repeat = markers["SKILL_HEALTH_NOOP"] and last.get("at", "")[:10] == iso_date(at)
+        if repeats or not is_repeat:
+            daily_log.append_block(memory, at, fields, raised, writer)
 
 
 def _log_fields(checked: Checked, result: LedgerResult) -> dict[str, str]:
@@ -267,7 +305,7 @@ def _log_fields(checked: Checked, result: LedgerResult) -> dict[str, str]:
 
 
 def _read_index(folder: Path) -> str:
-    """Read before any write, so that a damaged index stops the work with nothing changed."""
+    """Returns the index's text. Call it before any write, since a damaged index is an error."""
     path = folder / "INDEX.md"
     return with_rows(read_text(path), shown(path), ()) if path.exists() else ""
 

@@ -1,19 +1,19 @@
-"""`memory/skill-health/last-report.json`: aeon's keys, and under `twogate` what each channel of
-each healthcheck was last told. Keys that are not ours are kept."""
+"""`memory/skill-health/last-report.json`: aeon's keys, and under `twogate` when each healthcheck
+was last recorded and what each of its channels was last told. Keys that are not ours are kept."""
 
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field, replace
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from twogate.base.errors import refuse_newer
-from twogate.base.reading import shown
-from twogate.base.times import DAY, iso, parse_time
+from twogate.base.errors import InputError, refuse_newer
+from twogate.base.reading import parse_json, shown, typed
+from twogate.base.times import DAY, iso, time_or_none
 from twogate.followup.channels.alertmanager import Firing
-from twogate.followup.told import NotifyState
+from twogate.followup.news import NotifyState
 from twogate.home.stored_json import FORMAT
 from twogate.model.report import Report
 
@@ -27,82 +27,95 @@ _LISTS = {
 }
 
 
+class DamagedError(InputError):
+    """The file is not what twogate wrote."""
+
+
 @dataclass(frozen=True)
 class ChannelState:
-    memory: NotifyState = NotifyState()  # noqa: RUF009 (it is frozen)
-    firing: tuple[Firing, ...] = ()
+    memory: NotifyState = field(default_factory=NotifyState)
+    used_at: str = ""
+    firing: tuple[dict[str, str], ...] = ()  # the labels of each alert in an Alertmanager
+    annotations: tuple[dict[str, str], ...] = ()
+
+    @property
+    def alerts(self) -> list[Firing]:
+        pairs = zip_longest(self.firing, self.annotations, fillvalue=dict[str, str]())
+        return [Firing(labels, notes) for labels, notes in pairs if labels]
+
+
+@dataclass(frozen=True)
+class Remembered:
+    """What is kept of one healthcheck."""
+
+    channels: dict[str, ChannelState] = field(default_factory=dict)
+    recorded_at: float = 0
+
+    @property
+    def notified_at(self) -> float:
+        """The time up to which some channel has heard all the news; 0 if none has."""
+        times = (c.memory.checked_at or time_or_none(c.used_at) for c in self.channels.values())
+        return max(filter(None, times), default=0)
+
+
+@dataclass(frozen=True)
+class _Ours:
+    format: int = FORMAT
+    healthchecks: dict[str, Remembered] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class _Document:
+    twogate: _Ours = field(default_factory=_Ours)
 
 
 def last_report_path(memory: Path) -> Path:
     return memory / "skill-health" / "last-report.json"
 
 
-def channel_states(
-    text: str, path: Path, *healthchecks: str
-) -> dict[tuple[str, str], ChannelState]:
-    """By healthcheck and channel. Raises ValueError if damaged, and InputError if newer."""
-    try:
-        document = _parse(text, path)
-        return {
-            (healthcheck, key): _state(stored)
-            for healthcheck in healthchecks
-            for key, stored in _entry(document, healthcheck)["channels"].items()
-        }
-    except (AttributeError, KeyError, TypeError, RecursionError) as error:
-        raise ValueError(f"unexpected form ({error})") from None
+def remembered_in(text: str, path: Path) -> dict[str, Remembered]:
+    """Returns what is kept, by healthcheck. Raises DamagedError, or InputError if it is newer."""
+    return _parse(text, path)[1]
 
 
-def with_states(
+def with_changes(
     text: str,
     path: Path,
-    states: Mapping[tuple[str, str], ChannelState],
     at: float,
-    summary: Mapping[str, Any],
+    states: Mapping[tuple[str, str], ChannelState] = {},
+    recorded: tuple[str, ...] = (),
+    summary: Mapping[str, Any] = {},
 ) -> str:
-    """`summary` has aeon's own keys, such as `hash` and `last_run_at`."""
-    document = _parse(text, path)
-    for (healthcheck, key), state in states.items():
-        channels = _entry(document, healthcheck)["channels"]
-        channels[key] = {"used_at": iso(at), "memory": state.memory.to_json()}
-        if state.firing:
-            channels[key]["firing"] = [alert.labels for alert in state.firing]
-            channels[key]["annotations"] = [alert.annotations for alert in state.firing]
-        for name in [name for name, stored in channels.items() if _is_forgotten(stored, at)]:
-            del channels[name]
-    for key in ("last_notified_at", "hash"):
-        document.setdefault(key, None)
-    return _dump({**document, **summary})
+    """Returns the text with these channels' states, and with `recorded` as recorded at `at`.
+
+    `summary` has aeon's own keys, such as `hash` and `last_run_at`.
+    """
+    document, kept = _parse(text, path)
+    for name in recorded:
+        kept[name] = replace(kept.get(name, Remembered()), recorded_at=at)
+    for (name, key), state in states.items():
+        channels = kept.setdefault(name, Remembered()).channels
+        channels[key] = replace(state, used_at=iso(at))
+        for other, each in list(channels.items()):
+            if at - (time_or_none(each.used_at) or at) > _FORGET_S:
+                del channels[other]
+    ours = {**document.pop("twogate", {}), **asdict(_Ours(FORMAT, kept))}
+    aeons = {"last_notified_at": None, "hash": None} if summary else {}
+    return json.dumps({**aeons, **document, **summary, "twogate": ours}, indent=2) + "\n"
 
 
-def _state(stored: Mapping[str, Any]) -> ChannelState:
-    alerts = zip_longest(stored.get("firing", ()), stored.get("annotations", ()), fillvalue=())
-    firing = tuple(Firing(dict(labels), dict(notes)) for labels, notes in alerts if labels)
-    return ChannelState(NotifyState.from_json(stored["memory"]), firing)
-
-
-def _parse(text: str, path: Path) -> dict[str, Any]:
-    document: dict[str, Any] = json.loads(text) if text.strip() else {}
-    refuse_newer(document.get("twogate", {}).get("format"), FORMAT, shown(path))
-    return document
-
-
-def _entry(document: dict[str, Any], healthcheck: str) -> dict[str, Any]:
-    ours = document.setdefault("twogate", {"format": FORMAT})
-    entry: dict[str, Any] = ours.setdefault("healthchecks", {}).setdefault(healthcheck, {})
-    entry.setdefault("channels", {})
-    return entry
-
-
-def _is_forgotten(stored: Mapping[str, Any], at: float) -> bool:
+def _parse(text: str, path: Path) -> tuple[dict[str, Any], dict[str, Remembered]]:
+    where, remedy = shown(path), "Restore the file from git, or remove it."
     try:
-        return at - parse_time(str(stored.get("used_at"))) > _FORGET_S
-    except ValueError:
-        return False
-
-
-def _dump(document: Mapping[str, Any]) -> str:
-    ours_last = sorted(document.items(), key=lambda item: item[0] == "twogate")
-    return json.dumps(dict(ours_last), indent=2) + "\n"
+        document = parse_json(text, where) if text.strip() else {}
+        written = typed(document, dict[str, Any], where, remedy).get("twogate", {})
+        version = typed(written, dict[str, Any], where, remedy).get("format")
+        is_newer = isinstance(version, int) and version > FORMAT
+        kept = {} if is_newer else typed(document, _Document, where, remedy).twogate.healthchecks
+    except InputError:
+        raise DamagedError("is damaged", remedy, where) from None
+    refuse_newer(version, FORMAT, where)
+    return document, kept
 
 
 def findings_hash(report: Report) -> str:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import cached_property, partial
 from typing import Any
 
@@ -10,10 +10,10 @@ from twogate.base.text import one_line
 from twogate.base.times import iso, short_time
 from twogate.followup.channels.message import Message, whole_lines
 from twogate.followup.news import Notice
-from twogate.followup.story import NAMED, Story, name_list, stale_line, unknown_line
-from twogate.followup.trouble import incident_key
+from twogate.followup.story import NAMED, Story, name_list, stale_line
+from twogate.followup.track import key_of
 from twogate.judge.causes.wording import began, series_name
-from twogate.model.report import SEVERITIES, Finding, Incident, Report, worst_severity
+from twogate.model.report import SEVERITIES, Anomaly, Incident, worst_severity
 from twogate.monitor.chat_report import chat_form
 
 _LINE_CHARACTERS = 300
@@ -22,20 +22,22 @@ _TROUBLE = {"New": "new", "Worse": "worse", "Reminder, still open": "reminders"}
 
 
 def messages_for(stories: Sequence[Story]) -> Iterator[tuple[Message, list[int]]]:
-    """Each message, with the indexes of the stories that it tells.
+    """Yields each message, with the indexes of the stories that it tells.
 
     A fleet gets one. So does each incident of a service, whatever healthchecks it spans. What was
     over before it could be told goes in one more, with what cannot be judged.
     """
-    lasting = {told.incident for story in stories for told in story.told.values() if told.ongoing}
+    lasting = {
+        each.incident for story in stories for each in story.troubles.values() if each.ongoing
+    }
     subjects: dict[str, dict[int, set[str]]] = defaultdict(lambda: defaultdict(set))
     for index, story in enumerate(stories):
         name = story.report.healthcheck
         if story.report.is_fleet:
-            if story.news.notice:
+            if story.notice:
                 yield _fleet_message(story), [index]
             continue
-        for subject, told in story.told.items():
+        for subject, told in story.troubles.items():
             incident = story.incidents.get(subject)
             home = incident.healthchecks[0] if incident and incident.healthchecks else name
             title = told.incident if told.incident and told.incident in lasting else home
@@ -43,11 +45,11 @@ def messages_for(stories: Sequence[Story]) -> Iterator[tuple[Message, list[int]]
         subjects[name].setdefault(index, set())
     for title, its in subjects.items():
         parts = [_Part(stories[index], own, title) for index, own in its.items()]
-        if told_in := [i for i, part in zip(its, parts, strict=True) if part.notice != Notice()]:
+        if told_in := [i for i, part in zip(its, parts, strict=True) if part.notice]:
             yield _service_message(title, parts), told_in
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Part:
     """The share that one healthcheck has in a message."""
 
@@ -58,24 +60,27 @@ class _Part:
     @cached_property
     def notice(self) -> Notice:
         whole = self.story.notice
-        new, worse, reminders, cleared = (
-            tuple(subject for subject in some if subject in self.subjects)
-            for some in (whole.new, whole.worse, whole.reminders, whole.cleared)
-        )
-        if self.title != self.story.report.healthcheck:
-            return Notice(new, worse, reminders, cleared)
-        return replace(whole, new=new, worse=worse, reminders=reminders, cleared=cleared)
+        is_rest = self.title == self.story.report.healthcheck
+
+        def own(subjects: Sequence[str]) -> tuple[str, ...]:
+            troubles = self.story.troubles
+            return tuple(s for s in subjects if (s in self.subjects if s in troubles else is_rest))
+
+        lists = whole.new, whole.worse, whole.reminders, whole.cleared, whole.unknown
+        new, worse, reminders, cleared, unknown = map(own, lists)
+        stale = whole.stale and is_rest
+        return Notice(new, worse, reminders, cleared, unknown, stale, own(whole.dropped))
 
     @property
     def still_open(self) -> list[str]:
-        return sorted(s for s in self.subjects if self.story.told[s].is_open)
+        return sorted(self.subjects & self.story.open.keys())
 
     def named(self, subjects: Iterable[str], alone: bool, by_series: bool = False) -> list[str]:
-        """By component, which is what a person pages about. In a message about this healthcheck
-        `alone`, a metric that belongs to the whole of it goes by its own name."""
+        """Returns their components, which are what a person pages about. In a message about this
+        healthcheck `alone`, a metric that belongs to the whole of it goes by its own name."""
         names = []
         for subject in subjects:
-            component = self.story.told[subject].component
+            component = self.story.troubles[subject].component
             if not component or (alone and component == self.story.report.healthcheck):
                 names.append(subject)
             else:
@@ -87,7 +92,7 @@ class _Part:
 
 def _service_message(title: str, parts: Sequence[_Part]) -> Message:
     incidents = {
-        incident_key(incident, part.story.report): incident
+        key_of(incident.findings[0]): incident
         for part in parts
         for subject in (*part.notice.new, *part.notice.worse, *part.notice.reminders)
         if (incident := part.story.incidents.get(subject))
@@ -99,9 +104,9 @@ def _service_message(title: str, parts: Sequence[_Part]) -> Message:
         (part.story, part.story.findings[subject])
         for part in parts
         for subject, incident in part.story.incidents.items()
-        if subject in part.subjects and incident_key(incident, part.story.report) in incidents
+        if subject in part.subjects and key_of(incident.findings[0]) in incidents
     ]
-    open_now = [part.story.told[s].severity for part in parts for s in part.still_open]
+    open_now = [part.story.troubles[s].severity for part in parts for s in part.still_open]
     blind = any(part.notice.unknown or part.notice.stale for part in parts)
     severities = [*(incident.severity for incident in leading), *open_now]
     return Message(
@@ -116,10 +121,10 @@ def _service_message(title: str, parts: Sequence[_Part]) -> Message:
 def _service_text(
     incidents: Sequence[Incident],
     parts: Sequence[_Part],
-    findings: Sequence[tuple[Story, Finding]],
+    findings: Sequence[tuple[Story, Anomaly]],
     room: int,
 ) -> str:
-    """To fit, rows of evidence go first, and then lines from the end."""
+    """Returns the text. To fit, rows of evidence go first, and then lines from the end."""
     where = name_list([part.story.report.healthcheck for part in parts], NAMED)
     headlines = [_headline(incident, parts) for incident in incidents[:NAMED]]
     lines = [*headlines[:1], *_changes(parts, incidents[0].components if incidents else ())]
@@ -146,8 +151,7 @@ def _service_text(
 def _headline(incident: Incident, parts: Sequence[_Part]) -> str:
     at = parts[0].story.report.at
     if incident.end is None:
-        findings = [finding for part in parts for finding in part.story.report.findings]
-        return f"{incident.headline} It began {began(incident, findings, at)}."
+        return f"{incident.headline} It began {began(incident, incident.findings, at)}."
     if any(part.still_open for part in parts):
         ending = f"It stopped at {short_time(incident.end, at)}, too recently for an all-clear."
         return f"{incident.headline} {ending}"
@@ -155,46 +159,65 @@ def _headline(incident: Incident, parts: Sequence[_Part]) -> str:
 
 
 def _changes(parts: Sequence[_Part], components: Sequence[str]) -> Iterator[str]:
-    """`components` are in the order in which to name them: the cause first."""
+    """Yields a line for each kind of news. It names `components` in their order."""
     alone, at = len(parts) == 1, parts[0].story.report.at
     place = {name: index for index, name in enumerate(components)}
     for label, key in _TROUBLE.items():
         if names := [n for part in parts for n in part.named(getattr(part.notice, key), alone)]:
             names.sort(key=lambda name: place.get(name, len(place)))
             yield f"{label}: {name_list(names, NAMED)}"
-    earlier = [part.story.news.returned.get(s, 0) for part in parts for s in part.notice.new]
-    if earlier and all(earlier):
+    earlier = [part.story.troubles[s].previous_end for part in parts for s in part.notice.new]
+    missed = [
+        event.trouble for p in parts for event in p.story.news.missed if event.key[1] in p.subjects
+    ]
+    if missed:
+        spans = (f"{short_time(t.start, at)} to {short_time(t.seen_at, at)}" for t in missed)
+        yield f"It also happened since the last check: {name_list([*spans], NAMED)}."
+    elif earlier and all(earlier):
         yield f"It is back: it was last seen at {short_time(max(earlier), at)}."
     yield from _recoveries(parts)
     for part in parts:
-        if part.notice.unknown:
-            yield unknown_line(part.story.report, part.notice.unknown, NAMED)
+        if part.notice.dropped:
+            yield f"No longer watched: {name_list(part.notice.dropped, NAMED)}"
+        yield from part.story.blind_lines(part.notice.unknown, NAMED)
         if part.notice.stale:
             yield stale_line(part.story.report)
 
 
 def _recoveries(parts: Sequence[_Part]) -> Iterator[str]:
-    if not any(part.notice.cleared for part in parts):
+    cleared = [(part.story, subject) for part in parts for subject in part.notice.cleared]
+    if not cleared:
         return
     alone, report = len(parts) == 1, parts[0].story.report
-    # After a gap in the data or in the checks, the report may not show when it recovered.
-    since = max(
-        part.story.recovery.last_abnormal(subject, part.story.told[subject].side)
-        for part in parts
-        for subject in part.notice.cleared
-    )
+    # After a gap in the data, the report may not show when it recovered.
+    since = max(story.troubles[s].seen_at if s in story.findings else 0 for story, s in cleared)
     ending = f"back to normal since {short_time(since, report.at)}" if since else "back to normal"
+    odd = [
+        (part, each.subject)
+        for part in parts
+        for each in (*part.story.report.findings, *part.story.report.context)
+        if each.subject in part.notice.cleared and each.end is None and not each.hurts
+    ]
     still_open = [n for part in parts for n in part.named(part.still_open, alone, True)]
-    names = [n for p in parts for n in p.named(p.notice.cleared, alone, bool(still_open))]
-    names.sort(key=lambda name: not parts[0].title.startswith(f"{name} "))  # the cause first
+    names = [
+        name
+        for part in parts
+        for name in part.named(
+            [s for s in part.notice.cleared if (part, s) not in odd or len(odd) == len(cleared)],
+            alone,
+            bool(still_open),
+        )
+    ]
     by_metric = alone and not set(names).isdisjoint(parts[0].notice.cleared)
     what = name_list(names, NAMED) + (f" of {report.healthcheck}" if by_metric else "")
     yield f"{'Recovered' if still_open else 'All clear'}: {what}, {ending}"
     if still_open:
         yield f"Not yet back to normal: {name_list(still_open, NAMED)}"
+    if unfelt := [name for part, s in odd for name in part.named([s], alone, True)]:
+        yield f"Still unusual, though users do not feel it: {name_list(unfelt, NAMED)}"
 
 
-def _row(story: Story, finding: Finding, with_healthcheck: bool) -> str:
+def _row(story: Story, finding: Anomaly, with_healthcheck: bool) -> str:
     where = f"{story.report.healthcheck} / " if with_healthcheck else ""
     if finding.component not in ("", story.report.healthcheck):
         where += f"{finding.component} "
@@ -205,19 +228,18 @@ def _about_the_cause(incident: Incident) -> Iterator[str]:
     lines = [incident.next_check, incident.precedent, incident.note]
     if incident.confidence == "likely":
         lead = incident.suspects[0]
-        why = [clause for clause in lead.brief.split("; ") if clause not in incident.impact]
-        lines.insert(0, f"Why {lead.component}: {'; '.join(why)}" if why else "")
+        lines.insert(0, f"Why {lead.component}: {lead.brief}" if lead.brief else "")
     return (one_line(line, _LINE_CHARACTERS) for line in lines if line)
 
 
 def _fleet_message(story: Story) -> Message:
-    """In the chat form of aeon's own health skill, with what changed under its first line."""
+    """Returns the news in the chat form of aeon's own health skill, with what changed."""
     report, notice, ledger = story.report, story.notice, story.ledger
     form = partial(chat_form, report, ledger.by_subject, len(ledger.open), len(ledger.resolved))
     runbook = [f"Runbook: {story.runbook('')}"] if story.runbook("") and report.findings else []
 
     def write(room: int) -> str:
-        news = _fleet_news(report, notice, room // 2)
+        news = _fleet_news(story, room // 2)
         headline, _, rest = form(room - len(news) - 1).partition("\n")
         return whole_lines([headline, *news.split("\n"), *rest.splitlines(), *runbook], room)
 
@@ -226,18 +248,21 @@ def _fleet_message(story: Story) -> Message:
         worst_severity(f.severity for f in report.findings) if report.findings else "",
         _details([(story, notice)]),
         report.healthcheck,
-        all_clear=bool(notice.cleared) and not (story.told or notice.unknown or notice.stale),
+        all_clear=bool(notice.cleared or notice.dropped)
+        and not (story.open or notice.unknown or notice.stale),
     )
 
 
-def _fleet_news(report: Report, notice: Notice, room: int) -> str:
-    """What changed, naming fewer subjects until it fits."""
+def _fleet_news(story: Story, room: int) -> str:
+    """Returns what changed, naming fewer subjects until it fits."""
+    report, notice = story.report, story.notice
     over = "All clear" if report.verdict == "healthy" and not report.only_skill else "Cleared"
-    groups = {label: getattr(notice, key) for label, key in (_TROUBLE | {over: "cleared"}).items()}
+    labels = _TROUBLE | {over: "cleared", "No longer watched": "dropped"}
+    groups = {label: getattr(notice, key) for label, key in labels.items()}
     for named in range(NAMED, -1, -1):
         lines = [f"{report.healthcheck} at {iso(report.at)}"]
         lines += [f"{label}: {name_list(some, named)}" for label, some in groups.items() if some]
-        lines += [unknown_line(report, notice.unknown, named)] if notice.unknown else []
+        lines += story.blind_lines(notice.unknown, named)
         lines += [stale_line(report)] if notice.stale else []
         if len("\n".join(lines)) <= room:
             break
@@ -247,7 +272,7 @@ def _fleet_news(report: Report, notice: Notice, room: int) -> str:
 def _details(
     parts: Sequence[tuple[Story, Notice]], incidents: Sequence[Incident] = ()
 ) -> dict[str, Any]:
-    """For a program. `findings` has all of these healthchecks', whatever the message is about."""
+    """Returns the fields for a program. `findings` has all the findings of these healthchecks."""
     report = parts[0][0].report
     findings = [(story, finding) for story, _ in parts for finding in story.report.findings]
     changes = [asdict(notice) for _, notice in parts]
@@ -269,7 +294,7 @@ def _details(
     }
 
 
-def _finding_json(story: Story, finding: Finding) -> dict[str, Any]:
+def _finding_json(story: Story, finding: Anomaly) -> dict[str, Any]:
     return {
         "subject": finding.subject,
         "kind": finding.kind,
@@ -279,6 +304,6 @@ def _finding_json(story: Story, finding: Finding) -> dict[str, Any]:
         "evidence": finding.evidence,
         "issue": story.ledger.by_subject.get(finding.subject),
         "healthcheck": story.report.healthcheck,
-        "component": story.told[finding.subject].component,
+        "component": story.troubles[finding.subject].component,
         "runbook": story.runbook(finding.subject) or None,
     }

@@ -1,4 +1,4 @@
-"""What is news. Compares reports with what the operator was last told.
+"""Which of the tracker's events a channel is told, with its reminders and blind spots.
 
 `check --notify` and `backtest` both decide here. The caller keeps a new NotifyState only once its
 Notice has been delivered.
@@ -6,27 +6,41 @@ Notice has been delivered.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from math import inf
+from math import inf, isfinite
 
-from twogate.base.times import DAY, iso
+from twogate.base.times import DAY, MINUTE
 from twogate.followup.outage_news import beyond_outage, recoveries_to_tell
-from twogate.followup.repeats import (
-    CALM_S,
-    aspects_of,
-    calm_s,
-    had_ended,
-    is_back,
-    is_new_incident,
-    is_worse,
-    was_dismissed,
-)
-from twogate.followup.told import Notified, NotifyState
-from twogate.followup.trouble import SERIOUS, Recovery, across_reports
+from twogate.followup.repeats import is_news
+from twogate.followup.track import Event, Tracked, key_of, track
+from twogate.followup.trouble import SERIOUS, Key, Trouble, aspects_of, distance_of
 from twogate.model.check_limits import CheckLimits
-from twogate.model.incident_rows import Exclusion, IncidentRow
-from twogate.model.report import Finding, Incident, Report, Severity, worst_severity
+from twogate.model.incident_rows import IncidentRow
+from twogate.model.report import Anomaly, Incident, Report, worst_severity
 
 _REMINDER_DAYS = (1, 3, 7)  # and weekly from then on
+_CLOCKS_DIFFER_S = 15 * MINUTE  # what is remembered from further ahead was under a wrong clock
+
+
+@dataclass(frozen=True)
+class NotifyState:
+    """What one channel has been told about one healthcheck, as it is kept between runs."""
+
+    told: Mapping[str, Trouble] = field(default_factory=dict)
+    news_at: float = 0  # reminders count from here
+    reminded_at: float = 0
+    unknown_since: Mapping[str, float] = field(default_factory=dict)
+    unknown_told: tuple[str, ...] = ()
+    stale_told: bool = False
+    checked_at: float = 0  # by the last check that saw its source
+
+    def as_of(self, at: float) -> "NotifyState":
+        """Returns it without what was remembered under a clock that ran ahead of `at`."""
+        latest = max(self.checked_at, self.reminded_at, *self.unknown_since.values())
+        if latest <= at + _CLOCKS_DIFFER_S:
+            return self
+        told = {s: t for s, t in self.told.items() if t.told_at <= at}
+        told = {s: replace(t, seen_at=min(t.seen_at, at), lost_at=0) for s, t in told.items()}
+        return NotifyState(told, min(self.news_at, at), min(self.reminded_at, at))
 
 
 @dataclass(frozen=True)
@@ -39,50 +53,173 @@ class Notice:
     cleared: tuple[str, ...] = ()
     unknown: tuple[str, ...] = ()
     stale: bool = False
+    dropped: tuple[str, ...] = ()  # in trouble, and no longer watched
 
-
-@dataclass(frozen=True)
-class Update:
-    """One healthcheck's report, and what a channel was told of that healthcheck before."""
-
-    state: NotifyState
-    report: Report
-    limits: CheckLimits
-    confirmed: Sequence[Exclusion] = ()  # the spans of incidents that a person called real
-    dismissed: Sequence[IncidentRow] = ()  # and the rows of those called noise
+    def __bool__(self) -> bool:
+        return any(vars(self).values())
 
 
 @dataclass(frozen=True)
 class News:
+    """One healthcheck's share of a check."""
+
     report: Report
     state: NotifyState  # to be kept once the notice is delivered
-    notice: Notice | None
-    returned: Mapping[str, float] = field(default_factory=dict)  # each one's last time in trouble
+    notice: Notice
+    troubles: Mapping[str, Trouble]  # those of `state`, and those that it has just let go of
+    missed: Sequence[Event] = ()  # earlier troubles of the new subjects, between two checks
 
 
 def announce(
-    state: NotifyState, report: Report, limits: CheckLimits, confirmed: Sequence[Exclusion] = ()
-) -> tuple[NotifyState, Notice | None]:
-    [news] = announce_together([Update(state, report, limits, confirmed)])
-    return news.state, news.notice
+    states: Sequence[NotifyState],
+    reports: Sequence[Report],
+    limits: CheckLimits,
+    rows: Sequence[IncidentRow] = (),
+) -> tuple[list[News], Tracked]:
+    """Returns the news in each report for a channel whose memory of it is the state beside it.
+
+    An incident that spans these healthchecks is told once, and cleared once.
+    """
+    states = [state.as_of(report.at) for state, report in zip(states, reports, strict=True)]
+    pairs = list(zip(states, reports, strict=True))
+    known = {(r.healthcheck, s): trouble for state, r in pairs for s, trouble in state.told.items()}
+    telling = _Telling(track(known, reports, limits), limits, reports[0].at, rows)
+    heard_until = {report.healthcheck: state.checked_at for state, report in pairs}
+    for incident in telling.tracked.incidents:
+        telling.tell(incident, heard_until)
+    return [telling.news(state, report) for state, report in pairs], telling.tracked
 
 
-def announce_together(updates: Sequence[Update]) -> list[News]:
-    """An incident that spans these healthchecks is told once, and cleared once."""
-    drafts = [_Draft(update) for update in updates]
-    for incident, members in across_reports((d, d.report) for d in drafts if not d.report.is_fleet):
-        _tell_as_one(incident, members)
-    calming = {draft.told[s].incident for draft in drafts for s in draft.calming} - {""}
-    return [draft.finished(held=calming) for draft in drafts]
+class _Telling:
+    """One check's events, while it is being decided which of them are told."""
+
+    def __init__(
+        self, tracked: Tracked, limits: CheckLimits, at: float, rows: Sequence[IncidentRow]
+    ) -> None:
+        self.tracked, self.troubles, self.limits, self.at = tracked, tracked.troubles, limits, at
+        self.reviewed = [row for row in rows if row.review != "unreviewed"]
+        self.new: list[Key] = []
+        self.worse = [event.key for event in tracked.events if event.kind == "worsened"]
+        self.begun: dict[Key, list[Event]] = {}
+        for event in (event for event in tracked.events if event.kind in ("opened", "joined")):
+            self.begun.setdefault(event.key, []).append(event)
+
+    def tell(self, incident: Incident, heard_until: Mapping[str, float]) -> None:
+        """Decides what is new or worse in an incident, and notes how it was told."""
+        findings = {key_of(finding): finding for finding in incident.findings}
+        new = [key for key, found in findings.items() if self._is_new(found, heard_until[key[0]])]
+        worse = [key for key in self.worse if key in findings]
+        told = [t for key in findings if key not in new and (t := self.troubles[key]).is_open]
+        told_at = max((trouble.told_at for trouble in told), default=-inf)
+        if incident.kind == "outage":
+            news = beyond_outage(incident, {*new, *worse}, self.troubles)
+        elif not incident.findings[0].side:
+            news = {*new, *worse}
+        else:
+            # A fault spreads for a while. What began with it and is no graver is no second page.
+            was_serious = any(trouble.severity in SERIOUS for trouble in told)
+            news = set(worse) | {
+                key
+                for key in new
+                if self.troubles[key].start > told_at + self.limits.together_s
+                or (findings[key].severity in SERIOUS and not was_serious)
+            }
+        for key, finding in findings.items():
+            trouble = self.troubles[key]
+            # A message shows all of a service's incident as it is now.
+            if key in new or key in worse or (news and finding.side and trouble.felt):
+                self.troubles[key] = _told(
+                    trouble, finding, told_at if told and not news else self.at
+                )
+            elif finding.side and trouble.is_open:
+                # It only rises until the all-clear: Alertmanager routes by it, and pages anew.
+                severity = worst_severity((finding.severity, trouble.severity))
+                self.troubles[key] = replace(trouble, severity=severity)
+        self.new += [key for key in new if key in news]
+        self.worse = [key for key in self.worse if key in news or key not in findings]
+
+    def _is_new(self, finding: Anomaly, heard_until: float) -> bool:
+        key = key_of(finding)
+        trouble, begun = self.troubles[key], self.begun.get(key, [])
+        if not begun and (trouble.ongoing or trouble.cleared):
+            return False
+        if trouble.seen_at < heard_until - self.limits.window_s:
+            return False  # the window was widened for another channel, or for the record
+        rows = [row for row in self.reviewed if (row.healthcheck, row.subject) == key]
+        spells = [(event.finding or finding, event.trouble) for event in begun]
+        spells += [(finding, trouble)] if (finding.end or inf) > trouble.start else []
+        return any(is_news(spell, its, rows, self.limits, self.at) for spell, its in spells)
+
+    def news(self, before: NotifyState, report: Report) -> News:
+        name = report.healthcheck
+        events = [event for event in self.tracked.events if event.key[0] == name]
+        over = {e.key: e.trouble for e in events if e.kind == "recovered" and e.trouble.ongoing}
+        cleared = recoveries_to_tell(name, over, self.troubles) if report.is_fleet else list(over)
+        dropped = [e.key for e in events if e.kind == "dropped" and _is_unwatched(e.trouble)]
+        new, worse = ([key for key in keys if key[0] == name] for keys in (self.new, self.worse))
+        lost = self._lost(events)
+        told = {key[1]: trouble for key, trouble in self.troubles.items() if key[0] == name}
+        news_at = max([before.news_at, *(trouble.told_at for trouble in told.values())])
+        state = replace(
+            before,
+            told=told,
+            news_at=news_at,
+            reminded_at=max(news_at, before.reminded_at),
+            checked_at=report.at,
+        )
+        reminders: tuple[str, ...] = ()
+        if report.at >= _next_reminder(state, self.limits):
+            going_on = (finding.subject for finding in report.findings)
+            reminders = tuple(subject for subject in going_on if told[subject].felt)
+            told |= {subject: replace(told[subject], ongoing=True) for subject in reminders}
+            state = replace(state, reminded_at=report.at) if reminders else state
+        state, unknown, stale = _blind_spots(state, report, lost, self.limits)
+        new_, worse_, cleared_, dropped_ = (
+            tuple(subject for _, subject in keys) for keys in (new, worse, cleared, dropped)
+        )
+        notice = Notice(new_, worse_, reminders, cleared_, unknown, stale, dropped_)
+        troubles = {event.key[1]: event.trouble for event in events} | told
+        missed = [event for key in new for event in self.begun.get(key, [])[:-1]]
+        return News(report, state, notice, troubles, missed)
+
+    def _lost(self, events: Sequence[Event]) -> list[str]:
+        """Returns the open troubles that have just gone out of sight, and marks them as told.
+
+        That is no news while another part of their incident shows it to be going on.
+        """
+        keys = [event.key for event in events if event.kind == "lost"]
+        shown = {t.incident for t in self.troubles.values() if keys and t.felt and not t.unseen}
+        lost = []
+        for key in keys:
+            trouble = self.troubles[key]
+            is_due = trouble.lost_at + self.limits.all_clear_s < trouble.seen_at
+            if trouble.is_open and is_due and trouble.incident not in shown:
+                self.troubles[key] = replace(trouble, lost_at=self.at)
+                lost.append(key[1])
+        return lost
 
 
-def next_change(state: NotifyState, limits: CheckLimits) -> float:
-    """The earliest time at which a report with nothing in it could change the state."""
-    waits = {True: limits.reopen_s, False: calm_s(limits)}
-    return min((told.seen_at + waits[told.cleared] for told in state.told.values()), default=inf)
+def _told(trouble: Trouble, finding: Anomaly, at: float) -> Trouble:
+    """Returns the trouble as a message at `at` shows it."""
+    keeps_severity = finding.side and trouble.is_open
+    distance = distance_of(finding)
+    return replace(
+        trouble,
+        told_at=at,
+        ongoing=not trouble.cleared,
+        severity=worst_severity((finding.severity, trouble.severity if keeps_severity else "low")),
+        strength=max(finding.strength, trouble.strength),
+        distance=max(distance, trouble.distance) if isfinite(distance) else trouble.distance,
+        aspects=tuple(sorted(aspects_of(finding).union(trouble.aspects))),
+    )
 
 
-def next_reminder(state: NotifyState, limits: CheckLimits) -> float:
+def _is_unwatched(trouble: Trouble) -> bool:
+    """Whether a dropped trouble needs a last word. Whoever muted one knows of it."""
+    return trouble.is_open and not trouble.unseen
+
+
+def _next_reminder(state: NotifyState, limits: CheckLimits) -> float:
     days = (state.reminded_at - state.news_at) // DAY
     if limits.daily_reminders:
         due = days + 1
@@ -91,172 +228,21 @@ def next_reminder(state: NotifyState, limits: CheckLimits) -> float:
     return state.news_at + due * DAY
 
 
-class _Draft:
-    """The news of one healthcheck, while that of the others can still change it."""
-
-    def __init__(self, update: Update) -> None:
-        self.before, self.report, self.limits = update.state, update.report, update.limits
-        self.told, self.recovery = dict(self.before.told), Recovery(self.report)
-        self.news_at = self.before.news_at
-        self.new: list[str] = []
-        self.worse: list[str] = []
-        self.returned: dict[str, float] = {}
-        self.recovered: list[str] = []
-        self.calming: list[str] = []  # back in their band, but not for long enough
-        for finding in self.report.findings:
-            self._read(finding, update)
-        for subject in sorted(self.told):
-            if self.report.only_skill in ("", subject):
-                self._follow(subject)
-
-    def _read(self, finding: Finding, update: Update) -> None:
-        subject, at, before = finding.subject, self.report.at, self.told.get(finding.subject)
-        if before is None or is_new_incident(finding, before, self.limits, update.confirmed):
-            self.new.append(subject)
-            self.tell(finding, None)
-        elif (
-            finding.side
-            and had_ended(finding, before, self.limits)
-            and is_back(finding, before, at)
-            and (
-                is_worse(finding, before, at)
-                or not was_dismissed(subject, before, update.dismissed, self.limits)
-            )
-        ):
-            self.new.append(subject)
-            self.returned[subject] = before.seen_at
-            self.tell(finding, replace(before, ongoing=False))
-        elif not before.cleared and is_worse(finding, before, at):
-            self.worse.append(subject)
-            self.tell(finding, before)
-        else:
-            ongoing = before.ongoing or finding.end is None
-            severity = _severity(finding, before) if finding.side else before.severity
-            self.told[subject] = replace(before, severity=severity, ongoing=ongoing, unseen=False)
-
-    def tell(self, finding: Finding, before: Notified | None) -> None:
-        """Remember it as it is now. A metric that stopped a moment ago may only be pausing."""
-        report = self.report
-        seen_at = finding.calm_since or finding.end or report.at
-        pausing = bool(finding.side) and report.at - seen_at < min(CALM_S, calm_s(self.limits))
-        owner = finding.subject if report.is_fleet else report.healthcheck
-        self.told[finding.subject] = Notified(
-            _severity(finding, before) if before and finding.side else finding.severity,
-            max(finding.strength, before.strength if before else 0),
-            report.at,
-            seen_at,
-            tuple(sorted(aspects_of(finding).union(before.aspects if before else ()))),
-            ongoing=finding.end is None or pausing or bool(before and before.ongoing),
-            side=finding.side,
-            component=finding.component or owner,
-            incident=before.incident if before else "",
-        )
-
-    def _follow(self, subject: str) -> None:
-        """Note whether it has recovered, and forget it once a return would be news anyway."""
-        report, told = self.report, self.told[subject]
-        found = subject in self.recovery.findings
-        if (last := self.recovery.last_abnormal(subject, told.side)) > told.seen_at:
-            told = self.told[subject] = replace(told, seen_at=last)
-        quiet_s, muted = report.at - told.seen_at, subject in self.recovery.muted and not found
-        if (muted or told.cleared) and not found and quiet_s >= self.limits.reopen_s:
-            del self.told[subject]  # one that is muted has not recovered, so nothing is said
-        elif told.cleared or (found and report.is_fleet):
-            return
-        elif muted or not report.judged(subject):
-            self.told[subject] = replace(told, unseen=True)
-        elif report.is_fleet:
-            del self.told[subject]
-            self.recovered += [subject] if told.ongoing else []
-        else:
-            self.told[subject] = replace(told, unseen=False) if told.unseen else told
-            if not self.recovery.is_outside(subject, told.side):
-                (self.recovered if quiet_s >= calm_s(self.limits) else self.calming).append(subject)
-
-    def finished(self, held: set[str]) -> News:
-        """`held` names the incidents whose all-clear waits for a metric that is calming down."""
-        report, told, new, worse = self.report, self.told, self.new, self.worse
-        if report.is_fleet:
-            new, worse = beyond_outage(self.before.told, told, report, new, worse)
-            cleared = recoveries_to_tell(self.before.told, told, tuple(self.recovered))
-        else:
-            over = [subject for subject in self.recovered if told[subject].incident not in held]
-            told |= {subject: replace(told[subject], cleared=True) for subject in over}
-            cleared = tuple(subject for subject in over if told[subject].ongoing)
-        news_at = report.at if new or worse else self.news_at
-        reminded_at = max(news_at, self.before.reminded_at)
-        state = replace(self.before, told=told, news_at=news_at, reminded_at=reminded_at)
-        reminders: tuple[str, ...] = ()
-        if report.at >= next_reminder(state, self.limits):
-            reminders = tuple(f.subject for f in report.findings if f.end is None)
-            told |= {subject: replace(told[subject], cleared=False) for subject in reminders}
-            state = replace(state, reminded_at=report.at) if reminders else state
-        state, unknown, stale = _blind_spots(state, report, self.limits)
-        notice = Notice(tuple(new), tuple(worse), reminders, cleared, unknown, stale)
-        return News(report, state, None if notice == Notice() else notice, self.returned)
-
-
-def _tell_as_one(incident: Incident, members: Sequence[tuple[_Draft, str]]) -> None:
-    """Give an incident's metrics one name, and drop the news that the operator already has."""
-    known = [
-        before
-        for draft, subject in members
-        if (before := draft.before.told.get(subject))
-        and before.is_open
-        and subject not in draft.new
-    ]
-    name = next((told.incident for told in known if told.incident), "")
-    name = name or _name(incident, members[0][0].report)
-    told_at = max((told.told_at for told in known), default=-inf)
-    was_serious = any(told.severity in SERIOUS for told in known)
-    for draft, subject in members:
-        finding, told = draft.recovery.findings[subject], draft.told[subject]
-        if subject in draft.new or not told.incident:
-            draft.told[subject] = told = replace(told, incident=name)
-        # A fault spreads for a while. What began with it and is no graver is not a second page.
-        with_it = finding.start <= told_at + draft.limits.together_s
-        if subject in draft.new and with_it and (was_serious or finding.severity not in SERIOUS):
-            draft.new.remove(subject)
-            draft.told[subject] = replace(told, told_at=told_at)
-            draft.news_at = max(draft.news_at, told_at)
-    if any(subject in draft.new or subject in draft.worse for draft, subject in members):
-        for draft, subject in members:  # the message shows them all as they are now
-            finding, told = draft.recovery.findings[subject], draft.told[subject]
-            if finding.end is None:
-                told = told if told.is_open else replace(told, incident=name)
-                draft.tell(finding, told)
-                draft.news_at = draft.report.at
-
-
-def _name(incident: Incident, report: Report) -> str:
-    healthcheck = (*incident.healthchecks, report.healthcheck)[0]
-    cause = [s.component for s in incident.suspects[:1] if incident.confidence == "likely"]
-    component = (*cause, *incident.components, incident.subjects[0])[0]
-    where = "" if component == healthcheck else f" ({healthcheck})"
-    return f"{component}{where} since {iso(incident.start)[:16]}Z"
-
-
-def _severity(finding: Finding, before: Notified) -> Severity:
-    """A metric's only rises until its all-clear: Alertmanager routes by it, and pages anew."""
-    return (
-        worst_severity((finding.severity, before.severity)) if before.is_open else finding.severity
-    )
-
-
 def _blind_spots(
-    state: NotifyState, report: Report, limits: CheckLimits
+    state: NotifyState, report: Report, lost: Sequence[str], limits: CheckLimits
 ) -> tuple[NotifyState, tuple[str, ...], bool]:
-    """Lasting unknowns and stale baselines, each announced once."""
-    blind = report.unknown or report.error or report.stale_age_s is not None
-    if report.only_skill or not (blind or state.unknown_since or state.stale_told):
-        return state, (), False
-    subjects = [unknown.subject for unknown in report.unknown]
-    subjects += [report.healthcheck] if report.error else []
+    """Returns the state, the unknowns to tell, and whether to tell of stale baselines.
+
+    Each is told once: bad input and `lost` troubles at once, and other unknowns when they last.
+    """
+    if report.only_skill:
+        return state, tuple(lost), False
+    broken = [report.healthcheck] if report.error else []
+    subjects = [*(unknown.subject for unknown in report.unknown), *broken]
     since = {subject: state.unknown_since.get(subject, report.at) for subject in subjects}
-    lasting = tuple(s for s, start in since.items() if report.at - start >= limits.unknown_notice_s)
+    due = {*state.unknown_told, *lost, *broken}
+    told = [s for s in since if s in due or report.at - since[s] >= limits.unknown_notice_s]
+    fresh = dict.fromkeys([*lost, *(s for s in told if s not in state.unknown_told)])
     stale = report.stale_age_s is not None
-    return (
-        replace(state, unknown_since=since, unknown_told=lasting, stale_told=stale),
-        tuple(subject for subject in lasting if subject not in state.unknown_told),
-        stale and not state.stale_told,
-    )
+    after = replace(state, unknown_since=since, unknown_told=tuple(told), stale_told=stale)
+    return after, tuple(fresh), stale and not state.stale_told

@@ -12,7 +12,8 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from math import inf
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeAlias
 
 from twogate.base.errors import InputError, TwogateError
 from twogate.base.http import Client
@@ -36,12 +37,13 @@ from twogate.followup.issues import (
     keeper_of,
     read_ledgers,
 )
-from twogate.followup.last_report import ChannelState, classification, findings_hash
+from twogate.followup.last_report import ChannelState, DamagedError, classification, findings_hash
 from twogate.followup.messages import messages_for
-from twogate.followup.news import Update, announce_together
+from twogate.followup.news import announce
 from twogate.followup.story import Story
 from twogate.home.stored_json import stored_text
 from twogate.home.targets import Target
+from twogate.model.check_limits import CheckLimits
 from twogate.model.report import Report
 from twogate.model.series import Healthcheck
 from twogate.monitor.check import Checked
@@ -55,6 +57,9 @@ _NO_CHANNEL = (
     "healthcheck, or set TWOGATE_NOTIFY_WEBHOOK or TWOGATE_NOTIFY_COMMAND."
 )
 
+# By file, healthcheck and channel: what was delivered but could not be written down.
+Unsaved: TypeAlias = dict[Path, dict[tuple[str, str], ChannelState]]
+
 
 @dataclass
 class NotifyResult:
@@ -64,7 +69,7 @@ class NotifyResult:
     error: InputError | None = None  # a faulty table, or a disk that could not remember the run
 
     def lines(self, name: str) -> list[str]:
-        """What to say of it on stderr, for the target called `name`."""
+        """Returns what to say of it on stderr, for the target called `name`."""
         return [
             *(f"{name}: notified {channel}" for channel in self.sent),
             *(f"{name}: would notify {channel}" for channel in self.withheld),
@@ -73,9 +78,16 @@ class NotifyResult:
 
 
 def notify(
-    results: Sequence[Checked], ledgers: Sequence[LedgerResult | None], writer: Writer
+    results: Sequence[Checked],
+    ledgers: Sequence[LedgerResult | None],
+    writer: Writer,
+    unsaved: Unsaved | None = None,
 ) -> list[NotifyResult]:
-    """The targets share one memory folder. A ledger is None if the run recorded nothing."""
+    """Sends the news of targets that share one memory folder, and pings their dead-man URLs.
+
+    A ledger is None if the run recorded nothing. A process that checks again and again passes the
+    same `unsaved` each time, so that a full disk does not make it repeat itself.
+    """
     if os.environ.get(_MUTE_VARIABLE):
         return [NotifyResult(failures=[_MUTED]) for _ in results]
     standing = read_ledgers(results) if None in ledgers else []
@@ -83,55 +95,57 @@ def notify(
         _Notifying(checked, ledger or standing[index])
         for index, (checked, ledger) in enumerate(zip(results, ledgers, strict=True))
     ]
-    able = [target for target in targets if not target.result.error]
-    if able:
-        _Delivery(able, writer).run()
-    for target in able:
+    _Delivery(targets, writer, {} if unsaved is None else unsaved).run()
+    for target in targets:
         target.vouch(writer.dry_run)
     return [target.result for target in targets]
 
 
+def scope_of(target: Target) -> str:
+    """Returns the name under which a target is remembered."""
+    return keeper_of(target).healthcheck or "aeon"
+
+
 class _Notifying:
-    """One target's channels, and how telling them went."""
+    """One target's channels, and how telling them went. A faulty table stops no other channel."""
 
     def __init__(self, checked: Checked, ledger: LedgerResult) -> None:
-        self.checked, self.ledger, self.result = checked, ledger, NotifyResult()
-        self.scope = keeper_of(checked.target).healthcheck or "aeon"
+        self.checked, self.ledger, self.scope = checked, ledger, scope_of(checked.target)
+        self.runbooks = {s.series.name: s.series.metric.runbook for s in checked.signals}
+        faults: list[InputError] = []
+        self.channels, self.deadman = _channels(checked.target, faults), None
         try:
-            self.channels = _channels(checked.target)
-            self.deadman = deadman_of(checked.target.healthcheck)
-            self.runbooks = {s.series.name: s.series.metric.runbook for s in checked.signals}
             self.runbooks[""] = checked.target.healthcheck.settings.text("runbook", "")
+            self.deadman = deadman_of(checked.target.healthcheck)
         except InputError as error:
-            self.result.error = error
-
-    def update(self, state: ChannelState) -> Update:
-        checked, report = self.checked, self.checked.report
-        own = (row for row in checked.incident_rows if row.healthcheck == report.healthcheck)
-        dismissed = [row for row in own if row.review == "dismissed"]
-        return Update(state.memory, report, checked.rules.check, checked.confirmed, dismissed)
+            faults.append(error)
+        self.result = NotifyResult(error=next(iter(faults), None))
+        self.report = checked.report
+        if faults and not self.report.error:
+            self.report = replace(self.report, error=mask(str(faults[0])))
 
     def vouch(self, dry_run: bool) -> None:
-        """Ping the dead-man URL, if trouble would be seen and would reach someone."""
-        report, result, has_channels = self.checked.report, self.result, bool(self.channels)
-        judged_some = bool(report.readings or report.skills)
-        sees = report.verdict != "unknown" or (has_channels and judged_some)
+        """Pings the dead-man URL, if trouble would be seen and would reach someone."""
+        report, result, has_channels = self.report, self.result, bool(self.channels)
+        sees = report.verdict != "unknown" or (
+            has_channels and bool(report.readings or report.skills)
+        )
         heard = not (result.failures or result.error) and (has_channels or not report.findings)
         if self.deadman and sees and heard and not (report.error or report.only_skill or dry_run):
             _ping(self.deadman, result)
-        if not has_channels and not (self.deadman and report.verdict == "healthy"):
+        if not (has_channels or result.error or (self.deadman and report.verdict == "healthy")):
             result.failures.append(_NO_CHANNEL)
 
 
 class _Delivery:
     """One run's sending, under one lock: of two runs at once, the second finds the news told."""
 
-    def __init__(self, targets: Sequence[_Notifying], writer: Writer) -> None:
-        self.targets, self.writer, self.at = targets, writer, targets[0].checked.report.at
+    def __init__(self, targets: Sequence[_Notifying], writer: Writer, unsaved: Unsaved) -> None:
+        self.targets, self.writer, self.at = targets, writer, targets[0].report.at
         self.path = last_report.last_report_path(targets[0].checked.target.memory)
-        self.unsaved: dict[tuple[str, str], ChannelState] = {}
+        self.unsaved = unsaved.setdefault(self.path, {})
         self.summary: dict[str, Any] = {}
-        self.disk_error: UnwritableError | None = None
+        self.disk_error: InputError | None = None
         self.saved_at = -inf
 
     def run(self) -> None:
@@ -143,13 +157,11 @@ class _Delivery:
         with ExitStack() as held:
             with self._despite_the_disk():
                 held.enter_context(self.writer.lock(self.path.parent))
-            states = self._states()
+            states = self._states() | self.unsaved
             for sharing in listeners.values():
                 self._tell(sharing, states)
             for target in self.targets:
-                self.summary |= _summary(
-                    target.checked.report, bool(target.channels), target.result
-                )
+                self.summary |= _summary(target.report, bool(target.channels), target.result)
             self._save()
         for result in (target.result for target in self.targets) if self.disk_error else ():
             what = f"{', '.join(result.sent)} was notified, but that" if result.sent else "the run"
@@ -160,12 +172,18 @@ class _Delivery:
         sharing: Sequence[tuple[_Notifying, Channel]],
         states: Mapping[tuple[str, str], ChannelState],
     ) -> None:
-        """Tell one channel the news of all the targets that use it."""
+        """Tells one channel the news of all the targets that use it."""
         before = [states.get((t.scope, channel.key), ChannelState()) for t, channel in sharing]
-        updates = [t.update(state) for (t, _), state in zip(sharing, before, strict=True)]
+        checks = [target.checked for target, _ in sharing]
+        all_news, _ = announce(
+            [state.memory for state in before],
+            [target.report for target, _ in sharing],
+            limits_of(checks),
+            [row for checked in checks for row in checked.incident_rows],
+        )
         stories = [
             Story(news, target.ledger, target.runbooks)
-            for (target, _), news in zip(sharing, announce_together(updates), strict=True)
+            for (target, _), news in zip(sharing, all_news, strict=True)
         ]
         messages: dict[int, list[Message]] = defaultdict(list)
         for message, indexes in messages_for(stories):
@@ -174,14 +192,20 @@ class _Delivery:
         outcomes: dict[int, TwogateError | None] = {}  # by a message's id, so each is sent once
         for index, ((target, channel), story) in enumerate(zip(sharing, stories, strict=True)):
             with _noting_failure(channel, target.result, " It is tried again on the next run."):
-                firing = before[index].firing
+                alerts = before[index].alerts
                 if self.writer.dry_run:
                     target.result.withheld += [channel.name] if messages[index] else []
                 elif isinstance(channel, Alertmanager):
-                    firing = tuple(channel.sync(alerts_for(story), firing, time.time()))
+                    alerts = channel.sync(alerts_for(story), alerts, time.time())
                 else:
                     _send_once(channel, messages[index], outcomes)
-                self.unsaved[target.scope, channel.key] = ChannelState(story.news.state, firing)
+                self.unsaved[target.scope, channel.key] = ChannelState(
+                    story.news.state
+                    if saw_source(target.checked)
+                    else replace(story.news.state, checked_at=before[index].memory.checked_at),
+                    firing=tuple(dict(alert.labels) for alert in alerts),
+                    annotations=tuple(dict(alert.annotations) for alert in alerts),
+                )
                 if messages[index] and not self.writer.dry_run:
                     target.result.sent.append(channel.name)
                     self.summary["last_notified_at"] = iso(self.at)
@@ -189,32 +213,43 @@ class _Delivery:
                         self._save()
 
     def _states(self) -> dict[tuple[str, str], ChannelState]:
-        """A damaged file must not silence the monitor: it is put aside, and all is told afresh."""
+        """Returns each channel's state. A damaged file is put aside, and all is told afresh."""
         text, path = stored_text(self.path), self.path
         try:
-            return last_report.channel_states(text, path, *(t.scope for t in self.targets))
-        except ValueError:
-            aside = path.with_name(f"{path.name}.damaged")
-            self.writer.append(aside, text)
-            self.writer.write(path, "{}\n")
-            damage = f"{shown(path)} is damaged; its text is now in {aside.name}."
-            self.targets[0].result.failures.append(damage)
-            return {}
+            kept = last_report.remembered_in(text, path)
+        except DamagedError:
+            aside, kept = path.with_name(f"{path.name}.damaged"), {}
+            with self._despite_the_disk():
+                self.writer.append(aside, text)
+                self.writer.write(path, "{}\n")
+                damage = f"{shown(path)} is damaged; its text is now in {aside.name}."
+                self.targets[0].result.failures.append(damage)
+        return {(n, key): state for n, own in kept.items() for key, state in own.channels.items()}
 
     def _save(self) -> None:
-        edit = partial(last_report.with_states, path=self.path, at=self.at, summary=self.summary)
+        edit = partial(last_report.with_changes, path=self.path, at=self.at, summary=self.summary)
         with self._despite_the_disk():
             self.writer.update(self.path, partial(edit, states=self.unsaved))
-            self.unsaved = {}
+            self.unsaved.clear()
         self.saved_at = time.monotonic()
 
     @contextmanager
     def _despite_the_disk(self) -> Iterator[None]:
-        """A full or read-only disk must not keep the news in: it is sent, and sent again."""
+        """Notes a full or read-only disk, and goes on: the news is sent, and sent again."""
         try:
             yield
-        except UnwritableError as error:
+        except (UnwritableError, DamagedError) as error:
             self.disk_error = self.disk_error or error
+
+
+def saw_source(checked: Checked) -> bool:
+    """Whether a check got any data. If not, the next one's window must cover its time too."""
+    return bool(checked.signals or checked.fleet or checked.report.findings)
+
+
+def limits_of(checks: Sequence[Checked]) -> CheckLimits:
+    """Returns the settings of targets that share a home. One that could not be read has none."""
+    return max(checks, key=lambda checked: saw_source(checked)).rules.check
 
 
 def _send_once(
@@ -222,7 +257,7 @@ def _send_once(
     messages: Sequence[Message],
     outcomes: dict[int, TwogateError | None],
 ) -> None:
-    """Raises the error of any that failed, now or when another target sent it."""
+    """Sends the messages that no other target has sent. Raises the error of any that failed."""
     if not messages:
         channel.check()  # a channel that has broken should be known before it is needed
     for message in messages:
@@ -237,7 +272,7 @@ def _send_once(
 
 
 def broadcast(target: Target, message: Message, writer: Writer) -> NotifyResult:
-    """Send one message, with no memory of it, to every channel that takes text."""
+    """Sends one message, with no memory of it, to every channel that takes text."""
     if os.environ.get(_MUTE_VARIABLE):
         return NotifyResult(failures=[_MUTED])
     result = NotifyResult()
@@ -265,7 +300,7 @@ def validate(healthcheck: Healthcheck) -> list[str]:
 
 
 def with_fleet_script(target: Target) -> Target:
-    """The target with its `./notify`, if it has one, as a channel beside any others."""
+    """Returns the target with its `./notify`, if it has one, as a channel beside any others."""
     healthcheck, folder = target.healthcheck, target.fleet_root
     if not folder or not (folder / _AEON_SCRIPT).is_file():
         return target
@@ -275,9 +310,9 @@ def with_fleet_script(target: Target) -> Target:
     return replace(target, healthcheck=replace(healthcheck, settings=settings))
 
 
-def _channels(target: Target) -> list[Channel]:
-    channels = channels_of(target.healthcheck, target.memory.parent)
-    if not channels and is_aeon(target):
+def _channels(target: Target, faults: list[InputError] | None = None) -> list[Channel]:
+    channels = channels_of(target.healthcheck, target.memory.parent, faults)
+    if not channels and not faults and is_aeon(target):
         channels = channels_of(with_fleet_script(target).healthcheck)
     return list({channel.key: channel for channel in channels}.values())
 

@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from twogate.base.errors import InputError
@@ -10,32 +12,54 @@ from twogate.base.markdown import Edit
 from twogate.base.reading import shown
 from twogate.base.secrets import mask
 from twogate.base.text import number
-from twogate.base.writing import Writer
-from twogate.followup.incidents import (
-    RowCheck,
-    latest_rows,
-    rows_after,
-)
+from twogate.base.times import DAY
+from twogate.base.writing import UnwritableError, Writer
+from twogate.followup import last_report
+from twogate.followup.incidents import latest_rows, rows_after
 from twogate.followup.issues import LedgerResult, record_issues
-from twogate.followup.notify import NotifyResult, notify
+from twogate.followup.notify import NotifyResult, Unsaved, limits_of, notify, saw_source, scope_of
 from twogate.followup.proposals import Proposal, proposals
+from twogate.followup.review import separate_incidents
 from twogate.home import chronic, chronic_fields
 from twogate.home.baselines import editing
 from twogate.home.baselines.reading import BaselinesFile
 from twogate.home.files import edit_baselines, edit_chronic, read_home_files
 from twogate.home.locate import FLEET_HOME, Home
 from twogate.home.run_log import append_runs, append_schedule
+from twogate.home.stored_json import stored_text
+from twogate.home.targets import Target
 from twogate.judge.fleet.quality import next_references
-from twogate.judge.signals import abnormal_times
 from twogate.model.incident_rows import IncidentRow
+from twogate.model.report import Report
 from twogate.model.runs import Fleet
 from twogate.monitor.check import Checked
+
+_FURTHEST_BACK_S = 7 * DAY  # the longest gap between two checks that the second covers
 
 
 @dataclass
 class FollowedUp:
     checked: Checked  # a fault in recording or sending has become its report's error
     issues: LedgerResult | None = None  # None if nothing was recorded
+
+    @property
+    def report(self) -> Report:
+        return self.checked.report
+
+
+def last_checked(
+    targets: Sequence[Target], at: float, recording: bool, notifying: bool
+) -> dict[str, float]:
+    """Returns, by name, the time since which each service's trouble may have gone unseen."""
+    services = [target for target in targets if not target.is_fleet]
+    kept = {memory: _remembered(memory) for memory in {target.memory for target in services}}
+    since = {}
+    for target in services:
+        if last := kept[target.memory].get(scope_of(target)):
+            recorded_at = last.recorded_at or last.notified_at
+            times = filter(None, (recording and recorded_at, notifying and last.notified_at))
+            since[target.name] = max(min(times, default=at), at - _FURTHEST_BACK_S)
+    return since
 
 
 def record_and_notify(
@@ -44,54 +68,56 @@ def record_and_notify(
     recording: bool,
     notifying: bool,
     say: Callable[[str], None],
+    unsaved: Unsaved | None = None,
 ) -> list[FollowedUp]:
-    """Take all of a command's targets at once: one fault is then one row id, issue and message,
-    and each file is read and written once. A fault in recording never keeps the news in."""
+    """Records and tells the results of one command, so that one fault is one id, issue and message.
+
+    A fault in recording never keeps the news in. `unsaved` is given by a watch that keeps checking.
+    """
     done = [FollowedUp(checked) for checked in results]
-    errors: dict[int, list[str]] = defaultdict(list)
-    by_memory = _by_memory(results)
-    for indexes in by_memory if recording else ():
-        judged = [i for i in indexes if results[i].report.findings or not results[i].report.error]
-        target = results[indexes[0]].target
-        if judged and target.home is None and target.fleet_root:
-            say(f"{target.name}: its home will be {shown(target.fleet_root / FLEET_HOME)}")
+    for together in _by_memory(done):
+        judged = [each for each in together if saw_source(each.checked) or not each.report.error]
+        fault = None
         try:
-            for index, ledger in zip(
-                judged, record([results[i] for i in judged], writer), strict=True
-            ):
-                done[index].issues = ledger
-                for verb, issues in (("filed", ledger.filed), ("resolved", ledger.resolved)):
-                    for issue in issues:
-                        say(f"{results[index].target.name}: {verb} {issue}")
-                for warning in ledger.warnings:
-                    say(warning)
+            if recording and judged:
+                _record(judged, writer, say, unsaved is not None)
+        except UnwritableError as error:
+            fault = error  # it is not told, since that could not be remembered either
         except InputError as error:
-            errors |= {index: [str(error)] for index in judged}
-    for indexes in by_memory if notifying else ():
+            _fail(judged, error)
         try:
-            told = notify([results[i] for i in indexes], [done[i].issues for i in indexes], writer)
+            checks, ledgers = [e.checked for e in together], [e.issues for e in together]
+            told = notify(checks, ledgers, writer, unsaved) if notifying else []
         except InputError as error:
-            told = [NotifyResult(error=error)] * len(indexes)
-        for index, result in zip(indexes, told, strict=True):
-            errors[index] += [str(result.error)] if result.error else []
-            for line in result.lines(results[index].target.name):
+            told = [NotifyResult(error=error)] * len(together)
+        _fail(judged, fault)
+        for each, result in zip(together, told, strict=False):
+            _fail([each], result.error)
+            for line in result.lines(each.report.healthcheck):
                 say(line)
-    for index, problems in errors.items():
-        report = results[index].report
-        report = replace(report, error=report.error or mask(" ".join(dict.fromkeys(problems))))
-        done[index].checked = replace(results[index], report=report)
     return done
 
 
-def record(results: Sequence[Checked], writer: Writer) -> list[LedgerResult]:
-    """Write incident rows, propose entries for recurring ones, and file issues.
+def _fail(done: Sequence[FollowedUp], error: InputError | None) -> None:
+    """Makes `error` that of each report that has none yet."""
+    for each in done:
+        if error and not each.report.error:
+            each.checked = replace(
+                each.checked, report=replace(each.report, error=mask(str(error)))
+            )
 
-    The targets share one home and one memory folder.
-    """
-    if not results:
-        return []
-    home = results[0].target.home or _new_home(results[0], writer)
-    results = [replace(each, target=replace(each.target, home=home)) for each in results]
+
+def _record(
+    done: Sequence[FollowedUp], writer: Writer, say: Callable[[str], None], is_watch: bool
+) -> None:
+    """Writes incident rows, proposes entries for recurring ones, and files issues."""
+    target = done[0].checked.target
+    if target.home is None and target.fleet_root:
+        say(f"{target.name}: its home will be {shown(target.fleet_root / FLEET_HOME)}")
+    home = target.home or _new_home(done[0].checked, writer)
+    results = [replace(e.checked, target=replace(e.checked.target, home=home)) for e in done]
+    for line in separate_incidents(home, writer).values():
+        say(line)
     _record_incidents(results, home, writer)
     rows = [row for _, row in read_home_files(home, writer).baselines.incidents]
     _propose(results, rows, home, writer)
@@ -99,21 +125,36 @@ def record(results: Sequence[Checked], writer: Writer) -> list[LedgerResult]:
         fleet, root = checked.fleet, checked.target.fleet_root
         if fleet and not fleet.full_history and root:
             _grow_own_log(root / FLEET_HOME, fleet, checked.report.at, writer)
-    ledgers = record_issues(results, writer, rows)
+    ledgers = record_issues(results, writer, rows, log_repeats=not is_watch)
     _name_issues(results, ledgers, home, writer)
-    return ledgers
+    for each, ledger in zip(done, ledgers, strict=True):
+        each.issues = ledger
+        for verb, issues in (("filed", ledger.filed), ("resolved", ledger.resolved)):
+            for issue in issues:
+                say(f"{each.report.healthcheck}: {verb} {issue}")
+        for warning in ledger.warnings:
+            say(warning)
 
 
-def _by_memory(results: Sequence[Checked]) -> list[list[int]]:
-    """The indexes of the targets that share their stored files."""
-    groups: dict[tuple[Home | None, Path], list[int]] = defaultdict(list)
-    for index, checked in enumerate(results):
-        groups[checked.target.home, checked.target.memory].append(index)
+def _remembered(memory: Path) -> dict[str, last_report.Remembered]:
+    """Returns nothing from a faulty file, which `--notify` reports and puts aside."""
+    path = last_report.last_report_path(memory)
+    try:
+        return last_report.remembered_in(stored_text(path), path)
+    except InputError:
+        return {}
+
+
+def _by_memory(done: Sequence[FollowedUp]) -> list[list[FollowedUp]]:
+    """Returns the groups of targets that share their stored files."""
+    groups: dict[tuple[Home | None, Path], list[FollowedUp]] = defaultdict(list)
+    for each in done:
+        groups[each.checked.target.home, each.checked.target.memory].append(each)
     return list(groups.values())
 
 
 def _grow_own_log(folder: Path, fleet: Fleet, at: float, writer: Writer) -> None:
-    """Keep what a snapshot will overwrite: its outcomes, and since when each skill is enabled."""
+    """Keeps what a snapshot will overwrite: its outcomes, and since when each skill is enabled."""
     append_runs(folder / "runs.jsonl", fleet.runs, writer)
     for row in {row.skill: row for row in fleet.schedules}.values():
         if row.enabled or row.skill in fleet.counters:
@@ -134,19 +175,21 @@ def _new_home(checked: Checked, writer: Writer) -> Home:
 
 
 def _record_incidents(results: Sequence[Checked], home: Home, writer: Writer) -> None:
-    checks = {
-        each.target.name: RowCheck(
-            each.report,
-            {signal.series.name: abnormal_times(signal, each.rules) for signal in each.signals},
-            each.rules.check.window_s,
-            {signal.series.name: signal.series.times for signal in each.signals},
-        )
-        for each in results
+    memory, reports = results[0].target.memory, [each.report for each in results]
+    kept = _remembered(memory)
+    services = {
+        each.target.name: scope_of(each.target) for each in results if not each.target.is_fleet
+    }
+    recorded_at = {
+        name: kept[scope].recorded_at or kept[scope].notified_at
+        for name, scope in services.items()
+        if scope in kept
     }
 
     def plan(file: BaselinesFile) -> list[Edit]:
         known = [row for _, row in file.incidents]
-        edits = editing.store_incidents(file, rows_after(known, list(checks.values())))
+        changed = rows_after(known, reports, limits_of(results), recorded_at)
+        edits = editing.store_incidents(file, changed)
         for name, checked in {each.target.name: each for each in results}.items():
             if checked.fleet and checked.target.is_path:
                 # No refresh will come for a path, and aeon keeps only a skill's last 30 scores.
@@ -156,22 +199,26 @@ def _record_incidents(results: Sequence[Checked], home: Home, writer: Writer) ->
         return edits
 
     edit_baselines(home, writer, plan)
+    seen = (each.target.name for each in results if saw_source(each))
+    if recorded := tuple(services[name] for name in seen if name in services):
+        path = last_report.last_report_path(memory)
+        note = partial(last_report.with_changes, path=path, at=reports[0].at, recorded=recorded)
+        with suppress(last_report.DamagedError):
+            writer.update(path, note)
 
 
 def _name_issues(
     results: Sequence[Checked], ledgers: Sequence[LedgerResult], home: Home, writer: Writer
 ) -> None:
-    """Write into each finding's row the issue that speaks for it."""
+    """Writes into each finding's row the issue that speaks for it."""
     issues = {c.target.name: ledger.by_subject for c, ledger in zip(results, ledgers, strict=True)}
 
     def plan(file: BaselinesFile) -> list[Edit]:
-        times = {each.target.name: each.report.at for each in results}
-        latest = latest_rows((row for _, row in file.incidents), times)
+        latest = latest_rows((row for _, row in file.incidents), results[0].report.at)
         named = [
             replace(row, issue=issue)
-            for healthcheck, rows in latest.items()
-            for row in rows.values()
-            if not row.issue and (issue := issues[healthcheck].get(row.subject))
+            for (healthcheck, subject), row in latest.items()
+            if not row.issue and (issue := issues.get(healthcheck, {}).get(subject))
         ]
         return editing.store_incidents(file, named)
 

@@ -8,9 +8,8 @@ from twogate.base.text import one_line
 from twogate.base.times import age
 from twogate.followup.issues import LedgerResult
 from twogate.followup.news import News, Notice
-from twogate.followup.told import Notified
-from twogate.followup.trouble import Recovery
-from twogate.model.report import Finding, Incident, Report
+from twogate.followup.trouble import Trouble
+from twogate.model.report import Anomaly, Incident, Report
 
 NAMED = 5  # the most names in one line
 
@@ -29,19 +28,20 @@ class Story:
 
     @property
     def notice(self) -> Notice:
-        return self.news.notice or Notice()
+        return self.news.notice
 
     @property
-    def told(self) -> Mapping[str, Notified]:
-        return self.news.state.told
+    def troubles(self) -> Mapping[str, Trouble]:
+        return self.news.troubles
 
     @cached_property
-    def recovery(self) -> Recovery:
-        return Recovery(self.report)
+    def open(self) -> dict[str, Trouble]:
+        """The troubles that are still owed their all-clear."""
+        return {subject: each for subject, each in self.news.state.told.items() if each.is_open}
 
-    @property
-    def findings(self) -> dict[str, Finding]:
-        return self.recovery.findings
+    @cached_property
+    def findings(self) -> dict[str, Anomaly]:
+        return {finding.subject: finding for finding in self.report.findings}
 
     @cached_property
     def incidents(self) -> dict[str, Incident]:
@@ -49,6 +49,19 @@ class Story:
 
     def runbook(self, subject: str) -> str:
         return self.runbooks.get(subject) or self.runbooks.get("", "")
+
+    def blind_lines(self, subjects: Sequence[str], named: int) -> list[str]:
+        """Returns a line each for bad input, troubles that are out of sight, and other unknowns."""
+        report = self.report
+        is_broken = bool(report.error) and report.healthcheck in subjects
+        lines = [f"Not all could be checked: {one_line(report.error, 300)}"] if is_broken else []
+        rest = [s for s in subjects if not (is_broken and s == report.healthcheck)]
+        for label, some in (
+            ("Lost sight of open trouble", [s for s in rest if s in self.open]),
+            ("Still cannot be judged", [s for s in rest if s not in self.open]),
+        ):
+            lines += [f"{label}: {_unknowns(report, some, named)}"] if some else []
+        return lines
 
 
 def name_list(names: Sequence[str], named: int) -> str:
@@ -59,14 +72,14 @@ def name_list(names: Sequence[str], named: int) -> str:
     return ", ".join([*names[:named], *more])
 
 
-def unknown_line(report: Report, subjects: Sequence[str], named: int) -> str:
-    why = next((gap.why for gap in report.unknown if gap.subject in subjects), report.error)
-    reason = f" ({one_line(why, 200)})" if why and named else ""
-    what, lasting = name_list(subjects, named), set(subjects)
-    owners = [gap.component for gap in report.unknown if gap.subject in lasting]
+def _unknowns(report: Report, subjects: Sequence[str], named: int) -> str:
+    wanted = set(subjects)
+    gaps = [gap for gap in report.unknown if gap.subject in wanted]
+    why = next((gap.why for gap in (*gaps, *report.unknown)), "")
+    what, owners = name_list(subjects, named), [gap.component for gap in gaps]
     if len(owners) > named > 0 and all(owners) and not report.is_fleet:
         what = f"{len(subjects)} series of {name_list(owners, named)}"
-    return f"Still cannot be judged: {what}{reason}"
+    return f"{what} ({one_line(why, 200)})" if why and named else what
 
 
 def stale_line(report: Report) -> str:

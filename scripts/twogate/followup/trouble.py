@@ -1,76 +1,82 @@
-"""What incident rows, issues and messages agree on: what one incident is, and what recovery is."""
+"""One subject's trouble, as it is remembered from one check to the next."""
 
-from collections.abc import Hashable, Iterable
-from functools import cached_property
-from typing import TypeVar
+from dataclasses import dataclass
+from typing import TypeAlias
 
-from twogate.model.report import Context, Finding, Incident, Reading, Report
+from twogate.base.times import HOUR, MINUTE
+from twogate.model.report import SEVERITIES, Anomaly, Severity
+
+Key: TypeAlias = tuple[str, str]  # a healthcheck, and one of its metrics or skills
 
 SERIOUS = ("high", "critical")
-_Holder = TypeVar("_Holder")
+_SETTLING_S = 30 * MINUTE  # a fault takes this long to reach its size
+_SOON_S = 8 * HOUR
+_MUCH_FURTHER, _FURTHER = 2.0, 1.15  # times as far out as it was told, to be worse soon or later
 
 
-def incident_key(incident: Incident, report: Report) -> Hashable:
-    """Equal for the parts that one incident has in several reports."""
-    if len(incident.healthchecks) > 1:
-        return incident.healthchecks, incident.components, incident.start
-    return report.healthcheck, incident.subjects
+@dataclass(frozen=True)
+class Trouble:
+    """The names of its fields are those in `last-report.json`."""
+
+    seen_at: float  # when it was last felt
+    start: float = 0
+    incident: str = ""  # a name that the troubles of one incident share
+    side: str = ""  # empty for a skill, and where it is not known
+    component: str = ""
+    step_s: float = 0
+    felt: bool = True  # when it was last in sight
+    unseen: bool = False  # missing or muted since then, so not known to have recovered
+    cleared: bool = False  # recovered, and remembered so that a return is known for one
+    previous_end: float = 0  # of the trouble that this one repeats
+    earlier_successes: int = 0  # a skill's, which came before it and show no recovery
+
+    # What a channel was last told of the subject.
+    told_at: float = 0
+    ongoing: bool = False  # told as going on, so that it is owed an all-clear
+    severity: Severity = "low"
+    strength: float = 0
+    distance: float = 0  # from the usual value
+    aspects: tuple[str, ...] = ()
+    lost_at: float = 0  # that it was out of sight
+    outage: str = ""  # the stage of the fleet's outage that it was told with, or "easing"
+
+    @property
+    def end(self) -> float | None:
+        return None if self.felt else self.seen_at
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the operator takes it to be going on."""
+        return self.ongoing and not self.cleared
+
+    def is_exceeded_by(self, finding: Anomaly, at: float) -> bool:
+        """Whether a finding is of another kind than what was told, or clearly further out."""
+        differs = not aspects_of(finding).issubset(self.aspects)
+        if not finding.side:
+            rise = SEVERITIES.index(finding.severity) - SEVERITIES.index(self.severity)
+            return rise > 0 or (differs and rise == 0)
+        factor = _MUCH_FURTHER if at - self.told_at < _SOON_S else _FURTHER
+        # Strength also grows with time alone, so the value itself must have moved.
+        moved = not distance_of(finding) <= _FURTHER * self.distance
+        grew = at - self.told_at >= _SETTLING_S and finding.strength > factor * self.strength
+        return differs or (grew and moved)
 
 
-def across_reports(
-    reports: Iterable[tuple[_Holder, Report]],
-) -> list[tuple[Incident, list[tuple[_Holder, str]]]]:
-    """Each incident once, with all its subjects, each beside the holder of its report."""
-    incidents: dict[Hashable, tuple[Incident, list[tuple[_Holder, str]]]] = {}
-    for holder, report in reports:
-        for incident in report.incidents:
-            members = incidents.setdefault(incident_key(incident, report), (incident, []))[1]
-            members += [(holder, subject) for subject in incident.subjects]
-    return list(incidents.values())
+def aspects_of(finding: Anomaly) -> set[str]:
+    """Returns what, apart from its size, makes a finding differ from its subject's others."""
+    if not finding.side:
+        return {f"{finding.kind} {finding.cause if finding.category != 'unknown' else ''}".strip()}
+    holding = {
+        "threshold": finding.threshold,
+        "ceiling": finding.ceiling,
+        "full": finding.kind == "full",
+        "frozen": finding.side == "frozen",
+        # A fall can go no further than zero, so by size alone any spike would hide an outage.
+        "zero": finding.side == "low" and finding.value == 0,
+    }
+    return {name for name, holds in holding.items() if holds}
 
 
-class Recovery:
-    """What one report shows of metrics that were in trouble on a `side` (empty if not known).
-
-    A metric stops being a finding when the impact beside it ends, though it may be as far out as
-    ever. So the lack of a finding is not enough.
-    """
-
-    def __init__(self, report: Report) -> None:
-        self._report = report
-
-    def last_abnormal(self, subject: str, side: str) -> float:
-        """The time of the check while it goes on, and 0 if the report shows nothing abnormal."""
-        at, times = self._report.at, [0.0]
-        if finding := self.findings.get(subject):
-            times.append(at if finding.end is None else finding.calm_since or finding.end)
-        context = self._harmless.get(subject)
-        if context and (not side or context.side in (side, "frozen")):
-            times.append(context.end or at)
-        return max(times)
-
-    def is_outside(self, subject: str, side: str) -> bool:
-        """Whether it is abnormal now, or its newest sample is still beyond its band."""
-        if self.last_abnormal(subject, side) >= self._report.at:
-            return True
-        reading = self._readings.get(subject)
-        if reading is None or reading.low is None or reading.high is None:
-            return False
-        above, below = reading.value > reading.high, reading.value < reading.low
-        return (above and side != "low") or (below and side != "high")
-
-    @cached_property
-    def findings(self) -> dict[str, Finding]:
-        return {finding.subject: finding for finding in self._report.findings}
-
-    @cached_property
-    def muted(self) -> set[str]:
-        return {context.subject for context in self._report.context if context.why == "chronic"}
-
-    @cached_property
-    def _harmless(self) -> dict[str, Context]:
-        return {c.subject: c for c in self._report.context if c.why == "no-impact" and c.side}
-
-    @cached_property
-    def _readings(self) -> dict[str, Reading]:
-        return {reading.subject: reading for reading in self._report.readings}
+def distance_of(finding: Anomaly) -> float:
+    """Returns how far a metric is from its threshold or usual value; NaN if it has neither."""
+    return abs(finding.value - (finding.threshold.limit if finding.threshold else finding.median))

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from statistics import median
 
 from twogate.base.times import DAY, WEEK, time_or_none
-from twogate.followup.issue_subjects import SUCCESSES_TO_LEAVE, ever_listed
+from twogate.followup.issue_subjects import ever_listed
+from twogate.followup.track import SUCCESSES_TO_LEAVE
 from twogate.healing.limits import RepairLimits, relapse_of
 from twogate.healing.shared_drops import SharedDrop
 from twogate.home.feedback.repairs import Repair

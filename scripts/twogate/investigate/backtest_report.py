@@ -8,7 +8,6 @@ from twogate.base.text import counted
 from twogate.base.text import escape_markdown as plain
 from twogate.base.times import age, iso
 from twogate.investigate.episodes import Episode, Timeline
-from twogate.model.check_limits import CheckLimits
 from twogate.model.series import Sensitivity, Span
 from twogate.monitor.json_report import time_json
 
@@ -31,7 +30,7 @@ class Failed(NamedTuple):
 
 def as_json(result: Replayed | Failed) -> dict[str, Any]:
     if isinstance(result, Failed):
-        empty = {"from": None, "to": None, **_json(Timeline(CheckLimits()))}
+        empty = {"from": None, "to": None, **_json(Timeline())}
         return {"healthcheck": result.name, **empty, "error": result.error}
     name, span, timeline, other, sensitivities = result
     document = {"healthcheck": name, "from": iso(span[0]), "to": iso(span[1]), **_json(timeline)}
@@ -61,7 +60,7 @@ def as_markdown(result: Replayed | Failed) -> str:
 
 
 def _costs(result: Replayed) -> list[str]:
-    """What each sensitivity would have reported, against this replay."""
+    """Returns a table of what each sensitivity would have reported, against this replay."""
     ours, rows = result.timeline, []
     for level, theirs in result.sensitivities.items():
         counts = [len(theirs.episodes), len(theirs.alerts), theirs.notifications]
@@ -92,6 +91,10 @@ def _json(timeline: Timeline) -> dict[str, Any]:
     return {
         "notifications": timeline.notifications,
         "alerts": [*map(iso, timeline.alerts)],
+        "messages": [
+            {"at": iso(sent.at), "title": sent.title, "changes": sent.changes}
+            for sent in timeline.messages
+        ],
         "episodes": [*map(_episode, timeline.episodes)],
         "muted": [
             {"subject": m.subject, "entry": m.entry, "start": iso(m.start), "end": iso(m.end)}

@@ -1,13 +1,16 @@
 """What a series of checks adds up to: episodes, alerts, notifications and muted spells."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from math import inf
 
-from twogate.followup.news import announce, next_change
-from twogate.followup.told import NotifyState
+from twogate.followup.incidents import RowBook
+from twogate.followup.messages import messages_for
+from twogate.followup.news import NotifyState, announce
+from twogate.followup.story import Story
+from twogate.followup.track import Tracked, key_of
 from twogate.model.check_limits import CheckLimits
-from twogate.model.incident_rows import Exclusion
+from twogate.model.incident_rows import IncidentRow
 from twogate.model.report import Report
 
 
@@ -24,7 +27,7 @@ class Muted:
 
 @dataclass
 class Episode:
-    """From the first check that reported an incident to the first that no longer did."""
+    """A recorded incident, from the first check that reported it to the first that did not."""
 
     subjects: list[str]
     kind: str
@@ -39,73 +42,87 @@ class Episode:
         return overlap and not set(self.subjects).isdisjoint(other.subjects)
 
 
+@dataclass(frozen=True)
+class Sent:
+    """A message that a channel would have got."""
+
+    at: float
+    title: str
+    changes: Mapping[str, Sequence[str]]  # as in a webhook's JSON
+
+
 @dataclass
 class Timeline:
-    limits: CheckLimits
+    """One healthcheck's share of a replay. A message that spans several is in the first's."""
+
     episodes: list[Episode] = field(default_factory=list)
     alerts: list[float] = field(default_factory=list)
-    notifications: int = 0
+    messages: list[Sent] = field(default_factory=list)
     muted: list[Muted] = field(default_factory=list)
-    memory: NotifyState = field(default_factory=NotifyState)
-    confirmed: Sequence[Exclusion] = ()
-    reader: Callable[[Report], None] | None = None  # is shown each report
-    _open: dict[str, Episode] = field(default_factory=dict)  # by subject
-    _muting: dict[tuple[str, str], Muted] = field(default_factory=dict)  # by subject and entry
-
-    def add(self, report: Report) -> None:
-        """Reports must come in order of time."""
-        self.memory, notice = announce(self.memory, report, self.limits, self.confirmed)
-        if notice and (notice.new or notice.worse):
-            self.alerts.append(report.at)
-        if notice and (notice.new or notice.worse or notice.reminders or notice.cleared):
-            self.notifications += 1
-        self._follow_incidents(report)
-        self._follow_mutes(report)
-        if self.reader:
-            self.reader(report)
 
     @property
-    def watched(self) -> set[str]:
-        """The subjects whose recovery is still to be seen."""
-        return {*self._open, *self.memory.told}
-
-    @property
-    def next_change(self) -> float:
-        """The earliest time at which a report with nothing in it could matter."""
-        return next_change(self.memory, self.limits)
+    def notifications(self) -> int:
+        return len(self.messages)
 
     def not_in(self, other: "Timeline") -> list[Episode]:
         return [mine for mine in self.episodes if not any(map(mine.meets, other.episodes))]
 
-    def _follow_incidents(self, report: Report) -> None:
-        now_open = {s: episode for s, episode in self._open.items() if not report.judged(s)}
-        for incident in report.incidents:
-            episode = next((self._open[s] for s in incident.subjects if s in self._open), None)
-            if episode is None:
-                lead = next(f for f in report.findings if f.subject == incident.subjects[0])
-                episode = Episode([], lead.kind, report.at, lead.evidence)
-                self.episodes.append(episode)
-            episode.systemic |= incident.systemic
-            for subject in incident.subjects:
-                now_open[subject] = self._open.get(subject, episode)
-                if subject not in self._open and subject not in episode.subjects:
-                    episode.subjects.append(subject)
-        still_open = set(map(id, now_open.values()))
-        for episode in self._open.values():
-            if id(episode) not in still_open:
-                episode.end = report.at
-        self._open = now_open
 
-    def _follow_mutes(self, report: Report) -> None:
+class Listener:
+    """Stands in for `--record --notify`: it keeps rows and one channel's memory, in memory."""
+
+    def __init__(self, timelines: Mapping[str, Timeline], limits: CheckLimits) -> None:
+        self.timelines, self.limits, self.book = timelines, limits, RowBook()
+        self.states = dict.fromkeys(timelines, NotifyState())
+        self.reviewed: Sequence[IncidentRow] = ()
+        self._episodes: dict[tuple[str, str], Episode] = {}  # by healthcheck and incident id
+        self._reported: set[tuple[str, str]] = set()
+        self._muting: dict[tuple[str, str, str], Muted] = {}  # by healthcheck, subject and entry
+
+    def hear(self, reports: Sequence[Report]) -> None:
+        """Takes in the reports of one moment, one for each timeline. Call it in order of time."""
+        states, at = [self.states[report.healthcheck] for report in reports], reports[0].at
+        all_news, tracked = announce(states, reports, self.limits, self.reviewed)
+        for news in all_news:
+            self.states[news.report.healthcheck] = news.state
+            if news.notice.new or news.notice.worse:
+                self.timelines[news.report.healthcheck].alerts.append(at)
+        if any(news.notice for news in all_news):
+            for message, _ in messages_for([Story(news) for news in all_news]):
+                changes = {k: what for k, what in message.details["changes"].items() if what}
+                if changes.keys() - {"unknown"}:  # a replay judges only the series that moved
+                    sent = Sent(at, message.title, changes)
+                    self.timelines[message.details["healthcheck"]].messages.append(sent)
+        self.book.apply(tracked, at)
+        self._follow_episodes(tracked, at)
+        self._follow_mutes(reports)
+
+    def _follow_episodes(self, tracked: Tracked, at: float) -> None:
+        # One whose subject is out of sight is not known to be over.
+        lost = (event.key for event in tracked.events if event.kind == "lost")
+        reported = {(key[0], self.book.latest[key].id) for key in lost} & self._reported
+        for incident in tracked.incidents:
+            for finding in incident.findings:
+                name = finding.healthcheck, self.book.latest[key_of(finding)].id
+                if (episode := self._episodes.get(name)) is None:
+                    episode = self._episodes[name] = Episode([], finding.kind, at, finding.evidence)
+                    self.timelines[finding.healthcheck].episodes.append(episode)
+                episode.systemic, episode.end = episode.systemic or incident.systemic, None
+                episode.subjects += [] if finding.subject in episode.subjects else [finding.subject]
+                reported.add(name)
+        for name in self._reported - reported:
+            self._episodes[name].end = at
+        self._reported = reported
+
+    def _follow_mutes(self, reports: Sequence[Report]) -> None:
         muting = {}
-        for context in (context for context in report.context if context.why == "chronic"):
-            key, start = (context.subject, context.entry), context.start or report.at
-            spell = self._muting.get(key)
-            if spell is None:
-                spell = Muted(*key, start, start)
-                self.muted.append(spell)
-            skill = (report.skills or {}).get(context.subject)
-            spell.end = context.end or report.at
-            spell.seen.append(skill.measures if skill else context.numbers)
+        for report, seen in ((r, c) for r in reports for c in r.context if c.why == "chronic"):
+            key, start = (report.healthcheck, seen.subject, seen.entry), seen.start or report.at
+            if (spell := self._muting.get(key)) is None:
+                spell = Muted(seen.subject, seen.entry, start, start)
+                self.timelines[report.healthcheck].muted.append(spell)
+            skill = (report.skills or {}).get(seen.subject)
+            spell.end = seen.end or report.at
+            spell.seen.append(skill.measures if skill else seen.numbers)
             muting[key] = spell
         self._muting = muting

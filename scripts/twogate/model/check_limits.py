@@ -6,7 +6,7 @@ A field whose name ends in `_s` is a duration, written as `2h`; a bool is writte
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from twogate.base.times import DAY, HOUR
+from twogate.base.times import DAY, HOUR, MINUTE
 
 _Value = TypeVar("_Value", float, bool)
 
@@ -22,6 +22,9 @@ class CheckLimits:
     together_s: float = tunable(0.5 * HOUR, "Signals this close in time moved together")
     silent_steps: float = tunable(3.0, "Steps with no sample before a metric is unknown")
     expired_factor: float = tunable(3.0, "Freshness thresholds before baselines are unknown")
+    all_clear_s: float = tunable(
+        40.0 * MINUTE, "A metric that is well this long gets its all-clear"
+    )
     reopen_s: float = tunable(1.0 * DAY, "A metric back within this, and no worse, is not news")
     unknown_notice_s: float = tunable(6.0 * HOUR, "An unknown that lasts this long is announced")
     daily_reminders: bool = tunable(False, "Remind daily, not on days 1, 3, 7 and then weekly")

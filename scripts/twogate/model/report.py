@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from math import nan
 from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 
@@ -285,24 +284,6 @@ class Report:
         if self.findings:
             return "findings"
         return "unknown" if self.unknown or self.error else "healthy"
-
-    def judged(self, subject: str) -> bool:
-        """Whether the lack of a finding means recovery. One gone from a whole report counts."""
-        if self.error or self.only_skill not in ("", subject):
-            return False
-        if self.unknown and subject in self._unknown_subjects:
-            return False
-        if self.skills and subject in self.skills:
-            return self.skills[subject].status != "NO DATA"
-        return not self.unknown or subject in self._read_subjects
-
-    @cached_property
-    def _unknown_subjects(self) -> set[str]:
-        return {unknown.subject for unknown in self.unknown}
-
-    @cached_property
-    def _read_subjects(self) -> set[str]:
-        return {reading.subject for reading in self.readings}
 
 
 def worst_severity(severities: Iterable[Severity]) -> Severity:

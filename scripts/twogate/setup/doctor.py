@@ -175,7 +175,7 @@ def _memory(target: Target, healing: HealingReaders, diagnosis: Diagnosis) -> No
             )
     if state.exists():
         with diagnosis.trying(target.name):
-            last_report.channel_states(read_text(state), state, target.name)
+            last_report.remembered_in(read_text(state), state)
     skills = skills_with_evals(target.memory)
     for path in (path for skill in skills for path in eval_files(target.memory, skill)):
         with diagnosis.trying(target.name):

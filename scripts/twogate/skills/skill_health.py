@@ -16,6 +16,7 @@ from twogate.home.targets import Target, named, resolve
 from twogate.model.report import Report
 from twogate.monitor.chat_report import chat_form
 from twogate.monitor.check import Checked, check
+from twogate.monitor.evaluate import conclude
 from twogate.skills import analytics_report, analytics_run
 from twogate.skills.analytics import DEFAULT_HOURS, MOST_HOURS
 
@@ -54,7 +55,7 @@ def skill_health(
         unreadable = view.blind and bool(view.missing)
         return Outcome(analytics_report.chat(view), "", SourceError.exit_code if unreadable else 0)
     checked = check(target, at, skill=selection.skill) if selection.skill else _whole(target, at)
-    [done] = record_and_notify([checked], writer, True, True, say)
+    [done] = record_and_notify(conclude([checked]).checks, writer, True, True, say)
     report, ledger = done.checked.report, done.issues or read_ledgers([checked])[0]
     counts = len(ledger.open), len(ledger.resolved)
     outcome = Outcome(chat_form(report, ledger.by_subject, *counts, None))

@@ -5,6 +5,8 @@ Reading a table raises InputError and touches nothing. Sending raises TwogateErr
 
 import os
 import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -25,17 +27,34 @@ _TYPES = ("command", "webhook", "alertmanager", "apprise")
 _DEADMAN_VARIABLE = "TWOGATE_DEADMAN_URL"
 
 
-def channels_of(healthcheck: Healthcheck, root: Path | None = None) -> list[Channel]:
-    """Those in the healthcheck's file, then those that the environment gives every target.
+def channels_of(
+    healthcheck: Healthcheck, root: Path | None = None, faults: list[InputError] | None = None
+) -> list[Channel]:
+    """Returns the healthcheck's channels, then those that the environment gives every target.
 
-    `root` is the folder that holds `memory/`, if that is not the healthcheck's own.
+    `root` is the folder that holds `memory/`, if that is not the healthcheck's own. Given `faults`,
+    the error of a faulty table is added to them and not raised.
     """
-    root = root or healthcheck.root
-    channels = [_channel(t, healthcheck.root, root) for t in healthcheck.settings.tables("notify")]
+
+    @contextmanager
+    def noting_fault() -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            if faults is None:
+                raise
+            faults.append(error)
+
+    root, channels = root or healthcheck.root, []
+    with noting_fault():
+        for table in healthcheck.settings.tables("notify"):
+            with noting_fault():
+                channels.append(_channel(table, healthcheck.root, root))
     for kind in _TYPES:
         variable = f"TWOGATE_NOTIFY_{kind.upper()}"
         if os.environ.get(variable, "").strip():
-            channels.append(_channel(_table_for(kind, variable), Path.cwd(), root))
+            with noting_fault():
+                channels.append(_channel(_table_for(kind, variable), Path.cwd(), root))
     return channels
 
 

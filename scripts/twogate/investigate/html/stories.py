@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 
 from twogate.base.times import DAY, MINUTE, age, iso, short_time
-from twogate.followup.trouble import incident_key
 from twogate.investigate.html.panels import Chart, Figure, Line, Mark, Story
 from twogate.judge.signals import Signal
 from twogate.model.report import SEVERITIES, Finding, Incident, Report
@@ -100,10 +99,7 @@ def _is_in(incident: Incident, report: Report) -> bool:
 
 
 def _findings(incident: Incident, report: Report) -> Iterable[Finding]:
-    key = incident_key(incident, report)
-    its = {
-        s for part in report.incidents if incident_key(part, report) == key for s in part.subjects
-    }
+    its = {f.subject for f in incident.findings if f.healthcheck == report.healthcheck}
     return [f for f in report.findings if f.subject in its] if _is_in(incident, report) else []
 
 
