@@ -238,7 +238,7 @@ def _blind_spots(
     if report.only_skill:
         return state, tuple(lost), False
     broken = [report.healthcheck] if report.error else []
-    subjects = [*(unknown.subject for unknown in report.unknown), *broken]
+    subjects = [*(gap.subject for gap in report.unknown if gap.reason != "unconfirmed"), *broken]
     since = {subject: state.unknown_since.get(subject, report.at) for subject in subjects}
     due = {*state.unknown_told, *lost, *broken}
     told = [s for s in since if s in due or report.at - since[s] >= limits.unknown_notice_s]

@@ -253,7 +253,7 @@ class _Sight:
             if self._is_lost(subject, trouble) and not trouble.cleared:
                 return "lost"
             return "dropped" if quiet_s >= limits.reopen_s else ""
-        if trouble.felt or (report.is_fleet and subject in self._found):
+        if trouble.felt or subject in self._doubted or (report.is_fleet and subject in self._found):
             return ""
         if not self._is_watched(subject):
             return "dropped"
@@ -285,7 +285,7 @@ class _Sight:
         if subject in self._found:
             return False
         if not self._is_watched(subject):
-            return bool(report.unknown or report.error)
+            return bool(self._unknown or report.error)
         if "quality" in trouble.aspects:
             return any(name.startswith(f"{subject}/") for name in self._unknown)  # its scores
         return bool(report.error) and "threshold" in trouble.aspects  # its row may be the bad input
@@ -316,7 +316,12 @@ class _Sight:
 
     @cached_property
     def _unknown(self) -> set[str]:
-        return {unknown.subject for unknown in self.report.unknown}
+        return {gap.subject for gap in self.report.unknown} - self._doubted
+
+    @cached_property
+    def _doubted(self) -> set[str]:
+        """The subjects whose newest sample shows harm that is not yet a finding."""
+        return {gap.subject for gap in self.report.unknown if gap.reason == "unconfirmed"}
 
     @cached_property
     def _hidden(self) -> set[str]:
