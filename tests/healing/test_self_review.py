@@ -100,7 +100,7 @@ def test_a_plateau_is_mediocre_flat_and_long():
 def test_a_cause_that_recurs_and_the_monitors_own_record_are_told(fleet):
     for _ in range(2):
         fleet.break_down("429 Too Many Requests")
-        for _ in range(2):
+        for _ in range(8):
             fleet.ran(after=HOUR)
         fleet.command("check", "--record")
     fleet.now += DAY

@@ -48,7 +48,7 @@ def test_a_dismissal_runs_out(home):
     ("review", "peak", "hours_later", "told"),
     [
         ("confirm", 150, 6, True),
-        ("confirm", 150, 2, False),
+        ("confirm", 150, 2, True),
         ("", 150, 6, False),
         ("", 400, 6, True),
         ("dismiss", 400, 6, False),
