@@ -101,7 +101,7 @@ def test_a_cause_that_recurs_and_the_monitors_own_record_are_told(fleet):
     for _ in range(2):
         fleet.break_down("429 Too Many Requests")
         for _ in range(8):
-            fleet.ran(after=HOUR)
+            fleet.ran(after=HOUR / 4)
         fleet.command("check", "--record")
     fleet.now += DAY
     week = fleet.json("self-review")
