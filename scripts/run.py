@@ -10,6 +10,7 @@
 #     "msgspec>=0.19",
 #     "numpy>=2.0",
 #     "pyarrow>=16",
+#     "python-dateutil>=2.8.2",
 #     "PyYAML>=6.0",
 #     "requests>=2.32",
 #     "scipy>=1.15",

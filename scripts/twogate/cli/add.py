@@ -10,12 +10,19 @@ from twogate.cli import options
 
 @click.command("add")
 @click.argument("name")
-@click.argument("source", nargs=-1, required=True)
+@click.argument("source", nargs=-1)
+@options.evidence_options
 @options.home_option
 @options.at_option
 @options.dry_run_option
 def command(
-    name: str, source: tuple[str, ...], home: Path | None, at: float, dry_run: bool
+    name: str,
+    source: tuple[str, ...],
+    logs: tuple[str, ...],
+    spans: tuple[str, ...],
+    home: Path | None,
+    at: float,
+    dry_run: bool,
 ) -> None:
     """Write healthchecks/NAME.md from a look at a path or URL.
 
@@ -26,18 +33,26 @@ def command(
     It may also be Grafana dashboards, Prometheus alert rules, and Sloth or OpenSLO objectives,
     followed by the URL of their Prometheus. If NAME exists, these are added to it.
 
+    With --logs or --spans and no SOURCE, those are added to the healthcheck NAME.
+
     \b
     Example: twogate add web-api data/web-api.csv
-             twogate add shop http://localhost:9090
+             twogate add shop http://localhost:9090 --logs /var/log/shop
              twogate add checkout dashboard.json alerts.yml http://localhost:9090
     """
+    from twogate.evidence.places import tables_for
     from twogate.home.locate import require_home
     from twogate.setup.add.command import add
+    from twogate.setup.add.evidence import add_evidence
     from twogate.setup.add.report import added_report
 
     found, writer = require_home(home), Writer(dry_run)
-    added = add(found, name, source, at, writer)
+    tables = tables_for(logs, spans, found.root)
+    if not source and not tables:
+        raise click.UsageError("Missing argument 'SOURCE...'.")
+    said = [added_report(add(found, name, source, at, writer), found)] if source else []
+    said += [add_evidence(found, name, tables, writer)] if tables else []
     if dry_run:
         options.print_dry_run(writer)
     else:
-        click.echo(added_report(added, found))
+        click.echo("\n".join(said))

@@ -65,6 +65,21 @@ def stacked(*decorators: Callable[[Any], Any]) -> Callable[[_Command], _Command]
     return apply
 
 
+evidence_options = stacked(
+    click.option(
+        "--logs",
+        multiple=True,
+        metavar="PATH",
+        help="A log file, folder or glob, or Loki's URL, to read during trouble. May be repeated.",
+    ),
+    click.option(
+        "--spans",
+        multiple=True,
+        metavar="PATH",
+        help="A file, folder or glob of saved traces, to read during trouble. May be repeated.",
+    ),
+)
+
 # For the commands that end in a refresh.
 refresh_options = stacked(env_option, home_option, at_option, format_option(), dry_run_option)
 

@@ -27,6 +27,7 @@ FORMAT = 1
 DEFAULT_ENV = "prod"
 _KEYS = {"format", "source", "metric", "env", "notify", "deadman"}
 _KEYS |= {"model", "repair", "score", "explain", "calls", "changes", "runbook", "retired"}
+_KEYS |= {"logs", "spans"}
 _EITHER = {"timezone", "holidays", "sensitivity"}  # of [source], which may also stand above it
 _EVERY_KEY = _KEYS | _EITHER | METRIC_KEYS - {"name"}  # by which a block with no language is known
 _TUNING = {"worse", "persistence", "margin", "expect", "objective"}  # of no other program

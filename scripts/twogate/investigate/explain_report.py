@@ -29,6 +29,8 @@ _PARTS = {
     "other": "other metrics",
     "callers": "slow callers",
     "change": "its change",
+    "time": "time lost in spans",
+    "steps": "log lines and steps",
 }
 _SCALE = (
     "Each part says how far those metrics moved: 0.7 is the edge of the usual, 2.4 ten times that."

@@ -10,9 +10,11 @@ from dataclasses import dataclass, field
 
 from twogate.judge.causes.moves import FELT, Family, Move
 from twogate.model.changes import Call, Change
+from twogate.model.mechanism import Mechanism
 
 # Sizes are ln(1 + z): these are moves of once, twice and three times the usual spread.
 NOTICEABLE, CLEAR, _STRAINED = math.log(2), math.log(3), math.log(4)
+_PLAIN = 2.5
 _PASSED_ON = 0.7  # how much of its size a move loses when a callee explains it
 _LINK = 0.5  # of a caller's unexplained slowness, what each of its callees is suspected of
 _CHANGE = 1.5
@@ -63,18 +65,21 @@ class Rank:
     terms: dict[Family, float] = field(default_factory=dict)
     passed_on: dict[Family, list[str]] = field(default_factory=dict)  # and from which components
     slow_callers: dict[str, float] = field(default_factory=dict)  # and what each adds to its score
+    mechanisms: list[Mechanism] = field(default_factory=list)  # its own, and errors that name it
+    shown: dict[str, float] = field(default_factory=dict)  # what those add to its score
     change: Change | None = None
     is_unrelated: bool = False  # the symptom's component does not wait for it
 
     @property
     def own(self) -> float:
-        """What its own series show."""
-        return sum(self.terms.values())
+        """What its own series, logs and spans show."""
+        return sum(self.terms.values()) + sum(self.shown.values())
 
     @property
     def explained_by(self) -> list[str]:
         """Whose trouble it passes on. Empty if it also has clear trouble of its own."""
-        if any(size > CLEAR for family, size in self.terms.items() if family not in self.passed_on):
+        kept = [size for family, size in self.terms.items() if family not in self.passed_on]
+        if max(kept, default=0) > CLEAR or max(self.shown.values(), default=0) > _PLAIN:
             return []
         sources = (names for family, names in self.passed_on.items() if self.terms[family])
         return list(dict.fromkeys(name for names in sources for name in names))
@@ -85,7 +90,7 @@ class Rank:
 
     def parts(self) -> dict[str, float]:
         """The terms of its score, the largest first."""
-        parts = {str(family): size for family, size in self.terms.items()}
+        parts = {str(family): size for family, size in self.terms.items()} | self.shown
         parts["callers"] = sum(self.slow_callers.values())
         parts["change"] = _CHANGE if self.change else 0
         scale = 0.5 if self.is_unrelated else 1
@@ -112,6 +117,7 @@ def rank(
     symptom: str = "",
     waits: Iterable[Move] = (),
     by_depth: bool = False,
+    mechanisms: Sequence[Mechanism] = (),
 ) -> list[Rank]:
     """The likeliest cause first.
 
@@ -136,6 +142,7 @@ def rank(
     for each in ranks.values():
         _suspect_callees(each, ranks, graph)
     _follow_waits(waits, ranks, graph)
+    _add_mechanisms(mechanisms, ranks, graph)
     for each in ranks.values():
         if graph.callees(symptom) and each.component in graph.components - {symptom}:
             each.is_unrelated = each.component not in graph.below(symptom)
@@ -238,3 +245,21 @@ def _follow_waits(waits: Iterable[Move], ranks: Mapping[str, Rank], graph: Graph
             slowest = max(slow, key=waiting.__getitem__)
             doubt = _LINK * waiting[slowest] * len(slow) / len(callers)
             each.slow_callers[slowest] = each.slow_callers.get(slowest, 0) + doubt
+
+
+def _add_mechanisms(found: Sequence[Mechanism], ranks: dict[str, Rank], graph: Graph) -> None:
+    """Add the time that each component loses, and its changed steps less what callees explain."""
+    steps: dict[str, Mechanism] = {}
+    for each in sorted(found, key=lambda each: -each.size):
+        for name in {each.component, each.blamed}:
+            ranks.setdefault(name, Rank(name)).mechanisms.append(each)
+        if each.is_time:
+            ranks[each.component].shown.setdefault("time", each.size)
+        else:
+            steps.setdefault(each.component, each)
+    plain = {name for name, each in ranks.items() if each.score >= _PLAIN}
+    for name, step in steps.items():
+        below = graph.below(name).keys()
+        theirs = sum(steps[n].changed for n in below & steps.keys() if steps[n].size > NOTICEABLE)
+        share = 1 if below & plain else min(1, 2 * theirs / step.changed)
+        ranks[name].shown["steps"] = step.size * (1 - _PASSED_ON * share)

@@ -16,6 +16,7 @@ from twogate.judge.causes.ranking import CLEAR, NOTICEABLE, Graph, Rank, has_cle
 from twogate.judge.causes.suspects import LISTED, System, merged, passed_on
 from twogate.judge.causes.wording import described
 from twogate.model.changes import Call, Change
+from twogate.model.mechanism import NO_EVIDENCE, Evidence
 from twogate.model.report import Anomaly, Incident, RuledOut, Unknown
 from twogate.model.series import Floats, Series
 
@@ -40,7 +41,9 @@ class Ranking:
     @property
     def is_faint(self) -> bool:
         """Whether even the largest move could be noise."""
-        return all(move.size <= CLEAR for each in self.scores.values() for move in each.moves)
+        sizes = [move.size for each in self.scores.values() for move in each.moves]
+        sizes += [size for each in self.scores.values() for size in each.shown.values()]
+        return max(sizes, default=0) <= CLEAR
 
 
 def rank_since(
@@ -50,6 +53,7 @@ def rank_since(
     calls: Sequence[Call] = (),
     changes: Sequence[Change] = (),
     symptom: str = "",
+    evidence: Evidence = NO_EVIDENCE,
 ) -> Ranking:
     """`symptom` is a subject or a component. A metric that names no component counts as one."""
     volumes, watched = Volumes(all_series), dict[str, list[str]]()
@@ -59,7 +63,7 @@ def rank_since(
     silent = _silences(all_series, since, at)
     moves = [*silent.values(), *(move for move in measured if move)]
     seen = {move.component for move in moves}
-    system = System(at, Graph(calls), changes, watched)
+    system = System(at, Graph([*calls, *evidence.calls]), changes, watched)
     step_s = max((step_of(series) for series in all_series), default=0)
     felt = next((series for series in all_series if series.name == symptom), None)
     own_changes = {name: system.change_before(name, [since], step_s) for name in seen}
@@ -70,6 +74,7 @@ def rank_since(
         changes={name: change for name, change in own_changes.items() if change},
         symptom=_component(felt) if felt else symptom,
         waits=[move for move in moves if move.family == "latency" and _is_echo(move)],
+        mechanisms=evidence.mechanisms,
     )
     if felt and not felt.component:  # a lone metric cannot be its own cause
         ranks = [each for each in ranks if each.component != symptom] or ranks

@@ -30,10 +30,11 @@ class Section:
     metrics: list[Draft] = field(default_factory=list)
     calls: list[Draft] = field(default_factory=list)
     changes: list[Draft] = field(default_factory=list)
+    evidence: list[tuple[str, Draft]] = field(default_factory=list)  # `logs` or `spans`, each
     components: set[str] = field(default_factory=set)
 
     def __bool__(self) -> bool:
-        return bool(self.metrics or self.calls or self.changes)
+        return bool(self.metrics or self.calls or self.changes or self.evidence)
 
     @property
     def named(self) -> str:
@@ -44,7 +45,8 @@ class Section:
         if self.components:
             lines += ["", f"When this was written, it covered {escape_markdown(self.named)}."]
         headed = {"[[metric]]": self.metrics, "[[calls]]": self.calls, "[[changes]]": self.changes}
-        return [*lines, "", *_block((h, table) for h, each in headed.items() for table in each)]
+        tables = [(header, table) for header, each in headed.items() for table in each]
+        return [*lines, "", *_block(tables + [(f"[[{key}]]", t) for key, t in self.evidence])]
 
 
 @dataclass

@@ -1,0 +1,1 @@
+"""Logs, spans and unwatched metrics, read during trouble to find its mechanism."""

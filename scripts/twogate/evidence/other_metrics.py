@@ -1,0 +1,172 @@
+"""A suspect's series that its healthcheck leaves out, and which of them moved most."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from twogate.base.times import MINUTE
+from twogate.evidence.contrast import safe_text
+from twogate.evidence.periods import Periods
+from twogate.model.components import component_of
+from twogate.model.kinds import guess
+from twogate.model.mechanism import Mechanism
+from twogate.model.series import Floats, Healthcheck, Series
+from twogate.sources.backend import quoted, series_name
+from twogate.sources.grid import Grid, finished
+from twogate.sources.prometheus.promql import (
+    fixed_labels,
+    label_name,
+    one_of,
+    selector,
+    selectors,
+    split_selector,
+)
+from twogate.sources.prometheus.reply import read_series
+from twogate.sources.prometheus.source import Prometheus
+
+MOST_SERIES = 1500  # of one suspect; the metrics with the most series are left out first
+_STEPS = 60
+_HISTORY_S = 30 * MINUTE
+_LEAST_HISTORY = 8  # steps
+_SHOWN = 3
+_LEAST_SIZE = math.log(4)
+_TIMEOUT_S = 10
+_NO_NEWS = (
+    ".*_(bucket|created|info|time_seconds|timestamp_seconds)|(scrape|promhttp)_.*|ALERTS.*|up"
+)
+_PART = re.compile(r"_(total|count|sum|bucket)$")
+_TELLING = re.compile(
+    r"(?i)err|exception|fail|(?<!b)(?<!c)lock|wait|idle|timeout|reject|drop|evict|pending|queue"
+    r"|block|abort|retr|throttl|oom|pool|rollback|conflict|refus"
+)
+
+
+def addresses(healthcheck: Healthcheck, at: float) -> dict[str, str]:
+    """Return the component at each `host:port` that Prometheus scrapes. Raises SourceError."""
+    targets = _narrowed(healthcheck, "up", [])
+    query = f"count by (job, instance, service, app) (last_over_time({targets}[1h]))"
+    found = _server(healthcheck).call("query", {"query": query, "time": at})
+    return {
+        labels.get("instance", ""): component_of(series_name("", labels))
+        for labels, _, _ in read_series(found)
+    }
+
+
+def moved_most(
+    healthcheck: Healthcheck, own: Sequence[Series], periods: Periods
+) -> Iterator[Mechanism]:
+    """Yield the few that moved most, in two queries. `own` has the suspect's watched series.
+
+    Raises SourceError.
+    """
+    component, labels = own[0].component, _identity(own)
+    if not labels:
+        return
+    server, matchers = (
+        _server(healthcheck),
+        [f"{label_name(k)}={quoted(v)}" for k, v in labels.items()],
+    )
+    everything = _narrowed(healthcheck, "", [*matchers, f'__name__!~"{_NO_NEWS}"'])
+    form = {"query": f"count by (__name__) ({everything})", "time": periods.until}
+    counts = sorted(
+        (n[0], row["__name__"]) for row, _, n in read_series(server.call("query", form))
+    )
+    totals = np.cumsum([count for count, _ in counts])
+    felt = _felt_names(own)
+    names = [name for (_, name), total in zip(counts, totals, strict=True) if total <= MOST_SERIES]
+    if not (names := [name for name in names if _PART.sub("", name) not in felt]):
+        return
+    first = periods.since - max(_HISTORY_S, 2 * (periods.until - periods.since))
+    step_s = 15 * math.ceil((periods.until - first) / _STEPS / 15 - 0.5)
+    grid = finished(first, periods.until, step_s)
+    found = server.query_range(
+        _narrowed(healthcheck, "", [*matchers, one_of("__name__", names)]), grid
+    )
+    rows = list(read_series(found))
+    shared = set.intersection(*({*row.items()} for row, _, _ in rows)) if len(rows) > 1 else set()
+    begins = min((times[0] for _, times, _ in rows), default=0)
+    best: dict[str, Mechanism] = {}
+    for row, times, values in rows:
+        name = row.pop("__name__", "")
+        telling = {k: v for k, v in row.items() if v and (k, v) not in shared and k not in labels}
+        samples = _filled(np.array(times), np.array(values), grid, begins)
+        moved = _moved(component, name, telling, samples, periods)
+        if moved and moved.size > best.get(_PART.sub("", name), moved).size - 1e-9:
+            best[_PART.sub("", name)] = moved
+    yield from sorted(best.values(), key=lambda each: (-each.size, each.what))[:_SHOWN]
+
+
+def _server(healthcheck: Healthcheck) -> Prometheus:
+    server = Prometheus(healthcheck)
+    server.timeout_s = min(server.timeout_s, _TIMEOUT_S)
+    return server
+
+
+def _narrowed(healthcheck: Healthcheck, name: str, matchers: Sequence[str]) -> str:
+    return selector(name, [*matchers, healthcheck.source.text("match", "").strip().strip("{}")])
+
+
+def _identity(own: Sequence[Series]) -> dict[str, str]:
+    """Return the labels that pick out the series of a component, or none if nothing does."""
+    for series in own:
+        labels = {**fixed_labels(series.metric.query), **series.labels}
+        for label, value in labels.items():
+            if component_of(series_name("", {label: value})) == series.component:
+                return {label: value} | {k: v for k, v in labels.items() if k == "namespace"}
+    jobs = {fixed_labels(series.metric.query).get("job") for series in own} - {None}
+    return {"job": str(jobs.pop())} if len(jobs) == 1 else {}
+
+
+def _felt_names(own: Sequence[Series]) -> set[str]:
+    """Return the metrics behind its traffic, errors and latency, which the findings have told."""
+    felt = (s.metric for s in own if s.metric.kind in ("traffic", "errors", "latency"))
+    used = (each for metric in felt for each in selectors(metric.query or metric.name))
+    return {_PART.sub("", split_selector(each)[0]) for each in used}
+
+
+def _filled(times: Floats, values: Floats, grid: Grid, begins: float) -> tuple[Floats, Floats]:
+    """Return the samples with zeros before the first, as a series appears with its first event."""
+    earlier = np.arange(begins, times[0] - grid.step_s / 2, grid.step_s)
+    times, values = np.r_[earlier, times], np.r_[np.zeros(len(earlier)), values]
+    return times[np.isfinite(values)], values[np.isfinite(values)]
+
+
+def _moved(
+    component: str,
+    name: str,
+    labels: Mapping[str, str],
+    samples: tuple[Floats, Floats],
+    periods: Periods,
+) -> Mechanism | None:
+    (times, values), unit = samples, guess(name).unit
+    if _is_counter(name, values):
+        rises = np.diff(values)
+        times, values = times[1:], np.where(rises < 0, values[1:], rises) * MINUTE / np.diff(times)
+        unit = "/min"
+    before, since = values[times <= periods.last], values[times > periods.since]
+    if len(before) < _LEAST_HISTORY or not len(since):
+        return None
+    usual, edge, now = (
+        float(np.median(before)),
+        float(np.quantile(before, 0.95)),
+        float(np.median(since)),
+    )
+    subject = series_name(name, labels)
+    is_telling = bool(_TELLING.search(subject))
+    # Most falls are of traffic that no longer arrives, so only a rise counts.
+    if now <= 2 * edge or usual < 0:
+        return None
+    size = math.log1p(min(now / edge, 100) if edge else 20 + min(now, 10))
+    if size < _LEAST_SIZE:
+        return None
+    what, size = safe_text(subject), size * (1 if is_telling else 0.4)
+    return Mechanism(component, "metric", what, now, usual, size, is_error=is_telling, unit=unit)
+
+
+def _is_counter(name: str, values: Floats) -> bool:
+    """Return whether a series only counts up. A name that ends in `_count` may be a gauge's."""
+    rises = np.diff(values)
+    least = 3 if _PART.search(name) else len(rises) / 2
+    return name.endswith("_total") or bool((rises >= 0).all() and (rises > 0).sum() >= least)
