@@ -8,15 +8,16 @@ from twogate.sources.backend import series_name
 
 NAMES = {
     "traffic": "requests orders rps signups RequestCount http_requests_total checkout/requests"
-    " txns",
+    " txns http_request_duration_seconds_count",
     "errors": "error_pct HTTPCode_Target_5XX_Count failed_requests Throttles timeouts",
     "latency": "p99_ms TargetResponseTime page_load_ms queue_depth consumer_lag success_latency",
     "availability": "up pg_up availability_pct success_rate uptime_percent",
     "capacity": "disk_used_pct node_filesystem_avail_bytes FreeStorageSpace inodes_used"
     " volume_used_percent kubelet_volume_stats_used_bytes conn_pool_utilization",
     "resource": "db_cpu memory_bytes CPUUtilization load1 disk_read_ms gc_duration_seconds",
-    "cost": "cost_usd EstimatedCharges",
-    "other": "value members error_budget_remaining uptime_seconds sign_up cache_hits_ratio",
+    "cost": "cost_usd EstimatedCharges EC2($) S3($)",
+    "other": "value members error_budget_remaining uptime_seconds sign_up cache_hits_ratio"
+    " last_success_timestamp_seconds job_duration_seconds_count wait_seconds_total",
 }
 
 
@@ -35,6 +36,14 @@ def test_labels_and_components_say_nothing_of_the_kind():
 def test_a_name_gives_its_unit():
     names = ("p99_ms", "error %", "requests/s", "requests_per_second", "rss_bytes", "orders")
     assert [guess(name).unit for name in names] == ["ms", "%", "/s", "/s", "bytes", ""]
+
+
+def test_a_time_until_something_is_worse_when_short_and_a_count_of_events_has_no_unit():
+    for name in ("cert_expiry_seconds", "ssl_days_remaining", "Time until certificate expires"):
+        assert (guess(name).kind, guess(name).worse, guess(name).limit) == ("capacity", "low", 0)
+    lease = guess("lease_ttl_seconds")
+    assert (lease.role, lease.worse, lease.limit) == ("context", "low", None)
+    assert guess("http_request_duration_seconds_count").unit == guess("S3($)").unit == ""
 
 
 def test_space_that_is_left_is_worse_when_low_and_full_at_zero():

@@ -127,6 +127,8 @@ def _metric(table: Settings, source: Settings, defaults: Metric) -> Metric:
         depends_on=table.texts("depends_on"),
         parts=table.texts("parts"),
         runbook=table.text("runbook", defaults.runbook),
+        alert=_choice(table, "alert", ("low", "medium", "high", "critical"), "high")
+        * ("alert" in table),
         settings=table,
     )
     return _with_objective(_with_limit(_with_kind(metric, table), table), table)

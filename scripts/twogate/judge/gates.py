@@ -123,6 +123,9 @@ def _account_for(
         harm = next(each for each in seen if not each.passed)
         why = unconfirmed_text(harm)
         judgement.unknown.append(Unknown(series.name, why, series.component, "unconfirmed"))
+    elif series.metric.alert:
+        if len(series.between(*window)):
+            judgement.readings.append(reading(signal, at, is_moving=bool(seen)))
     elif signal.scrapes is not None and not len(series):
         pass  # it was first scraped within this step
     elif gap := why_unknown(signal, rules.check, window):
@@ -173,6 +176,9 @@ def _is_same_signal(one: Anomaly, other: Anomaly) -> bool:
 
 def _level(seen: Anomaly, corroborated: bool) -> int:
     """An index into SEVERITIES. Critical takes a second signal that users feel."""
+    for level, severity in enumerate(SEVERITIES):
+        if severity == seen.metric.alert:
+            return max(level - (seen.end is not None), 0)
     strong = seen.kind in ("threshold", "floor") or seen.strength >= _STRONG
     if seen.metric.kind == "traffic" and seen.kind == "cliff":
         strong |= seen.value < _MOST_LOST * seen.median

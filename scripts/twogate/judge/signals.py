@@ -203,7 +203,7 @@ def breaches_in(signal: Signal, rules: Rules, window: Span) -> list[Anomaly]:
     return [
         breach
         for rule in thresholds_on(signal.series, rules)
-        for breach in breaches(rule.condition, signal.series, signal.step_s, *window)
+        for breach in breaches(rule.condition, signal.series, signal.step_s, *window, signal.lag_s)
         if not is_few(signal.series, (breach.start, breach.last))
     ]
 

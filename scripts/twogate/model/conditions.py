@@ -95,7 +95,12 @@ def parse_condition(text: str) -> Condition:
 
 
 def breaches(
-    condition: Condition, series: Series, step_s: float, after: float, until: float
+    condition: Condition,
+    series: Series,
+    step_s: float,
+    after: float,
+    until: float,
+    lag_s: float = 0,
 ) -> list[Anomaly]:
     """The stretches with a sample in (after, until], oldest first. Earlier samples count too."""
     first, stop = series.times.searchsorted((after, until), side="right")
@@ -104,6 +109,8 @@ def breaches(
     times, values = series.times[:stop], series.values[:stop]
     holding = np.flatnonzero(condition.holds_each(values))
     longest_gap = math.inf if series.metric.per_run else _GAP_STEPS * step_s
+    if series.metric.alert:  # it holds no longer where its query gives nothing
+        longest_gap = step_s
     broken = (np.diff(holding) > 1) | (np.diff(times[holding]) > longest_gap)
     found = []
     for stretch in np.split(holding, np.flatnonzero(broken) + 1):
@@ -112,12 +119,15 @@ def breaches(
             continue
         seen = values[max(begin, first) : last + 1]
         value = float(seen.max() if condition.side == "high" else seen.min())
+        end = times.item(last + 1) if last + 1 < stop else None
+        if series.metric.alert and (end or times[last] + step_s <= until - lag_s):
+            end = times.item(last) + step_s
         breach = Anomaly(
             kind="threshold",
             side=condition.side,
             start=times.item(begin),
             last=times.item(last),
-            end=times.item(last + 1) if last + 1 < stop else None,
+            end=end,
             strength=1 + abs(value - condition.limit) / (abs(condition.limit) or 1),
             value=value,
             outside=len(seen),

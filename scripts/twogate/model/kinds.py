@@ -42,7 +42,7 @@ class Guess:
     limit: float | None = None  # a capacity's, where its name implies one
 
 
-_WORDS = re.compile(r"[1-5]xx|[Pp]\d\d|%|[A-Z]?[a-z]+|[A-Z]+(?![a-z])", re.ASCII)
+_WORDS = re.compile(r"[1-5]xx|[Pp]\d\d|[%$]|[Ss]3|[A-Z]?[a-z]+|[A-Z]+(?![a-z])", re.ASCII)
 _MACHINE = (
     r"cpu\w*|mem|memory|ram|rss|disk|gc|heap|loadavg|threads?|goroutines|fds|swap|network|bytes"
     r"|size|connections|conns|replicas|pods|temperature|utili[sz]ation|iops|locks|load$|load av\w+"
@@ -53,9 +53,13 @@ _STORE = (
     rf"|(volume|pvc?|partition|drive|mount|pool)( stats)? (used|usage|full|utili[sz]ation|{_LEFT})"
 )
 _DELAY = r"latency|duration|response time|lag|delay|age|backlog|dlq|dead|rtt|ttfb|p[59]\d"
+_TIME = r"ms|milliseconds|seconds"
+_UNTIL = r"until|till|expir\w+|remaining|left|ttl|valid\w*|to (live|next|full|renewal)"
 # A name has the kind of the first row with words in it that match, unless others rule it out.
 _NAMES: tuple[tuple[Kind, str, str], ...] = (
+    ("other", r"timestamp|epoch|unixtime|(start|boot|creation) time", ""),
     ("cost", r"costs?|spend|billing|charges", ""),
+    ("cost", r"\$|usd", r"revenue|sales|income|orders?|price|amount|value|payments?|gmv|balance"),
     (
         "errors",
         r"err(or)?s?|fail\w*|5xx|exceptions?|timeouts?|throttl\w+|dropped|rejected|unhealthy",
@@ -69,7 +73,11 @@ _NAMES: tuple[tuple[Kind, str, str], ...] = (
         r"(?<!sign )up$|availability|success\w*|healthy|apdex|uptime %|sl[aio]( %| ratio)?$",
         "",
     ),
-    ("latency", r"ms|milliseconds|(?<!per )seconds|(?<!per )s$", r"uptime|timestamp"),
+    (
+        "latency",
+        r"ms|milliseconds|(?<!per )seconds|(?<!per )s$",
+        r"uptime|seconds total|max age|timeout|interval",
+    ),
     (
         "traffic",
         r"requests?|reqs?|[rqt]ps|rpm|throughput|traffic|hits|calls|invocations|transactions"
@@ -106,7 +114,17 @@ def guess(name: str, unit: str = "") -> Guess:
     own = re.sub(r"/(?=s(ec)?\W*$)", " per ", name.partition("{")[0]).rpartition("/")[2]
     words = " ".join(_WORDS.findall(own.replace("XX", "xx"))).lower()
     words = re.sub(r"\b(pct|percent|percentage)\b", "%", words)
+    if counted := re.fullmatch(rf"(.+?)( (?:{_DELAY}|time))? (?:{_TIME}) count", words):
+        subject = guess(counted[1]).kind  # a histogram's count of events, which are not seconds
+        subject = subject if subject in ("errors", "resource", "traffic") else "other"
+        return Guess(subject, unit, *KINDS[subject])
     unit = unit or _unit_in(words)
+    is_time = unit in ("s", "ms") or _has(r"days?|hours?|minutes|time|expir\w+ in|ttl", words)
+    if is_time and _has(_UNTIL, words) and not _has("timestamp|since", words):
+        # Its running out is trouble for a certificate, and routine for a lease or a cache.
+        if _has(r"cert\w*|ssl|tls|domain|licen[sc]e", words):
+            return Guess("capacity", unit, "context", "low", 0.0)
+        return Guess("resource", unit, "context", "low")
     spelt = _SPELLINGS.get(unit, unit)
     if spelt in ("%", "ms", "s") and not words.endswith(f" {spelt}"):
         words = words if words.endswith("up") else f"{words} {spelt}"

@@ -34,7 +34,7 @@ SOURCE_KEYS = frozenset({"type", "timezone", "holidays", "sensitivity", "compone
 METRIC_KEYS = frozenset(
     {"name", "query", "kind", "component", "unit", "role", "worse", "step", "counter", "sparse"}
     | {"volume", "min_volume", "limit", "objective", "parts", "expect", "depends_on", "runbook"}
-    | {"sensitivity", "persistence", "band", "margin"}
+    | {"sensitivity", "persistence", "band", "margin", "alert"}
 )
 HARMFUL_SHARE = 0.05  # of events: more failures than this are harm, whatever the history holds
 FULL_ROOM = 0.02  # of a limit: file systems and pools refuse work just short of it
@@ -78,6 +78,7 @@ class Metric:
     parts: tuple[str, ...] = ()  # labels whose values come and go, beside the usual ones
     expect: Hours | None = None  # when it has samples; None: always
     runbook: str = ""
+    alert: str = ""  # an alert rule's severity. It has no band, and silence means that all is well
     sensitivity: Sensitivity = "normal"
     calendar: Calendar = Calendar()
     bounds: tuple[float, float] = (-inf, inf)  # the values that it can take; set when it is loaded

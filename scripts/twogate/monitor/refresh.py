@@ -100,8 +100,12 @@ def _learn(target: Target, at: float, writer: Writer, only: str, progress: Progr
     old, until = file.baselines(target.name), at - file.check_limits.window_s
     after = until - learning.reach_s(target.healthcheck, old.values())
     progress(target.name, None)
-    loaded = load(target, after, at, expected=old, limits=file.skill_limits)
     learned = _Learned(target, Refreshed(target.name))
+    banded = tuple(metric for metric in target.healthcheck.metrics if not metric.alert)
+    if target.healthcheck.metrics and not banded:
+        return replace(learned, saw_all=not only)
+    target = replace(target, healthcheck=replace(target.healthcheck, metrics=banded))
+    loaded = load(target, after, at, expected=old, limits=file.skill_limits)
     newest: dict[str, float] = {}  # the time of each series' last sample
     expected = max(len(old), len(target.healthcheck.metrics))
 

@@ -102,7 +102,7 @@ class Samples:
             ends = times - self.grid.step_s + np.diff(times).min()
             times, values = ends[ends <= self.grid.last], values[ends <= self.grid.last]
         known = np.isfinite(values)
-        if self.metric.sparse:
+        if self.metric.sparse or self.metric.alert:
             metric = replace(self.metric, step_s=self.grid.step_s)
             return Series(name, metric, times[known], values[known])
         if known.any():

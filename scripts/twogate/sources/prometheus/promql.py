@@ -60,9 +60,13 @@ def with_first_samples(query: str, range_s: int) -> str:
 
     def counted(found: re.Match[str]) -> str:
         name, own = split_selector(found[2])[0], found[2]
-        # A counter of failures alone may have had no series; then the one beside it is the witness.
-        witnesses = names if re.search("err|fail|exception", name) else [name]
-        scraped = " or ".join(f"{selector(each, [])} offset $step" for each in witnesses)
+        # A counter of failures alone may have had no series; then another metric is the witness.
+        is_of_failures = re.search("err|fail|exception", name)
+        witnesses = [selector(each, []) for each in (names if is_of_failures else [name])]
+        scraped = " or ".join(f"{each} offset $step" for each in witnesses)
+        if is_of_failures and len(names) == 1:
+            lately = f"last_over_time({witnesses[0]}[1h] offset $step)"
+            scraped += f" or up offset $step == 1 unless on (job, instance) {lately}"
         new = f"({own} unless {own} offset $step and on (job, instance) ({scraped}))"
         return f"({new} / {range_s if found[1] == 'rate' else 1} or {found[0]})"
 

@@ -34,7 +34,12 @@ def can_narrow(metric: Metric, step_s: int) -> bool:
     """Whether its query would mean the same at a shorter step, and no `persistence` is set."""
     query = metric.query or metric.name
     summed = metric.sparse or metric.settings.text("aggregate", "") == "sum"
-    if summed or metric.persistence or not 2 * _LEAST_STEP_S < step_s <= _LONGEST_STEP_S:
+    if (
+        summed
+        or metric.persistence
+        or metric.alert
+        or not 2 * _LEAST_STEP_S < step_s <= _LONGEST_STEP_S
+    ):
         return False
     if metric.counter and (selectors(query) != [query] or selects_many_names(query)):
         return False

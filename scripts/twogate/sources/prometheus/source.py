@@ -74,6 +74,8 @@ class Prometheus(Backend):
     def query_of(self, metric: Metric) -> str:
         table = metric.settings
         table.texts("labels")
+        if metric.alert:  # evaluated as a ruler would
+            return metric.query or metric.name
         chosen = table.choice("aggregate", AGGREGATES) if "aggregate" in table else ""
         default = "last" if metric.counter else "sum" if metric.sparse else "avg"
         query, step_s = without_exporter(metric.query or metric.name), self.step_s(metric)
