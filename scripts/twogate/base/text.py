@@ -119,6 +119,11 @@ def percent(share: float) -> str:
     return f"{min(max(share, 0.01), 0.99) if 0 < share < 1 else share:.0%}"
 
 
+def capped(rows: Sequence[str], most: int, more: str = "+{} more") -> list[str]:
+    """The first `most` rows, and then one that counts the rest, if there are any."""
+    return [*rows[:most], *([more.format(len(rows) - most)] if len(rows) > most else [])]
+
+
 def first_few(names: Sequence[str], most: int) -> str:
     """As in `a, b and 3 more`."""
     more = f" and {len(names) - most} more" if len(names) > most else ""

@@ -24,7 +24,7 @@ def command(targets: tuple[str, ...], env: str, home: Path | None, at: float, fo
     from twogate.base.text import escape_markdown
     from twogate.healing.context import verify
     from twogate.healing.eval_file import read_eval
-    from twogate.monitor.markdown_report import join_blocks
+    from twogate.monitor.report_form import join_blocks
     from twogate.setup.doctor import LEVELS, HealingReaders, diagnose
 
     diagnosis = diagnose(targets, home, env, at, HealingReaders(verify, read_eval))

@@ -104,6 +104,12 @@ def _metrics(
         limit = metrics.get(metric.limit_metric)
         if limit and "role" not in limit.settings:  # a disk that is enlarged hurts nobody
             metrics[limit.name] = replace(limit, role="context")
+        volume = metrics.get(metric.volume)
+        if volume and volume.role == "context" and "kind" not in volume.settings:
+            # Before there were kinds, this was how to say: traffic, of which only a stop matters.
+            metrics[volume.name] = replace(
+                volume, kind="traffic", role="impact", worse="low", sensitivity="low", margin=0.9
+            )
     return tuple(metrics.values())
 
 

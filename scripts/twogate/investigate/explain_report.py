@@ -13,7 +13,7 @@ from twogate.judge.causes.since import Ranking
 from twogate.model.changes import Change
 from twogate.model.report import Report
 from twogate.monitor.json_report import causes_json, change_json, numbers_json, time_json
-from twogate.monitor.markdown_report import cause_rows, join_blocks, section
+from twogate.monitor.report_form import cause_rows, join_blocks, section
 
 _OUTCOMES = {
     "data": ("Data, lacking", "Data"),

@@ -210,7 +210,7 @@ def _impact_step(signal: Signal, report: Report, seen: Sequence[Anomaly]) -> Ste
         return Step("impact", True, "reaching a limit counts as harm, whatever the metric's role")
     about = f"{bad} in it hurts users" if metric.role == "impact" else "it is a context metric"
     if any(each.hurts for each in seen):
-        return Step("impact", True, about if metric.role == "impact" else "its traffic has stopped")
+        return Step("impact", True, about)
     finding = next((f for f in report.findings if f.subject == signal.series.name), None)
     if finding:
         return Step("impact", True, f"{about}; it moved beside {'; '.join(finding.moved_with[:2])}")

@@ -22,7 +22,8 @@ from twogate.model.series import Series
 from twogate.monitor.check import check
 from twogate.monitor.evaluate import conclude
 from twogate.monitor.json_report import numbers_json, reports_json
-from twogate.monitor.markdown_report import join_blocks, render
+from twogate.monitor.markdown_report import render
+from twogate.monitor.report_form import join_blocks
 
 _FEWEST = 3  # samples on each side of the release, for their medians to be compared
 _SHIFT = 0.1  # of the earlier median: a smaller change is not worth a line

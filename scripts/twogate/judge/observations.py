@@ -15,7 +15,6 @@ from twogate.model.report import Anomaly
 from twogate.model.rules import Rules
 from twogate.model.series import Span
 
-_STOPPED = 0.1  # of the usual traffic
 _SUDDEN = 0.4  # a rise is slow if no hour made this share of it
 _ALARM_GAP = 3  # samples; an alarm that is off for fewer has not ended
 
@@ -101,13 +100,9 @@ def described(signal: Signal, found: Anomaly, at: float) -> Anomaly:
 
 def _hurts(signal: Signal, found: Anomaly) -> bool:
     """Whether it opens the impact gate."""
-    series, metric = signal.series, signal.series.metric
-    if metric.role == "impact" and (found.side == "frozen" or metric.worse in ("both", found.side)):
-        return True
-    # Healthchecks that name no kinds call their traffic context, but its end is an outage.
-    if series.events is None or metric.volume or "kind" in metric.settings:
-        return False
-    return found.side == "low" and found.value <= _STOPPED * found.median
+    metric = signal.series.metric
+    bad_way = found.side == "frozen" or metric.worse in ("both", found.side)
+    return metric.role == "impact" and bad_way
 
 
 def _passed(deviations: list[Anomaly], slack_s: float) -> list[Anomaly]:

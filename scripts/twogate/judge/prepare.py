@@ -23,6 +23,9 @@ _NEARLY_ALL = 0.98
 _RARE = 0.01
 _FEW_EVENTS = 10  # after a step with fewer, a route's next may well have none
 _LATE_STEPS = 3
+_COUNTER_SAMPLES = 24
+_COUNTED = re.compile(r"(?i)[\W_](total|count|sum)$")
+_STOCKS = ("capacity", "resource", "latency", "availability")
 _RATE = re.compile(r"[^*/]*\bi?rate\([^*/]*")
 
 
@@ -94,6 +97,18 @@ def extent(all_series: Iterable[Series]) -> Span | None:
     return (min(ends), max(ends)) if ends else None
 
 
+def is_counter(series: Series, kind: object) -> bool:
+    """Whether it only grows, but for a rare restart. A disk or a lag may do so too."""
+    values, named_so = series.values, bool(_COUNTED.search(series.metric.name.partition("{")[0]))
+    if len(values) < _COUNTER_SAMPLES or (kind in _STOCKS and not named_so):
+        return False
+    falls = values[1:] < values[:-1]
+    if (values[1:][falls] >= values[:-1][falls] / 2).any() or values.min() < 0:
+        return False
+    rises = np.count_nonzero(values[1:] > values[:-1])
+    return bool(np.count_nonzero(falls) * 20 < rises and (named_so or 2 * rises > len(falls)))
+
+
 def increases(counter: Series) -> Series:
     """Growth in each step. A fall is a restart, and what was counted across it is not known."""
     if len(counter) < 2:
@@ -127,6 +142,7 @@ def _on_its_own(series: Series, healthcheck: Healthcheck, span: Span) -> Series:
     metric = series.metric
     if not healthcheck.metrics:
         metric = replace(healthcheck.default_metric(metric.name, metric.unit), step_s=metric.step_s)
+        metric = replace(metric, counter=is_counter(series, metric.kind))
     if (lost := series.discarded) is not None and len(series) and pod_labels(series.name, metric):
         # A wide export has NaN for a pod before it starts and after it ends.
         series = replace(

@@ -129,6 +129,8 @@ def guess(name: str, unit: str = "") -> Guess:
     if spelt in ("%", "ms", "s") and not words.endswith(f" {spelt}"):
         words = words if words.endswith("up") else f"{words} {spelt}"
     kind = next((k for k, says, but in _NAMES if _has(says, words) and not _has(but, words)), None)
+    if kind == "resource" and unit in WHOLES and _has(r"mem|memory|ram|heap", words):
+        kind = "resource" if _has(r"cpu\w*|gc|cache\w*|buffers?|frag\w+", words) else "capacity"
     role, worse = KINDS[kind or "other"]
     if kind in ("capacity", "resource") and _has(_LEFT, words):
         return Guess(kind, unit, role, "low", 0.0 if kind == "capacity" else None)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from twogate.base.text import one_line
+from twogate.base.text import capped, one_line
 from twogate.model.report import Anomaly, Incident, Report
 from twogate.model.signatures import NO_USABLE_ERROR
 
@@ -74,23 +74,19 @@ def _row(finding: Anomaly, incident: Incident | None, issue: str) -> str:
 
 def _body(report: Report, sections: Mapping[str, list[str]], rows: int) -> Iterator[str]:
     systemic = [_systemic(incident) for incident in report.incidents if incident.systemic]
-    yield from _capped(systemic, max(rows, 1))
+    yield from capped(systemic, max(rows, 1))
     for name, section in sections.items():
         if section:
             yield f"{name} ({len(section)})"
-            yield from _capped([f"• {row}" for row in section], rows)
+            yield from capped([f"• {row}" for row in section], rows)
     if muted := [context.subject for context in report.context if context.why == "chronic"]:
         yield f"CHRONIC: {_names(muted, 2 * rows)}"
     troubled = {finding.subject for finding in report.findings} | set(muted)
-    if not report.is_fleet:
-        healthy = [r.subject for r in report.readings if r.subject not in troubled]
-    else:
-        quiet = {
-            s: health.status for s, health in (report.skills or {}).items() if s not in troubled
-        }
-        healthy = [skill for skill, status in quiet.items() if status == "HEALTHY"]
-        if unrun := [skill for skill, status in quiet.items() if status == "NO DATA"]:
-            yield f"NO DATA: {_names(unrun, 2 * rows)}"
+    quiet = {s: health.status for s, health in (report.skills or {}).items() if s not in troubled}
+    quiet |= {r.subject: "HEALTHY" for r in report.readings if r.subject not in troubled}
+    healthy = [subject for subject, status in quiet.items() if status == "HEALTHY"]
+    if unrun := [skill for skill, status in quiet.items() if status == "NO DATA"]:
+        yield f"NO DATA: {_names(unrun, 2 * rows)}"
     yield f"HEALTHY: {len(healthy)}"
 
 
@@ -98,9 +94,5 @@ def _systemic(incident: Incident) -> str:
     return f"SYSTEMIC: {incident.title}" + (f" — {incident.cause}" if incident.cause else "")
 
 
-def _capped(lines: Sequence[str], rows: int) -> list[str]:
-    return [*lines[:rows], *([f"+{len(lines) - rows} more"] if len(lines) > rows else [])]
-
-
 def _names(names: Sequence[str], shown: int) -> str:
-    return ", ".join(_capped(names, shown)) if shown else str(len(names))
+    return ", ".join(capped(names, shown)) if shown else str(len(names))

@@ -9,6 +9,7 @@ from typing import cast
 
 import numpy as np
 
+from twogate.judge.prepare import is_counter
 from twogate.model.components import component_of, labels_of
 from twogate.model.kinds import KINDS, WHOLES, Kind, guess, kind_of
 from twogate.model.series import Series
@@ -17,7 +18,6 @@ from twogate.sources.file.cells import unit_in_name
 Draft = dict[str, object]
 
 MOST_DRAFTS = 20  # few enough for a person to read through
-_ENOUGH_SAMPLES = 24
 _STEADY = 0.95  # of a limit's steps; a column of each step's maximum moves far more often
 _LIMIT = {"total", "max", "limit", "size", "capacity", "quota"}
 _TAKEN = {"used", "usage", "use", "busy"}
@@ -126,19 +126,6 @@ def _table(series: Series, unit: str) -> Draft:
     is_share = _SHARE.search(series.metric.name) and 0 < series.values.max(initial=0) <= 1
     if is_share and table["kind"] == "capacity" and table.keys().isdisjoint(("unit", "limit")):
         table.update(unit="ratio", limit=1)
-    named_so = re.search(r"(?i)[\W_](total|count|sum)$", series.metric.name.partition("{")[0])
-    if _is_counter(series, bool(named_so), table["kind"] in ("capacity", "resource")):
+    if is_counter(series, table["kind"]):
         table["counter"] = True
     return table
-
-
-def _is_counter(series: Series, named_so: bool, resource: bool) -> bool:
-    """It only grows, but for a rare restart. So does a filling disk, which is no counter."""
-    values = series.values
-    if len(values) < _ENOUGH_SAMPLES or values.min() < 0 or (resource and not named_so):
-        return False
-    rises, falls = values[1:] > values[:-1], values[1:] < values[:-1]
-    restarts = values[1:] < values[:-1] / 2
-    if (falls & ~restarts).any() or np.count_nonzero(falls) * 20 >= np.count_nonzero(rises):
-        return False
-    return named_so or bool(rises.mean() > 0.5)

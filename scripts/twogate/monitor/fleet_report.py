@@ -1,0 +1,87 @@
+"""What is a fleet's own in the report that a person reads: its skills, and their errors."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from twogate.base.text import code_span, counted, one_line, suggested
+from twogate.base.text import escape_markdown as plain
+from twogate.base.times import short_time
+from twogate.model.report import Anomaly, Incident, SkillHealth
+from twogate.monitor.report_form import Form, finding_line
+
+
+class FleetForm(Form):
+    """A fleet is told skill by skill, and is never shortened to fit a screen."""
+
+    def fitted(self) -> str:
+        return self.text()
+
+    def _period(self) -> str:
+        return "at"
+
+    def _headline(self, lead: Incident) -> str:
+        return f"{lead.title.rstrip('.')} ({lead.severity})."
+
+    def _impact(self) -> list[str]:
+        skills, found = self.report.skills or {}, {each.subject for each in self.report.findings}
+        unread = {gap.subject for gap in self.report.unknown}
+
+        def label(name: str, health: SkillHealth) -> str:
+            runs_fine = health.status in ("HEALTHY", "WARNING")
+            return "running, but with a finding" if runs_fine and name in found else health.status
+
+        counts = Counter(label(*skill) for skill in skills.items())
+        tally = ", ".join(f"{count} {status}" for status, count in counts.items())
+        named = {
+            "Not yet run": [
+                n for n, each in skills.items() if each.status == "NO DATA" and n not in unread
+            ],
+            "Idle since it last failed": [
+                name
+                for name, health in skills.items()
+                if health.status == "HEALTHY"
+                and (health.last_failure or 0) > (health.last_success or 0)
+            ],
+        }
+        lines = [f"{counted(len(skills), 'skill')}: {tally}"] if skills else []
+        return lines + [f"{what}: {plain(', '.join(own))}" for what, own in named.items() if own]
+
+    def _incidents(self) -> Iterator[list[str]]:
+        titled = False  # after a title, a lone finding needs one too, or it reads as of the group
+        for incident in self.report.incidents[: self.rows]:
+            rows = [_finding(each, incident) for each in self._findings_of(incident)]
+            titled |= len(rows) > 1
+            yield [f"### {plain(incident.title)}", ""] * titled + self._bullets(rows)
+
+    def _causes(self) -> Iterator[list[str]]:
+        yield self._bullets([self._cause(incident) for incident in self.report.incidents])
+
+    def _cause(self, incident: Incident) -> str:
+        lead = self._findings_of(incident)[0]
+        count, name = len(incident.subjects), plain(lead.subject)
+        if incident.note:
+            return plain(incident.note)
+        sentences = []
+        if lead.change:
+            when, what = short_time(lead.change.at, self.report.at), plain(lead.change.what)
+            sentences.append(f"{name} got worse after a change at {when}: {what}.")
+        cause = (incident.cause or lead.cause).rstrip(".")
+        if cause and not (lead.change and lead.change.what.startswith(cause)):
+            shared = f"{plain(cause)} (shared by {counted(count, 'skill')})."
+            sentences.append(shared if count > 1 else f"{name}: {plain(cause)}.")
+        whom = name if count == 1 else counted(count, "skill")
+        text = " ".join(sentences) or f"Unproven for {whom}: no error or change says why."
+        return f"{text} {plain(incident.precedent)}".rstrip()
+
+    def _next_step(self) -> str:
+        step = super()._next_step()
+        if costly := next((f for f in self.report.findings if f.kind == "cost"), None):
+            command = suggested("accept", self.targets[self.report.healthcheck], costly.subject)
+            step += f"\n\nIf the new cost is intended, accept it: {code_span(one_line(command))}"
+        return step
+
+
+def _finding(finding: Anomaly, incident: Incident) -> str:
+    remark = f" Error: {plain(finding.cause)}." if finding.cause and not incident.cause else ""
+    remark += "".join(f" Also {plain(signal)}." for signal in finding.moved_with)
+    return finding_line(finding, f"{remark} Action: {finding.action}.")
