@@ -262,8 +262,8 @@ def test_a_cache_cannot_hit_too_often(tmp_path, now, code):
 
 @pytest.mark.parametrize(("requests", "unknown"), [(0, []), (1, ["p95_ms"])])
 def test_a_latency_may_be_absent_only_while_there_are_no_requests(tmp_path, requests, unknown):
-    counts = lately(3 * HOUR, requests, np.random.default_rng(1).poisson(0.5, len(TIMES)))
-    latency = lately(3 * HOUR, np.nan, np.where(counts, steady(200), np.nan))
+    counts = lately(HOUR, requests, np.random.default_rng(1).poisson(0.5, len(TIMES)))
+    latency = lately(HOUR, np.nan, np.where(counts, steady(200), np.nan))
     result = by_path(tmp_path, 3 if unknown else 0, requests=counts, p95_ms=latency)
     assert [each["subject"] for each in result["unknown"]] == unknown
 

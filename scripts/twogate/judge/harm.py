@@ -39,7 +39,8 @@ def harm_in(signal: Signal, window: Span) -> Iterator[Anomaly]:
         ordinary = usual.item(last) if signal.coarse else edges.item(last)
         failing, count = samples.mean(own, shares), int(np.count_nonzero(bad[own]))
         counts = Tally(failing * events, events, 0)
-        is_real = samples.counts is None or has_more_failures(counts, ordinary)
+        is_real = failing > edges.item(last)
+        is_real = is_real and (samples.counts is None or has_more_failures(counts, ordinary))
         passed = is_real and count >= _needed(signal, failing, samples.counts is not None)
         passed = passed and (signal.step_s >= MINUTE or outlasts_strays(bad, own, confirmed))
         confirmed += count * passed

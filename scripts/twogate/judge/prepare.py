@@ -153,10 +153,14 @@ def _on_its_own(series: Series, healthcheck: Healthcheck, span: Span) -> Series:
     return filled(series, span) if metric.sparse else series
 
 
-def with_unit_and_bounds(metric: Metric, series: Series) -> Metric:
+def unit_of(metric: Metric) -> str:
+    """The unit that is stated, or else that its name or its query shows."""
     unit = metric.unit or guess(metric.name).unit
-    if not unit and metric.kind == "traffic" and _RATE.fullmatch(metric.query):
-        unit = "/s"
+    return "/s" if not unit and metric.kind == "traffic" and _RATE.fullmatch(metric.query) else unit
+
+
+def with_unit_and_bounds(metric: Metric, series: Series) -> Metric:
+    unit = unit_of(metric)
     is_bounded = metric.kind in ("errors", "availability", "capacity", "other")
     if not (len(series) and is_bounded):
         return replace(metric, unit=unit)

@@ -14,7 +14,7 @@ from twogate.base.times import DAY, HOUR, MINUTE, just_before
 from twogate.detect.scan import LOOKBACK_S, STEPS_BACK
 from twogate.home.targets import Target, load_fleet
 from twogate.judge.parts import is_retired
-from twogate.judge.prepare import extent, prepared, with_quiet_series, with_unit_and_bounds
+from twogate.judge.prepare import extent, prepared, with_quiet_series, unit_of
 from twogate.model.baseline import SILENCE, STEP, Baseline
 from twogate.model.components import component_of
 from twogate.model.rules import Rules
@@ -95,6 +95,7 @@ def _recent(
     except SourceError as error:
         backend.note(f"{_NOT_READ}: {error.problem}")
         return {}
+    metrics = [replace(m, unit=unit_of(healthcheck.metric_for(m.name))) for m in metrics]
     found = {}
     # Jobs may be scraped at different rates. Each series comes at the shortest step that has it.
     for step_s in sorted({metric.step_s for metric in metrics}, reverse=True):
@@ -112,7 +113,7 @@ def _recent(
 def _with_own_counts(series: Series, healthcheck: Healthcheck, source: "Backend") -> Series:
     """A volume that is no rate counts a whole step, of which one scrape holds only a share."""
     volume = healthcheck.metric_for(series.metric.volume or series.name)
-    if series.events is None or with_unit_and_bounds(volume, series).unit.endswith("/s"):
+    if series.events is None or unit_of(volume).endswith("/s"):
         return series
     counts = series.events.counts * series.metric.step_s / source.step_s(volume)
     return replace(series, events=replace(series.events, counts=counts))
