@@ -83,7 +83,7 @@ def test_the_template_unchanged_sees_traffic_stop(home):
 
 @pytest.mark.parametrize(("left", "code"), [(0, 1), (250, 0)])
 def test_a_volume_that_is_called_context_is_impact_only_when_it_stops(home, left, code):
-    requests = lately(2 * HOUR, left, steady(500))
+    requests = lately(2 * HOUR, left / 500, 1) * steady(500)
     service(home, TIMES, toml=BEFORE_KINDS, requests=requests, error_pct=steady(0.5))
     assert report(code=code)["unknown"] == []
 

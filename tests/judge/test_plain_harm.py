@@ -69,14 +69,15 @@ def test_a_column_that_only_rises_is_a_counter_whose_restart_is_no_fall(tmp_path
     bare(tmp_path, times, 1, orders=(added * (times <= NOW - HOUR)).cumsum())
 
 
-@pytest.mark.parametrize(("silent_s", "code"), [(HOUR, 0), (DAY, 1)])
+@pytest.mark.parametrize(("silent_s", "code"), [(12 * HOUR, 0), (4 * DAY, 1)])
 def test_traffic_whose_band_reaches_zero_is_not_healthy_for_ever_with_none(home, silent_s, code):
-    times = steps(15 * DAY)
-    orders = np.random.default_rng(1).poisson(0.2, len(times)) * (times < NOW - silent_s)
+    times = steps(19 * DAY)
+    orders = np.random.default_rng(1).poisson(0.02, len(times)) * (times < NOW - silent_s)
     write_csv(home / "api.csv", times, orders=orders)
     write_healthcheck(home, "api", '[[metric]]\nname = "orders"\nkind = "traffic"')
     run("refresh", "--at", iso(NOW - DAY), code=0)
-    assert all("without events" in found["evidence"] for found in report(code=code)["findings"])
+    said = [found["evidence"] for found in report(code=code)["findings"]]
+    assert all("without events" in each for each in said), said
 
 
 @pytest.mark.parametrize(("holidays", "code"), [('["2026-03-18"]', 0), ('["2026-03-19"]', 3)])

@@ -68,6 +68,8 @@ def unmuted(signal: Signal, rules: Rules, window: Span) -> tuple[list[Anomaly], 
     seen = observations(signal, rules, window, deviations)
     if not seen:
         near = [found for why in _WORTH_A_MENTION for found in deviations if found.why == why]
+        # A series' first step may be only partly filled.
+        near = [found for found in near if found.last > signal.series.times[0]]
         return [], [described(signal, f, window[1]) for f in near[-1:]] or _settled(
             signal, window[1]
         )

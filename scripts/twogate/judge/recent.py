@@ -44,7 +44,9 @@ def large_moves(recent: Signal, window: Span) -> Iterator[Anomaly]:
         if not (enough and outlasts_strays(bad, own, confirmed)):
             continue
         timed = samples.timed(own, is_over, window[0])
-        within = (scan.series.times > timed.start + coarse.step_s) & (scan.series.times <= timed.last)
+        within = (scan.series.times > timed.start + coarse.step_s) & (
+            scan.series.times <= timed.last
+        )
         if 2 * np.count_nonzero(scan.side[within]) < np.count_nonzero(within):
             continue  # whole steps show that it only comes in bursts
         level = float(np.median(samples.values[own][bad[own]]))

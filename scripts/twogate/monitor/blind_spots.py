@@ -14,6 +14,7 @@ from twogate.home.targets import Target
 from twogate.judge.parts import is_retired
 from twogate.judge.prepare import extent
 from twogate.judge.signals import Signal
+from twogate.model.baseline import PROVISIONAL
 from twogate.model.components import names_in, route_of, template_labels
 from twogate.model.report import Report
 from twogate.model.rules import (
@@ -98,6 +99,7 @@ def blind_spot_notes(
     target: Target, rules: Rules, report: Report, signals: Sequence[Signal]
 ) -> list[str]:
     return [
+        *_provisional_notes(target, signals),
         *_discard_notes(signals),
         *_missing_label_notes(signals),
         *_unit_notes(rules, signals),
@@ -105,6 +107,23 @@ def blind_spot_notes(
         *_ended_file_notes(target, report),
         *_retiring_notes(target, report),
         *_setup_notes(target, rules, report, signals),
+    ]
+
+
+def _provisional_notes(target: Target, signals: Sequence[Signal]) -> list[str]:
+    spans_s = [
+        s.baseline.traits[PROVISIONAL] for s in signals if s.baseline and s.baseline.provisional
+    ]
+    if not spans_s or target.is_fleet:
+        return []
+    bands = (
+        "The bands are"
+        if len(spans_s) == len(signals)
+        else f"{len(spans_s)} of {len(signals)} bands are"
+    )
+    return [
+        f"{bands} provisional: learned from {age(max(spans_s))} of history, they find only large "
+        "moves. They sharpen once there is a day of it."
     ]
 
 

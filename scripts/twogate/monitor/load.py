@@ -14,7 +14,7 @@ from twogate.base.times import DAY, HOUR, MINUTE, just_before
 from twogate.detect.scan import LOOKBACK_S, STEPS_BACK
 from twogate.home.targets import Target, load_fleet
 from twogate.judge.parts import is_retired
-from twogate.judge.prepare import extent, prepared, with_quiet_series, unit_of
+from twogate.judge.prepare import extent, prepared, unit_of, with_quiet_series
 from twogate.model.baseline import SILENCE, STEP, Baseline
 from twogate.model.components import component_of
 from twogate.model.rules import Rules

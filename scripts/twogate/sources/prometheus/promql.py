@@ -89,7 +89,9 @@ def narrowed(query: str, step_s: int) -> str:
         return f"{function}({own}[$step])"
 
     query = _NARROWABLE.sub(replaced, without_comments(query))
-    rest = re.sub(_STRING, "", _NARROWABLE.sub(lambda found: "[" * (found[3] != "$step"), query))
+    # The last value is the same however far back it is looked for.
+    rest = re.sub(rf"last_over_time ?\( ?({_SELECTOR}) ?\[\w+\]|{_STRING}", "", query)
+    rest = _NARROWABLE.sub(lambda found: "[" * (found[3] != "$step"), re.sub(_MATCHERS, "", rest))
     return "" if re.search(r"[\[@$]|\boffset\b", rest) else query
 
 
