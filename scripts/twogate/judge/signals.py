@@ -133,9 +133,9 @@ class Signal:
         return after, at
 
     def silence_limit_s(self, limits: CheckLimits) -> float:
-        """How long it may go without a sample. The traffic beside it excuses a latency's gaps."""
-        of_requests = self.series.metric.kind in ("errors", "latency")
-        usual_s = 0 if of_requests else min(self.usual_silence_s, limits.window_s)
+        """How long it may go without a sample. Its traffic or `expect` may excuse longer gaps."""
+        is_excused = self.series.metric.kind in ("errors", "latency") or self.series.metric.expect
+        usual_s = 0 if is_excused else min(self.usual_silence_s, limits.window_s)
         return max(silence_limit_s(self.step_s, limits), _SILENCES * usual_s) + self.lag_s
 
     def expected_s(self, after: float, until: float) -> float:

@@ -99,7 +99,7 @@ def blind_spot_notes(
     target: Target, rules: Rules, report: Report, signals: Sequence[Signal]
 ) -> list[str]:
     return [
-        *_provisional_notes(target, signals),
+        *(_provisional_notes(signals) if report.readings else ()),
         *_discard_notes(signals),
         *_missing_label_notes(signals),
         *_unit_notes(rules, signals),
@@ -110,11 +110,11 @@ def blind_spot_notes(
     ]
 
 
-def _provisional_notes(target: Target, signals: Sequence[Signal]) -> list[str]:
+def _provisional_notes(signals: Sequence[Signal]) -> list[str]:
     spans_s = [
         s.baseline.traits[PROVISIONAL] for s in signals if s.baseline and s.baseline.provisional
     ]
-    if not spans_s or target.is_fleet:
+    if not spans_s:
         return []
     bands = (
         "The bands are"
