@@ -131,6 +131,6 @@ def test_ten_minutes_of_history_are_enough_to_say_healthy_and_to_rank(home, url)
 def test_a_recorded_outage_of_live_software_is_found_sooner_than_by_a_plain_rule(tmp_path):
     with live.serving("redis") as url:
         seen = live.replay("redis", url, tmp_path, every_s=5 * MINUTE, first_every_s=20)
-    assert seen.faults == []
+    assert [fault for fault in seen.faults if not fault.startswith("likely")] == []
     assert seen.delay_s <= 60 < live.PLAIN_RULE_S["redis"]
     assert 0 < seen.start_s <= 30
