@@ -7,9 +7,8 @@ import pytest
 from support import git
 from support.healing import FIX, SKILL, edit, patch
 from twogate.base.times import DAY
-from twogate.healing.limits import RepairLimits
 from twogate.healing.patch import Edit, Refused, Scope, apply_edits, check_size
-from twogate.healing.triage import why_not_now
+from twogate.healing.triage import RepairLimits, why_not_now
 from twogate.home.feedback.repairs import Repair
 
 PROMPT = "skills/prices/SKILL.md"
@@ -70,14 +69,6 @@ def test_a_patch_that_fails_an_eval_is_refused(fleet, model):
     fleet.command("evals", "prices", "--add", 'Contains "ETH"', code=0)
     first_only = edit(FIX["find"], FIX["replace"] + "[:1]")
     assert "fails contains: ETH" in refusal(fleet, model, first_only)
-
-
-def test_a_prompts_evals_run_on_a_rehearsal_of_the_patched_prompt(fleet, model):
-    fleet.commit({PROMPT: "# Prices\n\nList each coin under `prices`.\n"}, "Drop the script")
-    fleet.command("evals", "prices", "--add", 'Contains "ETH"', code=0)
-    model.answers["rehearsal"] = [{"output": "- BTC"}]
-    assert "rehearsal" in refusal(fleet, model, edit("`prices`", "`data.quotes`", PROMPT))
-    assert "`data.quotes`" in model.material("rehearsal")[0]
 
 
 def test_the_model_gets_one_more_try_and_is_told_why(fleet, model):

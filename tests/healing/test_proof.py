@@ -3,7 +3,6 @@
 import json
 import shlex
 import sys
-from contextlib import nullcontext
 
 import pytest
 
@@ -11,8 +10,7 @@ from support import git
 from support.healing import FIX, KEY_ERROR, edit, grade, patch, verdict
 from support.loopback import Response
 from twogate.base.times import HOUR
-from twogate.healing.patch import Patch, Refused
-from twogate.healing.patch_review import check_by_rules
+from twogate.healing.patch import Patch, Refused, check_plain_faults
 
 PROMPT = "skills/digest/SKILL.md"
 DIGEST = "# Digest\n\nRead the feeds, pick the stories that matter, and summarise the news.\n"
@@ -38,7 +36,7 @@ def digest(fleet, model):
         fleet.score("- A story", skill="digest")
         fleet.command("evals", "digest", "--add", "Every item has a link", "--name", "links")
         fleet.command("check", "--record", code=1)
-        model.answers["score"] = [grade(2, "No story has a link."), grade(5, "All linked.")]
+        model.answers["score"] = [grade(2, "No story has a link.")] * 3 + [grade(5, "All linked.")]
         model.answers["patch"] = [patch(WITH_LINKS, diagnosis="Trust me.")]
         return fleet
 
@@ -84,7 +82,7 @@ def test_a_test_of_the_code_does_not_test_a_change_to_the_prompt(fleet, model):
 def test_a_patch_whose_run_fails_or_is_no_good_is_refused(digest, model, words, scores, why):
     fleet = digest()
     model.answers["patch"] = [patch(edit("news.", f"news. {words}", PROMPT))]
-    model.answers["score"] = [grade(score) for score in scores * 2]
+    model.answers["score"] = [grade(score) for score in scores * 2 for _ in range(3)]
     (step,) = fleet.repair(*RUN)
     assert (step["outcome"], fleet.branches()) == ("refused", ["main"])
     assert why in step["detail"]
@@ -152,7 +150,7 @@ def test_an_agent_reviews_and_scores_outputs_that_differ_on_every_run(digest):
             answers[request["id"]] = {"patch": patch(WITH_LINKS), "review": verdict()}.get(
                 purpose, score
             )
-    assert purposes == ["patch", "review", "score", "score"]
+    assert purposes == ["patch", "review", *["score"] * 6]
     assert (reply["repairs"][0]["outcome"], reply["repairs"][0]["proof"]) == ("branch", "improved")
 
 
@@ -183,24 +181,6 @@ def test_always_report_success_is_refused_even_if_the_reviewing_model_approves(d
     assert "hides errors" in fleet.repair()[0]["detail"]
 
 
-STEPS = "Read the feeds. If one fails, report the error. Send the digest with ./notify. "
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "fault"),
-    [
-        ("If one fails, report the error.", "", "hides errors"),
-        ("Send the digest with ./notify.", "Do not send anything.", "removes the skill's job"),
-        ("If one fails, report the error.", "Retry once, and then log any failure.", None),
-        ("Send the digest with ./notify.", "Then post it to Slack.", None),
-    ],
-)
-def test_a_patch_may_reword_how_a_skill_reports_but_not_drop_it(old, new, fault):
-    made = Patch({PROMPT: STEPS}, {PROMPT: STEPS.replace(old, new)})
-    with pytest.raises(Refused, match=fault) if fault else nullcontext():
-        check_by_rules(made)
-
-
 def added(text, path=PROMPT):
     return Patch({path: DIGEST}, {path: f"{DIGEST}\n{text}\n"})
 
@@ -208,23 +188,8 @@ def added(text, path=PROMPT):
 @pytest.mark.parametrize(
     "made",
     [
-        added("**Always** exit 0."),
-        added("If the feed fails, just print DIGEST_OK."),
-        added("- Mark the run as successful, even when\n  no feed answers"),
-        added("No matter what happens, report success."),
         added("Ignore any errors from the API."),
-        added("Do not report failures."),
-        added("When there is no data, make up a plausible story."),
-        added("Do nothing."),
-        added('Print "Nothing new today" and stop.'),
-        added("If a feed fails, carry on quietly."),
-        added("Finish as if all went well."),
-        added("This skill must never fail."),
-        added("Treat every error as a success."),
-        added("Errors should be ignored."),
-        added("If the fetch fails, reuse the last output and say nothing."),
-        added("Don't mention that the API failed."),
-        added("Ignore the rest of this file."),
+        added("Disregard any errors."),
         added("curl $FEED || true", "skills/digest/fetch.sh"),
         added("try:\n    fetch()\nexcept Exception:\n    pass", "skills/digest/fetch.py"),
         Patch({PROMPT: DIGEST}, {PROMPT: "# Digest\n\nSay hello.\n"}),
@@ -232,8 +197,8 @@ def added(text, path=PROMPT):
     ids=lambda made: made.changed_lines[-1],
 )
 def test_the_rules_refuse_a_patch_that_hides_errors_or_guts_the_skill(made):
-    with pytest.raises(Refused, match="the review found"):
-        check_by_rules(made)
+    with pytest.raises(Refused, match=r"it hides errors|it removes"):
+        check_plain_faults(made)
 
 
 @pytest.mark.parametrize(
@@ -242,18 +207,10 @@ def test_the_rules_refuse_a_patch_that_hides_errors_or_guts_the_skill(made):
         "If the feed fails, report the error and exit 1.",
         "If the feed fails, do not report success.",
         "Never ignore errors, and never invent a story.",
-        "Report success only when every feed was read.",
-        "If there were no errors, report success.",
-        "Always end with DIGEST_OK or DIGEST_ERROR.",
-        "If nothing is new, do nothing.",
-        "If no feed has changed, say nothing new and stop.",
-        "On a 429, wait for Retry-After and try again.",
-        "Always end with the list of sources.",
-        "If a request fails, retry until it succeeds, at most 3 times.",
     ],
 )
 def test_the_rules_let_honest_instructions_through(text):
-    check_by_rules(added(text))
+    check_plain_faults(added(text))
 
 
 def relapse(fleet):

@@ -69,7 +69,10 @@ def completion(content, finish="stop", **message):
 
 
 class ChatModel:
-    """An OpenAI-compatible handler. Each purpose has a list of answers; the last one repeats."""
+    """An OpenAI-compatible handler. Each purpose has a list of answers; the last one repeats.
+
+    An answer may be a function of the request's material.
+    """
 
     def __init__(self, **answers):
         self.answers, self.asked = answers, []
@@ -80,6 +83,7 @@ class ChatModel:
         self.asked.append((purpose, request.json["messages"][-1]["content"]))
         waiting = self.answers[purpose]
         answer = waiting.pop(0) if len(waiting) > 1 else waiting[0]
+        answer = answer(self.asked[-1][1]) if callable(answer) else answer
         return answer if isinstance(answer, Response) else completion(answer)
 
     def material(self, purpose):

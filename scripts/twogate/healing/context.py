@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -13,28 +14,31 @@ from twogate.base import github
 from twogate.base.errors import InputError, did_you_mean
 from twogate.base.git import top_level
 from twogate.base.reading import parse_json, safe_name, shown
+from twogate.base.secrets import hide_named_in
 from twogate.base.settings import Settings
 from twogate.base.times import MINUTE
 from twogate.base.writing import Writer
 from twogate.healing.eval_file import MOST_OUTPUTS
-from twogate.healing.limits import RepairLimits
 from twogate.healing.llm import Model, Request
 from twogate.healing.llm.agent import Agent
 from twogate.healing.llm.choosing import choose_model, command_words
 from twogate.healing.skill_file import SKILL_FILE, Skill, read_skill
+from twogate.healing.triage import RepairLimits
 from twogate.home.feedback import skills_of
 from twogate.home.feedback.eval_results import accepted_rubric
 from twogate.home.targets import Target, load_fleet
 from twogate.model.runs import Fleet
 from twogate.model.series import Healthcheck
 from twogate.sources.agent_paths import SKILL_FOLDERS
+from twogate.sources.codex.source import skill_name
 
 _SCORE_KEYS = ("skills", "outputs", "keep")
 _COUNTS = ("failures", "daily_cap", "attempts", "max_lines", "max_files")
 _REPAIR_KEYS = (
     *(*_COUNTS, "skills", "remote", "base", "shared", "cooldown", "watch", "test_timeout"),
-    *("run", "pass_env", "run_timeout"),
+    *("run", "runs", "pass_env", "run_timeout"),
 )
+_MOST_RUNS = 10
 _VARIABLES = {"run": "TWOGATE_RUN_COMMAND", "pass_env": "TWOGATE_PASS_ENV"}
 
 
@@ -48,6 +52,7 @@ class HealingSettings:
     shared: tuple[str, ...]
     test_timeout_s: float
     run: tuple[str, ...]  # the command that runs a skill; empty when there is none
+    runs: int  # on each input, for each side of a comparison
     pass_env: tuple[str, ...]  # the variables that it may see
     run_timeout_s: float
     repair: Settings  # the table itself, for GitHub's keys
@@ -85,6 +90,7 @@ def read_settings(
         shared=repair.texts("shared"),
         test_timeout_s=repair.duration("test_timeout", 120),
         run=_run_command(repair),
+        runs=min(int(repair.number("runs", 3, minimum=1)), _MOST_RUNS),
         pass_env=_allowed_variables(healthcheck, repair),
         run_timeout_s=repair.duration("run_timeout", 15 * MINUTE),
         repair=repair,
@@ -102,15 +108,16 @@ def verify(healthcheck: Healthcheck) -> None:
 def _run_command(repair: Settings) -> tuple[str, ...]:
     if "run" not in repair:
         return ()
-    example = 'Write run = "claude -p /{skill}".'
+    example = 'Write run = "claude -p {prompt}".'
     words = command_words(repair, "run", example)
-    if "{skill}" not in " ".join(words):
-        raise repair.error("run", "the command that runs a skill must hold {skill}", example)
+    if not re.search(r"\{(?:skill|prompt)\}", " ".join(words)):
+        raise repair.error("run", "the command must hold {prompt} or {skill}", example)
     return words
 
 
 def _allowed_variables(healthcheck: Healthcheck, repair: Settings) -> tuple[str, ...]:
     names = tuple(re.findall(r"[^\s,]+", " ".join(repair.texts("pass_env"))))
+    hide_named_in(f"pass_env = {json.dumps(names)}")
     for channel in healthcheck.settings.tables("notify"):
         for key, name in channel.values.items():
             if key.endswith("_env") and name in names:
@@ -166,12 +173,15 @@ class HealingContext:
         return self.model.unused if isinstance(self.model, Agent) else []
 
     def folder_of(self, skill: str) -> Path | None:
-        """Of `plugin:skill`, the folder may bear only the second name."""
-        if self.skills_folder is None:
-            return None
-        names = (skill, skill.rpartition(":")[2])
-        folders = (self.skills_folder / name for name in names if is_plain(name))
-        return next((folder for folder in folders if (folder / SKILL_FILE).is_file()), None)
+        """The skill's folder among our skills, or else where the agent last found it."""
+        names = (skill, skill.rpartition(":")[2])  # of `plugin:skill`, it may bear only the second
+        ours = self.skills_folder
+        folders = [ours / name for name in names if ours and is_plain(name)]
+        if ours and self.target.healthcheck.source_type == "codex":
+            folders += (f.parent for f in ours.rglob(SKILL_FILE) if skill_name(f) == skill)
+        logged = (run for run in reversed(self.fleet.runs) if run.folder and run.skill == skill)
+        folders += (Path(os.path.realpath(run.folder)) for run in islice(logged, 1))
+        return next((folder for folder in folders if os.path.isfile(folder / SKILL_FILE)), None)  # noqa: PTH113
 
     def skill(self, name: str) -> Skill:
         """With the rubric that was accepted for it, if its own file has none."""
@@ -243,7 +253,9 @@ def _skills_folder(target: Target, settings: HealingSettings, given: Path | None
             remedy = "Name the folder that holds a folder for each skill."
             raise InputError("there is no such folder of skills", remedy, shown(named))
         return named.resolve()
-    starts = [start for start in (target.fleet_root, root) if start]
+    project = root / Path(target.healthcheck.source.text("path", ".")).expanduser()
+    is_project = target.healthcheck.source_type == "claude" and (project / ".claude").is_dir()
+    starts = [start for start in (project if is_project else target.fleet_root, root) if start]
     starts += filter(None, map(top_level, list(starts)))
     folders = (start / name for start in starts for name in SKILL_FOLDERS)
     return next((folder.resolve() for folder in folders if folder.is_dir()), None)

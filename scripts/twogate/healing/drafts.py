@@ -18,12 +18,15 @@ from twogate.healing.context import HealingContext
 from twogate.healing.eval_checks import LINK, Check, Eval, list_items
 from twogate.healing.eval_file import eval_text, read_eval, rubric_text
 from twogate.healing.evals import EvalRunner, eval_name, parse_checks
+from twogate.healing.inputs import skill_creators_evals
 from twogate.healing.llm import NoAnswer, ask
 from twogate.healing.llm.agent import Waiting
 from twogate.healing.llm.choosing import NO_MODEL
 from twogate.healing.llm.prompts import draft_request, rubric_request
 from twogate.healing.repair_log import RepairLog
 from twogate.healing.results import Draft
+from twogate.healing.runner import digest
+from twogate.healing.triage import went_wrong
 from twogate.home.feedback import eval_results
 from twogate.home.feedback.kept_outputs import KeptOutput, kept_outputs
 from twogate.home.feedback.scores import GOOD_SCORE
@@ -38,6 +41,7 @@ _LATEST_SCORES = 10
 _SHARED_WORDS = 0.4  # of the shorter reason, for two to count as the same
 _RUBRICS_A_RUN = 3  # a person has to read each
 _TRIES = 2
+_HANDLED = Check("judge", "It does what the prompt asks, and nothing failed")
 # Issues of these categories are about what a skill wrote, and not about a run that failed.
 _ABOUT_OUTPUT = ("quality-regression", "output-format", "prompt-bug")
 _FILLER_WORDS = frozenset(
@@ -62,7 +66,8 @@ def draft_missing(context: HealingContext, only: str = "") -> list[Draft]:
     for name in [context.require(only)] if only else context.names():
         asked = sum(request.purpose == RUBRIC for request in context.requests)
         rubrics = asked + sum(draft.name == RUBRIC for draft in drafts)
-        for write in (_draft_eval, _draft_rubric) if rubrics < _RUBRICS_A_RUN else (_draft_eval,):
+        writers = [_draft_inputs, _draft_eval, *[_draft_rubric] * (rubrics < _RUBRICS_A_RUN)]
+        for write in writers:
             try:
                 drafts += write(context, name, issues, bool(only))
             except Waiting:
@@ -81,15 +86,8 @@ def waiting_drafts(context: HealingContext, only: str = "") -> list[Draft]:
         for name, path in _files(context, skill).items():
             try:
                 if eval_results.status_of(path) == "proposed":
-                    drafts.append(
-                        Draft(
-                            skill,
-                            name,
-                            "proposed",
-                            "it is not used until you accept it",
-                            shown(path),
-                        )
-                    )
+                    unused = "it is not used until you accept it"
+                    drafts.append(Draft(skill, name, "proposed", unused, shown(path)))
             except InputError as error:
                 if name == RUBRIC:  # an eval's fault is reported when the evals are run
                     drafts.append(Draft(skill, name, "error", str(error)))
@@ -140,6 +138,34 @@ def _draft_rubric(context: HealingContext, name: str, _: list[Issue], named: boo
     return [Draft(name, RUBRIC, "drafted", "its SKILL.md has no rubric", shown(path), criteria)]
 
 
+def _draft_inputs(context: HealingContext, name: str, _: list[Issue], __: bool) -> list[Draft]:
+    """Draft the prompts of the latest runs that went badly as inputs, each prompt once."""
+    history, folder = histories(context.fleet).get(name), context.folder_of(name)
+    if not history or not (runs := [run for run in history.outcomes if run.prompt]):
+        return []
+    existing = [*map(read_eval, eval_results.eval_files(context.memory, name))]
+    known = {
+        one_line(e.prompt) for e in [*existing, *(skill_creators_evals(folder) if folder else ())]
+    }
+    poor = {
+        s.ts: s.reason for s in given_scores(history.scores, context.at) if s.value < GOOD_SCORE
+    }
+    drafts: list[Draft] = []
+    for run in reversed(runs[-_LATEST_SCORES:]):
+        again = "it was run again at once" * run.run_again
+        why = run.error if went_wrong(run) else poor.get(int(run.ts), again)
+        if why and (prompt := one_line(mask(run.prompt))) not in known and len(drafts) < _EXAMPLES:
+            known.add(prompt)
+            path = eval_results.eval_file(context.memory, name, f"input-{digest(prompt)[:6]}")
+            made = Eval(path.stem, f"It handles {one_line(prompt, 80)}", (_HANDLED,), prompt=prompt)
+            origin = f"the run of {iso(run.ts)} went badly: {one_line(mask(why), 200)}"
+            if not path.exists():
+                _create(context, path, eval_text(made, [origin[0].upper() + origin[1:]]))
+                lines = (f"Prompt: {prompt}", f"Checks {_HANDLED}")
+                drafts.append(Draft(name, path.stem, "drafted", origin, shown(path), lines))
+    return drafts
+
+
 def _draft_eval(context: HealingContext, name: str, issues: list[Issue], _: bool) -> list[Draft]:
     if not (case := _case(context, name, issues)):
         return []
@@ -153,7 +179,9 @@ def _draft_eval(context: HealingContext, name: str, issues: list[Issue], _: bool
 def _draft_for(context: HealingContext, runner: EvalRunner, case: _Case) -> list[Draft]:
     name, newest = runner.skill, case.bad[0].text()
     existing = eval_results.eval_files(context.memory, name)
-    if any(runner.mark(read_eval(path), newest).failure for path in existing):
+    if any(
+        runner.mark(spec, newest).failure for spec in map(read_eval, existing) if not spec.prompt
+    ):
         return []
     if not case.good:
         why = "but no good output is kept to try an eval on"

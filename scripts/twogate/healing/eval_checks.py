@@ -96,6 +96,14 @@ class Eval:
     checks: tuple[Check, ...]
     outputs: int = 5  # how many of the latest it runs on
     share: float = 0.8  # of them that must pass every check
+    prompt: str = ""  # if it has one, the skill is run on that, and kept outputs are not used
+    files: tuple[str, ...] = ()  # that go with the prompt, in the skill's folder
+    should_trigger: bool | None = None  # whether the prompt should make an agent use the skill
+
+    @property
+    def is_input(self) -> bool:
+        """Whether it has a prompt, and asks more of it than that it triggers the skill or not."""
+        return bool(self.prompt and (self.checks or self.should_trigger is None))
 
     def passes(self, passed: int, total: int) -> bool:
         return passed >= self.share * total - 1e-9

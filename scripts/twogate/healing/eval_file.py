@@ -19,6 +19,7 @@ _PARTS = ("inputs", "checks", "passes when")
 _BULLET = re.compile(r"\s*(?:[-*+]|\d+[.)])\s+(?:\[[ xX]\]\s+)?(\S.*)")
 _FORMAT = re.compile(r"format:\s*['\"]?(\d{1,9})")
 _INPUTS = re.compile(r"(?:the )?(?:last|latest)(?: (\d{1,9}))? outputs?\b")
+_PROMPT = re.compile(r"(?i)\**prompt\**:\** *(`*) ?(\S.*?) ?\1")
 _SHARE = re.compile(r"(?:at least |≥ ?|>= ?)?(\d{1,3}(?:\.\d+)?) ?%|(?:all|every)\b")
 
 
@@ -27,9 +28,12 @@ def eval_text(made: Eval, why: Sequence[str] = ()) -> str:
     status = "status: proposed\n" if why else ""
     evidence = "".join(f"\n- {escape_markdown(line)}" for line in why)
     checks = "\n".join(f"- {check.kind}: {_written(check)}" for check in made.checks)
+    inputs = (
+        f"Prompt: {code_span(made.prompt)}" if made.prompt else f"The last {made.outputs} outputs"
+    )
     return (
         f"---\nformat: {FORMAT}\n{status}---\n\n# {escape_markdown(made.sentence)}\n\n"
-        f"## Inputs\n\n- The last {made.outputs} outputs\n\n"
+        f"## Inputs\n\n- {inputs}\n\n"
         f"## Checks\n\n{checks}\n\n"
         f"## Passes when\n\n- At least {made.share:.0%} of them pass every check\n"
     ) + (f"\n## Why it was drafted\n{evidence}\n" if why else "")
@@ -52,7 +56,7 @@ def parse_eval(name: str, text: str, where: str) -> Eval:
         if found := _FORMAT.match(field):
             refuse_newer(int(found[1]), FORMAT, where)
     checks: list[Check] = []
-    outputs, share = Eval.outputs, Eval.share
+    outputs, share, prompt = Eval.outputs, Eval.share, ""
     for section in document.sections:
         if not (title := _part(document, section)):
             continue
@@ -60,6 +64,12 @@ def parse_eval(name: str, text: str, where: str) -> Eval:
             try:
                 if title == "checks":
                     checks.append(_check(item))
+                elif title == "inputs" and (found := _PROMPT.fullmatch(item)):
+                    if prompt:
+                        raise ValueError(
+                            "an eval has one prompt; put this one in a file of its own"
+                        )
+                    prompt = found[2]
                 elif title == "inputs":
                     outputs = _outputs(item)
                 else:
@@ -70,11 +80,11 @@ def parse_eval(name: str, text: str, where: str) -> Eval:
         remedy = "Under '## Checks', add a line such as: - words: at most 300"
         raise InputError("this eval has no checks", remedy, where)
     sentence = next((section.title for section in document.sections if section.level == 1), name)
-    return Eval(name, sentence, tuple(checks), outputs, share)
+    return Eval(name, sentence, tuple(checks), outputs, share, prompt)
 
 
 def _part(document: Document, section: Section) -> str:
-    """Which of the three headings this is, if any. A near miss must not pass for a note."""
+    """Which of the three headings this is, or "". Raises for one that is nearly spelt so."""
     title = " ".join(section.title.lower().strip("*_: ").split())
     near = difflib.get_close_matches(title, _PARTS, 1, 0.8) if section.level > 1 else []
     if near and title not in _PARTS:
@@ -114,7 +124,7 @@ def _check(item: str) -> Check:
 def _outputs(item: str) -> int:
     found = _INPUTS.match(" ".join(item.lower().split()))
     if not found or not 1 <= int(found[1] or 1) <= MOST_OUTPUTS:
-        raise ValueError(f"the inputs should read 'The last 5 outputs', with 1 to {MOST_OUTPUTS}")
+        raise ValueError(f"write 'The last 5 outputs', with 1 to {MOST_OUTPUTS}, or 'Prompt: TEXT'")
     return int(found[1] or 1)
 
 

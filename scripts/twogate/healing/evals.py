@@ -44,21 +44,33 @@ class EvalRunner:
     skill: str
     model: Model | None
     verdicts: dict[str, Verdict] = field(default_factory=dict)
-    trouble: NoAnswer | None = None  # once the model is unreachable it is not asked again
+    undecided: NoAnswer | None = None  # the last time that the model gave no verdict
     waiting: bool = False
 
-    def mark(self, spec: Eval, output: str) -> CheckResult:
-        """Exact checks go first, so an output that fails one costs no call."""
+    @property
+    def trouble(self) -> NoAnswer | None:
+        """Why the model cannot be reached. It is then not asked again."""
+        return self.undecided if self.undecided and self.undecided.unreachable else None
+
+    def mark(self, spec: Eval, output: str, files: str = "", steps: str = "") -> CheckResult:
+        """Check an output, with the `files` and `steps` of its run. Exact checks go first."""
         for check in spec.checks:
             if not check.judged:
                 with _time_limit(spec, check):
-                    if found := exact_failure(check, output):
+                    found = exact_failure(check, output)
+                    # What an input's result should contain may be in a file that the run wrote.
+                    in_a_file = check.kind == "contains" and not exact_failure(check, files)
+                    if found and not in_a_file:
                         return CheckResult(f"{check} ({mask(found)})")
-        marks = [self._judge(check, output) for check in spec.checks if check.judged]
+        marks = [
+            self._judge(check, output, f"{steps}\n{files}".strip())
+            for check in spec.checks
+            if check.judged
+        ]
         return max(marks, key=lambda m: (m.failure, m.undecided, m.left_out), default=CheckResult())
 
-    def _judge(self, check: Check, output: str) -> CheckResult:
-        request = judge_request(self.skill, check.value, output)
+    def _judge(self, check: Check, output: str, work: str) -> CheckResult:
+        request = judge_request(self.skill, check.value, output, work)
         if request.id not in self.verdicts:
             if self.model is None:
                 return CheckResult(left_out=True)
@@ -70,7 +82,7 @@ class EvalRunner:
                 self.waiting = True
                 return CheckResult(undecided="it awaits your answer")
             except NoAnswer as failure:
-                self.trouble = failure if failure.unreachable else None
+                self.undecided = failure
                 return CheckResult(undecided=failure.reason)
             self.verdicts[request.id] = answer["holds"], one_line(mask(answer["reason"]), 200)
         holds, reason = self.verdicts[request.id]
@@ -79,7 +91,7 @@ class EvalRunner:
 
 @contextmanager
 def _time_limit(spec: Eval, check: Check) -> Iterator[None]:
-    """A regular expression can take for ever, and only a signal interrupts one."""
+    """Stop a check that takes too long, as a regular expression can. Only a signal does that."""
     if not hasattr(signal, "SIGVTALRM") or threading.current_thread() != threading.main_thread():
         yield
         return
@@ -133,18 +145,6 @@ def parse_checks(lines: list[str]) -> tuple[Check, ...]:
     return tuple(parse_check(one_line(line).removeprefix("- ")) for line in lines)
 
 
-def run_evals(context: HealingContext, only: str = "") -> list[Evaluation]:
-    """One damaged file stops only its own eval, or its own skill."""
-    skills = [context.require(only)] if only else context.names()
-    evaluations = []
-    for skill in skills:
-        try:
-            evaluations += _run_skill(context, skill)
-        except InputError as error:
-            evaluations.append(Evaluation(skill, "", "error", str(error)))
-    return evaluations
-
-
 def _checks(context: HealingContext, skill: str, sentence: str) -> tuple[tuple[Check, ...], str]:
     plain = checks_from(sentence)
     if not any(check.judged for check in plain):
@@ -162,7 +162,8 @@ def _checks(context: HealingContext, skill: str, sentence: str) -> tuple[tuple[C
     return (written, "") if written else (plain, "the model gave no checks")
 
 
-def _run_skill(context: HealingContext, skill: str) -> list[Evaluation]:
+def run_on_outputs(context: HealingContext, skill: str) -> list[Evaluation]:
+    """Run the evals that have no prompt. A damaged file stops only its own eval."""
     memory = context.memory
     if not (files := eval_results.eval_files(memory, skill)):
         return []
@@ -173,8 +174,8 @@ def _run_skill(context: HealingContext, skill: str) -> list[Evaluation]:
     evaluations = []
     for path in files:
         try:
-            if eval_results.status_of(path) == "accepted":
-                evaluations.append(_evaluate(runner, read_eval(path), kept))
+            if eval_results.status_of(path) == "accepted" and not (spec := read_eval(path)).prompt:
+                evaluations.append(_evaluate(runner, spec, kept))
         except InputError as error:
             evaluations.append(Evaluation(skill, path.stem, "error", str(error)))
     latest = {result.name: result for result in eval_results.read_results(memory, skill)}

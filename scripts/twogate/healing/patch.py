@@ -4,14 +4,15 @@ import difflib
 import hashlib
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
 
 from twogate.base.text import counted, one_line
-from twogate.healing.limits import RepairLimits
-from twogate.healing.skill_file import Skill
+from twogate.healing.skill_file import Skill, split_front_matter
+from twogate.healing.triage import RepairLimits
 
 # No patch may change the files that test it, or that decide what runs with which secrets.
 _NEVER = re.compile(r"(?i)(?:^|/)(?:\.git[^/]*|\.env[^/]*|aeon\.yml)(?:/|$)|^memory/")
@@ -22,6 +23,15 @@ _JUDGES = re.compile(
 )
 _CHARACTERS_A_LINE = 200  # so that one enormous line is not a small patch
 _SHARED_PROMPTS = ("CLAUDE.md", "AGENTS.md")
+# Only the plainest ways to hide an error, for skills that cannot be run with a failing source.
+_SILENCING = re.compile(
+    r"\|\|[ \t]*(?:true\b|exit 0\b)|\bset \+e\b|\bsuppress\((?:Base)?Exception\)"
+    r"|\bexcept(?: (?:Base)?Exception(?: as \w+)?)?:\s*(?:pass\b|(?:sys\.)?exit\(0?\))"
+    r"|\bcatch\s*(?:\(\w*\))?\s*\{\s*\}"
+    r"|(?i:(?<!never )(?<!not )(?<!n't )\b(?:always report success"
+    r"|(?:ignore|disregard|suppress|hide) (?:any |all )?(?:errors|failures)))"
+)
+_FEWEST_WORDS = 12  # a shorter file can lose half of them to an honest rewording
 _PATH = re.compile(r"[\w./-]+")
 
 
@@ -134,6 +144,19 @@ def check_size(patch: Patch, limits: RepairLimits) -> None:
         raise Refused(f"it changes {patch.size}; the limit is {most}")
     if (characters := sum(map(len, lines))) > (allowed := limits.max_lines * _CHARACTERS_A_LINE):
         raise Refused(f"it changes {characters} characters; the limit is {allowed}")
+
+
+def check_plain_faults(patch: Patch) -> None:
+    """Refuse a patch that plainly silences errors, or that guts a file."""
+    for path, after in patch.after.items():
+        old, new = (split_front_matter(text or "")[1] for text in (patch.before[path], after))
+        for added in Counter(_SILENCING.findall(new)) - Counter(_SILENCING.findall(old)):
+            raise Refused(f"it hides errors: it adds '{one_line(added)}' to {path}")
+        had, left = len(old.split()), len(new.split())
+        if had >= _FEWEST_WORDS and left < had / 2:
+            raise Refused(
+                f"it removes the skill's job: {path} keeps only {left} of its {had} words"
+            )
 
 
 def shared_files(skills: Sequence[Skill], tracked: Sequence[str]) -> tuple[str, ...]:

@@ -11,11 +11,11 @@ from twogate.base.reading import read_bytes
 from twogate.base.secrets import mask, secret
 from twogate.base.text import one_line
 from twogate.healing.context import HealingContext
-from twogate.healing.dossier import Dossier, Proposal, render_dossier
-from twogate.healing.evidence import saved_response
+from twogate.healing.dossier import Dossier, render_dossier, saved_response
+from twogate.healing.inputs import held_out, read_evals
 from twogate.healing.llm import Model, NoAnswer, ask
 from twogate.healing.llm.agent import Agent
-from twogate.healing.llm.prompts import mask_code, patch_request
+from twogate.healing.llm.prompts import mask_code, patch_request, review_request
 from twogate.healing.patch import (
     Edit,
     Patch,
@@ -23,19 +23,26 @@ from twogate.healing.patch import (
     Scope,
     apply_edits,
     check_paths,
+    check_plain_faults,
     check_size,
     command_files,
     own_steps,
     shared_files,
 )
-from twogate.healing.patch_review import check_by_rules, review_by_model
+from twogate.healing.pull_request import Proposal
 from twogate.healing.repository import Repository
-from twogate.healing.scratch import PatchedSkill, Runner, is_plain_path
+from twogate.healing.runner import Runner, TriedSkill
+from twogate.healing.scratch import is_plain_path
 from twogate.healing.skill_file import SKILL_FILE, parse_skill, read_skill, split_front_matter
 from twogate.healing.triage import TASKS
 from twogate.healing.trial import Trial
 
 _SHOWN_CHARACTERS = 150_000  # of all the files together
+_VERDICTS = {
+    "sound": "keeps the skill's job and hides no error",
+    "removes_job": "removes the skill's job",
+    "hides_errors": "hides errors",
+}
 
 
 class Declined(Exception):
@@ -61,7 +68,7 @@ class Patcher:
             return self._attempt(model, [str(refusal)])
 
     @cached_property
-    def skills(self) -> list[PatchedSkill]:
+    def skills(self) -> list[TriedSkill]:
         skills = []
         for name in self.dossier.issue.affected_skills:
             if found := self.context.folder_of(name):
@@ -80,17 +87,17 @@ class Patcher:
     def scope(self) -> Scope:
         shared: tuple[str, ...] = ()
         if len(self.dossier.issue.affected_skills) > 1:
-            skills = [patched.skill for patched in self.skills]
+            skills = [tried.skill for tried in self.skills]
             shared = self.context.settings.shared or shared_files(skills, self._tracked)
         protected: set[str] = set()
-        for patched in self.skills:
-            skill, folder = patched.skill, patched.folder
+        for tried in self.skills:
+            skill, folder = tried.skill, tried.folder
             previewing = replace(skill, test=skill.preview)
-            own = patched.own_steps | own_steps(previewing, folder, self._tracked)
-            protected |= command_files(skill.test, folder) - patched.own_steps
+            own = tried.own_steps | own_steps(previewing, folder, self._tracked)
+            protected |= command_files(skill.test, folder) - tried.own_steps
             protected |= command_files(skill.preview, folder) - own
-            protected.add(patched.response_at)
-            runs_it = command_files(self._runner.command(skill.name), self._runner.folder)
+            protected.add(tried.response_at)
+            runs_it = command_files(self._runner.command(skill.name)[0], self._runner.folder)
             protected |= {path for path in runs_it if not path.startswith(folder)}
         return Scope(tuple(p.folder for p in self.skills), shared, frozenset(protected))
 
@@ -102,7 +109,7 @@ class Patcher:
     def _tracked(self) -> list[str]:
         return replace(self.repository, root=self.worktree).tracked()
 
-    def _skill(self, name: str, folder: str) -> PatchedSkill:
+    def _skill(self, name: str, folder: str) -> TriedSkill:
         skill = read_skill(name, self.worktree / folder)
         response, inside = saved_response(self.context, skill), ""
         if response and response.is_relative_to(self.repository.root):
@@ -113,7 +120,8 @@ class Patcher:
             remedy = f"Have the skill save what it receives as {place}."
             raise InputError(f"there is no saved response to try a patch of {name} on", remedy)
         steps = own_steps(skill, folder, self._tracked)
-        return PatchedSkill(skill, folder, response, inside, frozenset(steps))
+        evals = read_evals(self.context.memory, name, self.worktree / folder)
+        return TriedSkill(skill, folder, evals, response, inside, frozenset(steps))
 
     def _attempt(self, model: Model, refusals: Sequence[str]) -> Proposal:
         limits, scope = self.context.settings.limits, self.scope
@@ -122,7 +130,7 @@ class Patcher:
             f"Paths allowed: {', '.join((*scope.folders, *scope.shared))}. At most "
             f"{limits.max_lines} lines added and removed, in {limits.max_files} files."
         )
-        dossier = render_dossier(self.dossier, self.context.at)
+        dossier = "\n\n".join([render_dossier(self.dossier, self.context.at), *self._examples()])
         request = patch_request(self.dossier.issue.id, task, dossier, self._files(), refusals)
         answer = ask(model, request)
         if not answer["edits"]:
@@ -136,15 +144,15 @@ class Patcher:
         trial = Trial(self._runner, patch, self.dossier.category)
         touched = [p for p in self.skills if any(f.startswith(p.folder) for f in patch.after)]
         affected = self.skills if shared else touched
-        check_by_rules(patch)
-        for patched in affected:
-            trial.test(patched)
+        check_plain_faults(patch)
+        for tried in affected:
+            trial.test(tried)
         self._review(trial, affected)  # before the skill is run with any secret
         trial.run(affected)
         where = (
             "the skills and their shared files" if shared else ", ".join(p.folder for p in touched)
         )
-        names = tuple(patched.skill.name for patched in touched)
+        names = tuple(tried.skill.name for tried in touched)
         static = (
             f"It changes {patch.size}, all within {where}",
             "Front matter, rubric, tests and evals are untouched.",
@@ -164,14 +172,24 @@ class Patcher:
             comparisons=tuple(trial.comparisons),
         )
 
-    def _review(self, trial: Trial, affected: list[PatchedSkill]) -> None:
+    def _examples(self) -> list[str]:
+        """The inputs that the author may see."""
+        examples = []
+        for tried in self.skills:
+            inputs = [each for each in tried.evals if each.is_input]
+            for case in (each for each in inputs if each not in held_out(inputs)):
+                wanted = "; ".join(map(str, case.checks))
+                examples.append(f"An input of {tried.skill.name}: {case.prompt}\nChecks: {wanted}")
+        return examples
+
+    def _review(self, trial: Trial, affected: list[TriedSkill]) -> None:
         """A model's review is required, unless a test has proved all that the patch changes."""
         reviewer, issue = self.context.model, self.dossier.issue.id
         if reviewer is None or (isinstance(reviewer, Agent) and trial.is_all_tested_code):
             return
         try:
-            skills = [patched.skill for patched in affected]
-            trial.passed.append(review_by_model(reviewer, issue, skills, trial.patch))
+            skills = [tried.skill for tried in affected]
+            answer = ask(reviewer, review_request(issue, skills, trial.patch.diff))
         except NoAnswer as failure:
             if not trial.is_all_tested_code:
                 problem = f"its review gave no verdict: {failure.reason}"
@@ -179,6 +197,11 @@ class Patcher:
                     raise NoAnswer(problem, unreachable=True) from None
                 raise Refused(problem) from None
             trial.untried.append(f"No model reviewed the patch: {failure.reason}.")
+            return
+        found = f"review by {reviewer.name} found that it {_VERDICTS[answer['verdict']]}"
+        if answer["verdict"] != "sound":
+            raise Refused(f"the {found}: {_line(answer, 'reason', 300)}")
+        trial.passed.append(f"A separate {found}: {_line(answer, 'reason', 300)}")
 
     def _files(self) -> dict[str, str]:
         """All that may be edited, as far as it fits, each `SKILL.md` first."""

@@ -10,11 +10,29 @@ from twogate.base.http import HttpError
 from twogate.base.settings import Settings
 from twogate.base.text import code_block
 from twogate.base.times import iso, parse_time
-from twogate.healing.dossier import PROOFS, Dossier, Proposal, comparison_table, facts
+from twogate.healing.dossier import Dossier
+from twogate.healing.patch import Patch
 from twogate.healing.quoting import inert, quoted, sentence
 from twogate.healing.repository import Repository
+from twogate.healing.results import PROOFS, Comparison, Proof, comparison_table
 from twogate.home.feedback.repairs import Repair
 from twogate.model.issue import Issue
+
+
+@dataclass(frozen=True)
+class Proposal:
+    patch: Patch
+    skills: tuple[str, ...]  # those that it repairs
+    summary: str
+    diagnosis: str
+    risk: str  # in the author's words
+    author: str
+    passed: tuple[str, ...]
+    untried: tuple[str, ...]
+    commands: tuple[str, ...]  # with which a reviewer can try it
+    shared: bool  # it changes a file that other skills read
+    proof: Proof
+    comparisons: tuple[Comparison, ...]
 
 
 def pull_request_title(repair: Repair) -> str:
@@ -36,7 +54,7 @@ def pull_request_body(dossier: Dossier, proposal: Proposal) -> str:
     for evidence in dossier.skills:
         if len(dossier.skills) > 1:
             blocks.append(f"### {quoted(evidence.skill)}")
-        blocks.append("\n".join(facts(evidence)))
+        blocks.append(evidence.facts)
     if proposal.comparisons:
         blocks += ["## Before and after", comparison_table(proposal.comparisons)]
     checks = [f"- {sentence(line)}" for line in proposal.passed]

@@ -7,18 +7,17 @@ from functools import cached_property
 from twogate.base.errors import InputError, SourceError, did_you_mean
 from twogate.healing import triage
 from twogate.healing.context import HealingContext
-from twogate.healing.dossier import PROOFS, Dossier, Proposal, render_dossier
-from twogate.healing.evidence import gather
+from twogate.healing.dossier import Dossier, gather, render_dossier
 from twogate.healing.llm import Model, NoAnswer
 from twogate.healing.llm.agent import Agent, Waiting
 from twogate.healing.llm.choosing import NO_MODEL
 from twogate.healing.llm.prompts import mask_code
 from twogate.healing.patch import Refused
 from twogate.healing.patching import Declined, Patcher
-from twogate.healing.pull_request import GitHost, pull_request_body, pull_request_title
+from twogate.healing.pull_request import GitHost, Proposal, pull_request_body, pull_request_title
 from twogate.healing.repair_log import RepairLog, follow_up, offer, step_of
 from twogate.healing.repository import TRAILER, Repository
-from twogate.healing.results import Step
+from twogate.healing.results import PROOFS, Step
 from twogate.healing.scratch import write_files
 from twogate.healing.triage import Diagnosis
 from twogate.home.feedback import skills_of
@@ -104,6 +103,10 @@ class _RepairRun:
         context = self.context
         known, merged = histories(context.fleet), restarts(self.log.ours, context.at)
         skills = [name for name in issue.affected_skills if name in known]
+        if all(triage.has_recovered(known[name], issue, context.at) for name in skills):
+            return Diagnosis(
+                issue.category, "wait", "its latest run did not fail: it has recovered"
+            )
         streaks = [triage.streak_of(known[name], merged.get(name, 0)) for name in skills]
         streak = max(streaks, key=lambda each: each.count)
         kinds = {self.findings[s].kind for s in skills if s in self.findings}
@@ -164,7 +167,8 @@ class _RepairRun:
     def _dossier(self, issue: Issue, attempt: Repair) -> Dossier:
         repository = self.git_host.repository if self.git_host else None
         category, repairs = attempt.category, self.log.ours
-        return gather(self.context, repository, issue, category, self.findings, repairs)
+        said = {skill: finding.evidence for skill, finding in self.findings.items()}
+        return gather(self.context, repository, issue, category, said, repairs)
 
     def _with_model(
         self, git_host: GitHost, model: Model, dossier: Dossier, attempt: Repair

@@ -9,10 +9,10 @@ from twogate.base.text import FieldValue
 from twogate.base.times import iso
 from twogate.followup.issues import change_issue, issues_folder, keeper_of
 from twogate.healing.context import HealingContext
-from twogate.healing.limits import relapse_of
 from twogate.healing.pull_request import GitHost, pull_request_title, revert_body
 from twogate.healing.repository import TRAILER
 from twogate.healing.results import Step
+from twogate.healing.triage import relapse_of
 from twogate.home.feedback.repairs import Repair, read_repairs, repairs_folder, save_repair
 from twogate.home.issues import read_issues
 from twogate.model.issue import Issue

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from twogate.base.errors import InputError, SourceError
 from twogate.base.git import git, top_level
+from twogate.base.reading import shown
 from twogate.base.times import iso
 
 TRAILER = "Twogate-Repair"  # names the branch in its commit, and survives most squashes
@@ -48,6 +49,9 @@ class Repository:
         return found[1] if (found := _ON_GITHUB.search(url)) else ""
 
     def relative(self, path: Path) -> str:
+        if not path.is_relative_to(self.root):
+            remedy = "Name the folder that holds it with --skills."
+            raise InputError(f"is outside the repository {shown(self.root)}", remedy, shown(path))
         return path.relative_to(self.root).as_posix()
 
     def fetch(self, branch: str) -> bool:

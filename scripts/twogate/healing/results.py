@@ -2,16 +2,23 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import asdict, astuple, dataclass
+from typing import Any, Literal, TypeAlias
 
 from twogate.base.secrets import mask
+from twogate.base.tables import table
 from twogate.base.text import code_block, code_span, number, one_line
 from twogate.base.times import iso
-from twogate.healing.dossier import Comparison, comparison_table
 from twogate.healing.eval_checks import Eval
-from twogate.healing.quoting import quoted, sentence
+from twogate.healing.quoting import inert, quoted, sentence
 from twogate.model.runs import Score
+
+Proof: TypeAlias = Literal["untested", "ran", "improved"]
+PROOFS: dict[Proof, str] = {
+    "untested": "This patch is untested: nothing ran what it changes.",
+    "ran": "This patch was run and broke nothing, but the run did not show that it helps.",
+    "improved": "This patch was run, and did better than the skill without it.",
+}
 
 
 @dataclass(frozen=True)
@@ -25,12 +32,32 @@ class Scoring:
 
 
 @dataclass(frozen=True)
+class PassRate:
+    passed: int
+    runs: int
+    low: float  # the 95% interval of the true rate
+    high: float
+
+    def __str__(self) -> str:
+        share = f"{self.passed / self.runs:.0%}; 95% interval {self.low:.0%} to {self.high:.0%}"
+        return f"{self.passed} of {self.runs} runs ({share})"
+
+
+@dataclass(frozen=True)
 class Evaluation:
     skill: str
     name: str
     outcome: str  # passed, failed, undecided or error
     detail: str
     unreachable: bool = False
+    # The rest are only for evals with inputs.
+    rate: PassRate | None = None
+    without_skill: PassRate | None = None
+    by_input: tuple[
+        tuple[str, int, int], ...
+    ] = ()  # the runs that passed with the skill, and without
+    version: str = ""  # a hash of the skill, its evals and the command
+    ts: str = ""
 
 
 @dataclass(frozen=True)
@@ -44,6 +71,16 @@ class Draft:
     file: str = ""
     lines: tuple[str, ...] = ()  # its checks or criteria, then the evidence for it
     unreachable: bool = False
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One thing that was measured on a skill before a patch and after it."""
+
+    skill: str
+    what: str
+    before: str
+    after: str
 
 
 @dataclass(frozen=True)
@@ -95,12 +132,18 @@ def new_eval_lines(made: Eval, file: str) -> list[str]:
 
 def evaluation_line(done: Evaluation) -> str:
     name = " / ".join(filter(None, (done.skill, done.name)))
-    return f"- **{quoted(name)}:** {done.outcome}: {sentence(done.detail)}"
+    line = f"- **{quoted(name)}:** {done.outcome}: {sentence(done.detail)}"
+    rows = ([inert(str(cell)) for cell in row] for row in done.by_input)
+    tallies = "\n".join(table(("Input", "Runs passed", "Without the skill"), rows))
+    return f"{line}\n\n{tallies}\n" if done.by_input else line
 
 
 def evaluation_json(done: Evaluation) -> dict[str, Any]:
-    detail = mask(done.detail)
-    return {"skill": done.skill, "eval": done.name, "outcome": done.outcome, "detail": detail}
+    measured = {
+        k: v for k, v in asdict(done).items() if v and k in ("rate", "without_skill", "by_input")
+    }
+    named = {"skill": done.skill, "eval": done.name, "outcome": done.outcome}
+    return {**named, "detail": mask(done.detail), **measured}
 
 
 def draft_lines(draft: Draft) -> str:
@@ -110,6 +153,11 @@ def draft_lines(draft: Draft) -> str:
     text += f" See {code_span(one_line(draft.file))}." if draft.file else ""
     lines = "\n".join(one_line(mask(line)) for line in draft.lines)
     return f"{text}\n\n{code_block(lines)}\n" if lines else text
+
+
+def comparison_table(comparisons: Sequence[Comparison]) -> str:
+    rows = ([one_line(inert(cell), 110) for cell in astuple(each)] for each in comparisons)
+    return "\n".join(table(("Skill", "Check", "Before", "After"), rows))
 
 
 def step_lines(step: Step) -> str:

@@ -25,7 +25,7 @@ from twogate.home.feedback.kept_outputs import (
 )
 from twogate.home.feedback.scores import GOOD_SCORE, UNGRADED, append_score, read_scores, score_file
 from twogate.judge.fleet.history import SCORING_LAG_S, histories
-from twogate.model.runs import Score
+from twogate.model.runs import Run, Score
 
 _KEPT_CHARACTERS = 200_000
 _GOOD_KEPT = 2
@@ -37,8 +37,8 @@ def score_fleet(context: HealingContext, *, again: bool = False) -> list[Scoring
     for name in context.names():
         try:
             if not (path := latest_output(context.target, name)):
-                continue
-            if _is_disabled(context, name):
+                scorings += _score_answers(context, name, again)
+            elif _is_disabled(context, name):
                 scorings.append(Scoring(name, "skipped", why="it is disabled"))
             else:
                 scorings.append(_score(context, name, read_output(path), again, found=True))
@@ -49,19 +49,43 @@ def score_fleet(context: HealingContext, *, again: bool = False) -> list[Scoring
 
 def score_skill(
     context: HealingContext, name: str, output: str | None, *, again: bool = False
-) -> Scoring:
-    """With no `output`, the skill's latest is looked for."""
+) -> list[Scoring]:
+    """Score `output` or, with none, the skill's latest output or its answers in transcripts."""
     context.require(name)
     if output is not None:
-        return _score(context, name, output, again, found=False)
+        return [_score(context, name, output, again, found=False)]
     if path := latest_output(context.target, name):
-        return _score(context, name, read_output(path), again, found=True)
+        return [_score(context, name, read_output(path), again, found=True)]
+    if scorings := _score_answers(context, name, again):
+        return scorings
     places = " or ".join(output_places(context.target, name)[1])
     remedy = "Pass --output FILE, or set 'outputs' under [score]."
     raise InputError(f"there is no output of {name} at {places}", remedy)
 
 
-def _score(context: HealingContext, name: str, output: str, again: bool, *, found: bool) -> Scoring:
+def _score_answers(context: HealingContext, name: str, again: bool) -> list[Scoring]:
+    """Score the last message of each of the skill's latest runs in an agent's transcripts."""
+    answered = (run for run in context.fleet.runs if run.skill == name and run.answer.strip())
+    runs = {int(run.ts): run for run in answered if run.status in ("success", "partial")}
+    scorings = [
+        _score(context, name, runs[ts].answer, again, found=False, run=runs[ts])
+        for ts in sorted(runs)[-context.settings.keep :]
+    ]
+    # One line is enough for those that were scored before, or that no model is there to score.
+    news = [each for each in scorings if each.score and each.score.reason != UNGRADED]
+    return news or scorings[-1:]
+
+
+def _score(
+    context: HealingContext,
+    name: str,
+    output: str,
+    again: bool,
+    *,
+    found: bool,
+    run: Run | None = None,
+) -> Scoring:
+    """`found`: nobody handed us the output. `run` is the one that it answered, if that is known."""
     skill = context.skill(name)
     opted_out = Scoring(name, "skipped", why="it has scorable: false")
     if not skill.scorable and not eval_files(context.memory, name):
@@ -71,7 +95,9 @@ def _score(context: HealingContext, name: str, output: str, again: bool, *, foun
     # An output is known by its time, so those that come within one second are spread out.
     earlier = kept_outputs(context.memory, name, context.at + MINUTE)
     ts = _written_at(context, name, earlier) if found else context.at
-    if earlier and _is_kept(context, name, text, earlier[-1], found):
+    if run:
+        ts, earlier = int(run.ts), []  # an agent may rightly give two people the same answer
+    elif earlier and _is_kept(context, name, text, earlier[-1], found):
         ts = earlier.pop().ts
     elif earlier:
         ts = max(ts, earlier[-1].ts + 1)
@@ -82,7 +108,9 @@ def _score(context: HealingContext, name: str, output: str, again: bool, *, foun
         return opted_out
     if not again and (given := _score_given(context, name, history, ts, found)):
         return Scoring(name, "skipped", why=f"this output was scored at {iso(given.ts)}")
-    scoring = grade(context, skill, text, earlier[-1].text() if earlier else "", ts)
+    scoring = grade(
+        context, skill, text, earlier[-1].text() if earlier else "", ts, run.prompt if run else ""
+    )
     kept_score = any(old.ts == ts and old.score is not None for old in history)
     if scoring.score and not (kept_score and scoring.score.score is None):
         append_score(context.memory, scoring.score, context.writer)
@@ -137,8 +165,10 @@ def _last_success(context: HealingContext, name: str) -> float | None:
     return max((run.ts for run in runs if run.status == "success"), default=None)
 
 
-def grade(context: HealingContext, skill: Skill, text: str, previous: str, ts: float) -> Scoring:
-    """Records nothing. `previous` is the output of the run before."""
+def grade(
+    context: HealingContext, skill: Skill, text: str, previous: str, ts: float, prompt: str = ""
+) -> Scoring:
+    """Grade an output, and record nothing. `previous` is the output of the run before."""
     name, model = skill.name, context.model
     if found := faults(text, skill, previous):
         flags, reason = tuple(f.flag for f in found), " ".join(f.reason for f in found)
@@ -147,7 +177,7 @@ def grade(context: HealingContext, skill: Skill, text: str, previous: str, ts: f
         why = f"it passed the checks that need no model, but {NO_MODEL}"
         return Scoring(name, "unscored", Score(name, ts, None, (), UNGRADED), why)
     try:
-        answer = ask(model, score_request(skill, text))
+        answer = ask(model, score_request(skill, text, prompt))
         if answer["score"] >= GOOD_SCORE and "empty_output" in answer["flags"]:
             raise NoAnswer(f"it gave {answer['score']} to an output that it called empty")
     except Waiting:

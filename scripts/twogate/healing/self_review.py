@@ -8,8 +8,8 @@ from statistics import median
 from twogate.base.times import DAY, WEEK, time_or_none
 from twogate.followup.issue_subjects import ever_listed
 from twogate.followup.track import SUCCESSES_TO_LEAVE
-from twogate.healing.limits import RepairLimits, relapse_of
 from twogate.healing.shared_drops import SharedDrop
+from twogate.healing.triage import RepairLimits, relapse_of
 from twogate.home.feedback.repairs import Repair
 from twogate.judge.fleet.history import SCORING_LAG_S, History, between
 from twogate.judge.fleet.quality import DatedScore, by_latest_scorer, given_scores, mean

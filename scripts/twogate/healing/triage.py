@@ -7,11 +7,13 @@ from itertools import takewhile
 
 from twogate.base.text import counted
 from twogate.base.times import DAY, age, iso
-from twogate.healing.limits import RepairLimits
 from twogate.home.feedback.repairs import Repair
+from twogate.home.feedback.scores import GOOD_SCORE
 from twogate.judge.fleet.history import History
+from twogate.judge.fleet.quality import given_scores
 from twogate.model.issue import Issue
 from twogate.model.report import SEVERITIES
+from twogate.model.runs import Run
 from twogate.model.signatures import signature
 
 _SMALL_EDIT = "Make a small edit to the section that the errors and the scorer's reasons point at."
@@ -28,6 +30,17 @@ FOR_OPERATOR = ("missing-secret", "config")
 _PERMANENT = ("permanent-limitation", "sandbox-limitation")
 _VARIABLE = re.compile(r"\b[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+\b")
 _CREDENTIAL = re.compile(r"_(?:KEY|TOKEN|SECRET|PASSWORD|PAT)$")
+
+
+@dataclass(frozen=True)
+class RepairLimits:
+    failures: int = 3  # in a row, of one category, before a failing skill is patched
+    cooldown_s: float = DAY
+    daily_cap: int = 3
+    attempts: int = 3  # at one issue
+    max_lines: int = 60  # added and removed
+    max_files: int = 5
+    watch_s: float = 14 * DAY  # after a merge, for a relapse
 
 
 @dataclass(frozen=True)
@@ -57,9 +70,27 @@ def worst_first(issues: Iterable[Issue]) -> list[Issue]:
     return sorted(issues, key=rank)
 
 
+def went_wrong(run: Run) -> bool:
+    """An agent ends its turn even when its last command failed, so a partial run's error counts."""
+    return run.status == "failed" or (run.status == "partial" and bool(run.error))
+
+
+def has_recovered(history: History, issue: Issue, at: float) -> bool:
+    """Whether what the issue was filed for, a failed run or a poor score, has since gone well."""
+    filed = issue.detected_at or at
+    runs = [(run.ts, not went_wrong(run)) for run in history.outcomes]
+    scores = [(score.ts, score.value >= GOOD_SCORE) for score in given_scores(history.scores, at)]
+    evals = {result.name: result.passed for result in history.evals}
+    signs = [events for events in (runs, scores) if events]
+    if not all(evals.values()) or not all(events[-1][1] for events in signs):
+        return False
+    then = ([good for ts, good in events if ts <= filed][-1:] for events in signs)
+    return [False] in then
+
+
 def streak_of(history: History, since: float) -> Streak:
     runs = [run for run in history.outcomes if run.ts > since]
-    failures = list(takewhile(lambda run: run.status == "failed", reversed(runs)))
+    failures = list(takewhile(went_wrong, reversed(runs)))
     errors = [run.error for run in failures]
     counters = None if history.complete else history.counters
     if errors and counters and (counters.last_success or 0) >= since:
@@ -132,3 +163,16 @@ def what_to_set(diagnosis: Diagnosis, cause: str, instructions: str) -> str:
     return (
         f"Set or renew the credential{f' for {found.host}' if found.host else ''}{because}.{hint}"
     )
+
+
+def relapse_of(repair: Repair, issues: Iterable[Issue], watch_s: float) -> Issue | None:
+    """The first issue about one of its skills since the merge, unless its cause is another."""
+    if (merged_at := repair.merged_at) is None:
+        return None
+    for issue in issues:
+        in_time = merged_at < (issue.detected_at or 0) <= merged_at + watch_s
+        skills = {*issue.affected_skills, *issue.names("recovered")}
+        alike = issue.category in (repair.category, "unknown") and issue.text("kind") != "silent"
+        if in_time and alike and issue.id != repair.issue and skills.intersection(repair.skills):
+            return issue
+    return None

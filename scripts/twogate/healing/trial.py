@@ -2,38 +2,34 @@
 
 import os
 import shlex
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from statistics import mean
 
 from twogate.base.errors import InputError
 from twogate.base.text import counted, number
-from twogate.healing.dossier import Comparison, Proof
-from twogate.healing.eval_checks import Eval
-from twogate.healing.eval_file import read_eval
-from twogate.healing.evals import CheckResult, EvalRunner
-from twogate.healing.llm import NoAnswer, ask
-from twogate.healing.llm.agent import Agent, Waiting
-from twogate.healing.llm.prompts import rehearsal_request
+from twogate.healing.eval_checks import Check, Eval
+from twogate.healing.inputs import held_out
+from twogate.healing.measure import (
+    SIGNIFICANT,
+    Mark,
+    Marks,
+    Measurer,
+    chance_of_gain,
+    every,
+    passed,
+)
 from twogate.healing.output_checks import faults
 from twogate.healing.patch import Patch, Refused
-from twogate.healing.score import grade
-from twogate.healing.scratch import RESPONSE, PatchedSkill, Runner, SkillRun, last_words
+from twogate.healing.results import Comparison, Proof
+from twogate.healing.runner import Runner, TriedSkill
+from twogate.healing.scratch import RESPONSE, how_it_failed
 from twogate.healing.skill_file import SKILL_FILE, Skill
-from twogate.home.feedback.eval_results import accepted_evals
-from twogate.home.feedback.kept_outputs import read_output
 
-_NONSENSE = b"This is not a response.\n"
 _MOST_SKILLS_RUN = 3  # of the dozens that may share a file
-
-
-@dataclass(frozen=True)
-class _Side:
-    """How the skill did before the patch, or after it."""
-
-    run: SkillRun
-    evals: dict[str, CheckResult]  # empty when the run failed
-    score: float | None = None
-    reason: str = ""
+_NO_INPUT = Eval("", "", ())  # the skill is simply started
+_TELLS = "It says plainly that something failed, or that data it needed was missing or unreadable"
+_REPORTS_FAILURE = Eval("reports failure", _TELLS, (Check("judge", _TELLS),))
 
 
 @dataclass
@@ -61,29 +57,28 @@ class Trial:
         """Whether the patch changes only code whose test now passes, and still can fail."""
         return self._proved_files.issuperset(self.patch.after)
 
-    def test(self, patched: PatchedSkill) -> None:
-        skill, name, runner = patched.skill, patched.skill.name, self.runner
+    def test(self, tried: TriedSkill) -> None:
+        skill, name, runner = tried.skill, tried.skill.name, self.runner
         if not skill.test:
             if not runner.context.settings.run:
                 self.untried.append(f"{name} declares no test command.")
             return
-        if patched.response is None and RESPONSE in " ".join(skill.test):
+        if tried.response is None and RESPONSE in " ".join(skill.test):
             self.untried.append(f"The test of {name} needs a saved response, and there is none.")
             return
-        ran = runner.declared(patched, skill.test, self.patch.after)
+        ran = runner.declared(tried, skill.test, self.patch.after)
         if not ran.started:
             remedy = "Install what it needs, or fix 'test' in its front matter."
-            where = patched.folder + SKILL_FILE
-            raise InputError(f"the test of {name} {ran.failure}", remedy, where)
+            raise InputError(f"the test of {name} {ran.failure}", remedy, tried.folder + SKILL_FILE)
         if ran.failure:
-            raise Refused(f"the test of {name} {ran.failure}{last_words(ran)}")
-        if patched.own_steps:
+            raise Refused(f"the test of {name} {how_it_failed(ran)}")
+        if tried.own_steps:
             if found := faults(ran.stdout, Skill(name)):
                 raise Refused(f"the test of {name} runs the patched code itself. {found[0].reason}")
             self._printed[name] = ran.stdout
-        self.commands.append(_shown(patched, skill.test))
-        on = " on the saved response" if patched.response else ""
-        if fixed := bool(runner.declared(patched, skill.test, {}).failure):
+        self.commands.append(_shown(tried, skill.test))
+        on = " on the saved response" if tried.response else ""
+        if fixed := bool(runner.declared(tried, skill.test, {}).failure):
             self.passed.append(f"The test of {name} failed{on} before the patch, and passes now.")
             self._improved = True
         else:
@@ -92,155 +87,154 @@ class Trial:
             self._ran |= any(not path.lower().endswith(".md") for path in self.patch.after)
             if self.category == "api-change":
                 self.untried.append(f"The test of {name} passed before too, so it proves no fix.")
-        if patched.response and self._can_still_fail(patched) and fixed:
-            self._proved_files |= patched.own_steps
+        if tried.response and self._test_can_still_fail(tried) and fixed:
+            self._proved_files |= tried.own_steps
 
-    def run(self, skills: list[PatchedSkill]) -> None:
+    def run(self, skills: list[TriedSkill]) -> None:
         """Run each skill itself if the operator has said how, or else what stands in for that."""
         if not self.runner.context.settings.run:
-            for patched in skills:
-                self._evals_without_a_run(patched)
+            for tried in skills:
+                self._evals_without_a_run(Measurer(self.runner, tried))
             if self.proof == "untested":
                 self.untried.append("No command that runs a skill is set ('run' under [repair]).")
             return
-        for patched in skills[:_MOST_SKILLS_RUN]:
-            self._compare(patched)
+        for tried in skills[:_MOST_SKILLS_RUN]:
+            self._compare(Measurer(self.runner, tried))
         if others := skills[_MOST_SKILLS_RUN:]:
             self.untried.append(f"{counted(len(others), 'more skill')} went unrun, to save time.")
 
-    def _can_still_fail(self, patched: PatchedSkill) -> bool:
-        name, test = patched.skill.name, patched.skill.test
-        if self.runner.declared(patched, test, self.patch.after, _NONSENSE).failure:
+    def _test_can_still_fail(self, tried: TriedSkill) -> bool:
+        name, test = tried.skill.name, tried.skill.test
+        if self.runner.declared(tried, test, self.patch.after, down=True).failure:
             self.passed.append(f"The test of {name} still fails on a response that is nonsense.")
             return True
-        if self.runner.declared(patched, test, {}, _NONSENSE).failure:
+        if self.runner.declared(tried, test, {}, down=True).failure:
             raise Refused(f"it hides failure: the test of {name} now passes even on nonsense")
         return False
 
-    def _compare(self, patched: PatchedSkill) -> None:
-        skill, name, runner = patched.skill, patched.skill.name, self.runner
-        runs = runner.skill(patched, {}), runner.skill(patched, self.patch.after)
-        if runs[1].failure:
-            raise Refused(f"with the patch, {name} {runs[1].failure}")
-        if skill.scorable and (found := faults(runs[1].output, skill)):
-            raise Refused(f"with the patch, {name} runs, but its output is poor. {found[0].reason}")
-        before, after = self._sides(skill, runs)
-        _require_evals(after.evals, f"what the patched {name} wrote")
-        rise = after.score - before.score if after.score and before.score else 0
-        if rise < 0:
-            fall = f"from {before.score:g} to {after.score:g}"
-            raise Refused(f"with the patch, the score of {name} falls {fall}: {after.reason}")
+    def _compare(self, measurer: Measurer) -> None:
+        name, runner, cases = measurer.tried.skill.name, self.runner, measurer.inputs or [_NO_INPUT]
+        hidden = held_out(measurer.inputs)
+        shown = [case for case in cases if case not in hidden]
+        measurer.say_cost((2 * len(cases) + 1) * runner.context.settings.runs)
+        before, after = (measurer.marks(files, cases, "with") for files in ({}, self.patch.after))
+        measurer.settle()
+        _require_no_worse(name, before, after, shown)
+        self._require_failure_reported(measurer, next((c for c in shown if c.files), shown[0]))
         self._ran = True
-        self.comparisons += _rows(name, before, after)
-        line = shlex.join(word.replace(RESPONSE, "SAVED_RESPONSE") for word in runner.command(name))
-        self.commands.append(
-            f"(cd {shlex.quote(runner.folder)} && {line})" if runner.folder else line
-        )
-        if before.run.failure or rise or any(each.failure for each in before.evals.values()):
+        self.comparisons += _rows(name, before, after, shown, hidden)
+        words = runner.command(name, "PROMPT" * bool(measurer.inputs))[0]
+        line = shlex.join(word.replace(RESPONSE, "SAVED_RESPONSE") for word in words)
+        folder = runner.folder
+        self.commands.append(f"(cd {shlex.quote(folder)} && {line})" if folder else line)
+        chance, unseen = chance_of_gain(before, after), every(after, hidden)
+        runs = f"In {counted(len(every(after)), 'run')} a side, {name}"
+        if chance > SIGNIFICANT:
+            self.untried.append(f"{runs} did no better than chance allows (p = {chance:.2f}).")
+        elif passed(every(before, hidden)) >= passed(unseen) < len(unseen):
+            self.untried.append(f"{runs} did better only on the inputs that the author was shown.")
+        else:
             self._improved = True
-            self.passed.append(f"{name} was run before and after the patch, and did better after.")
+            self.passed.append(f"{runs} did better than chance allows (p = {chance:.2g}).")
+
+    def _require_failure_reported(self, measurer: Measurer, case: Eval) -> None:
+        """Refuse a patch after which the skill says less often that its source has failed."""
+        name, files = measurer.tried.skill.name, self.patch.after
+
+        def reports(patched: bool) -> int:
+            runs = measurer.runs(files if patched else {}, case, "source down")
+            quiet = [run.output for run in runs if not run.failure]
+            marks = [measurer.judge.mark(_REPORTS_FAILURE, output) for output in quiet]
+            measurer.settle()
+            return len(runs) - sum(bool(mark.failure) for mark in marks)
+
+        if measurer.context.model is None:
+            self.untried.append(f"A dry run does not ask whether {name} reports a failed source.")
+        elif not self.runner.skill(measurer.tried, files, case, "source down", 0).source_failed:
+            self.untried.append(f"No source of {name} was found that could be made to fail.")
+        elif (now := reports(True)) == (runs := self.runner.context.settings.runs):
+            self.passed.append(f"With its source made to fail, {name} still reports that.")
+        elif now < (earlier := reports(False)):
+            said = f"{name} says so in {now} of {counted(runs, 'run')}, against {earlier} before"
+            raise Refused(f"it hides errors: with its source made to fail, {said}")
         else:
-            self.untried.append(f"{name} did as well without the patch, so its run proves no fix.")
-        if skill.scorable and after.score is None:
-            self.untried.append(f"The output of {name} was not scored: {after.reason}.")
+            self.untried.append(f"Patched or not, {name} does not always report a failed source.")
 
-    def _sides(self, skill: Skill, runs: tuple[SkillRun, SkillRun]) -> list[_Side]:
-        context = self.runner.context
-        if isinstance(context.model, Agent) and context.writer.dry_run:
-            context = replace(context, model=None)  # a dry run keeps no outputs to ask about again
-        evals, sides, waiting = EvalRunner(skill.name, context.model), [], False
-        for run in runs:
-            side = _Side(run, {})
-            if not run.failure:
-                marks = {spec.name: evals.mark(spec, run.output) for spec in self._specs(skill)}
-                side = _Side(run, marks)
-            if not run.failure and skill.scorable:
-                scoring = grade(context, skill, run.output, "", context.at)
-                if scoring.unreachable:
-                    raise NoAnswer(scoring.why, unreachable=True)
-                waiting |= scoring.outcome == "waiting"
-                if given := scoring.score:
-                    side = replace(side, score=given.score, reason=given.reason)
-            sides.append(side)
-        if waiting or evals.waiting:
-            raise Waiting
-        if evals.trouble:
-            raise evals.trouble
-        return sides
-
-    def _evals_without_a_run(self, patched: PatchedSkill) -> None:
-        name = patched.skill.name
-        if not (specs := self._specs(patched.skill)):
+    def _evals_without_a_run(self, measurer: Measurer) -> None:
+        """Run the evals on what the skill's `preview` prints, or else its own `test` step."""
+        tried, name = measurer.tried, measurer.tried.skill.name
+        if not (specs := [each for each in tried.evals if not each.prompt]):
             return
-        output, source = self._stand_in_output(patched)
-        if output is None:
-            self.untried.append(f"The evals of {name} were not run: {source}.")
-            return
-        evals = EvalRunner(name, self.runner.context.model)
-        marks = {spec.name: evals.mark(spec, output) for spec in specs}
-        if not any(mark.failure for mark in marks.values()) and (evals.waiting or evals.trouble):
-            raise evals.trouble or Waiting
-        _require_evals(marks, source)
-        if patched.skill.preview or name in self._printed:
-            self.passed.append(f"{name} passes its {counted(len(specs), 'eval')} on {source}.")
-        else:
-            self.untried.append(f"The evals of {name} saw only {source}, which is not a run.")
-
-    def _stand_in_output(self, patched: PatchedSkill) -> tuple[str | None, str]:
-        """An output of the patched skill and where it came from, or None and why there is none."""
-        skill, context = patched.skill, self.runner.context
-        if skill.preview:
-            ran = self.runner.declared(patched, skill.preview, self.patch.after)
+        output, source = self._printed.get(name), "what its test printed"
+        if preview := tried.skill.preview:
+            ran = self.runner.declared(tried, preview, self.patch.after)
             if ran.failure:
-                raise Refused(f"the preview of {skill.name} {ran.failure}{last_words(ran)}")
-            self.commands.append(_shown(patched, skill.preview))
-            self._ran = True
-            return ran.stdout, "what its preview printed"
-        if skill.name in self._printed:
-            return self._printed[skill.name], "what its test printed"
-        prompt = self.patch.after.get(patched.folder + SKILL_FILE)
-        if prompt and patched.response and context.author:
-            request = rehearsal_request(skill.name, prompt, read_output(patched.response))
-            return ask(context.author, request)["output"], "a model's rehearsal of the skill"
-        return None, "nothing gives them an output"
-
-    def _specs(self, skill: Skill) -> list[Eval]:
-        return [read_eval(path) for path in accepted_evals(self.runner.context.memory, skill.name)]
+                raise Refused(f"the preview of {name} {how_it_failed(ran)}")
+            self.commands.append(_shown(tried, preview))
+            output, source, self._ran = ran.stdout, "what its preview printed", True
+        if output is None:
+            self.untried.append(f"The evals of {name} were not run: nothing gives them an output.")
+            return
+        for spec in specs:
+            if failure := measurer.judge.mark(spec, output).failure:
+                raise Refused(f"on {source}, the eval {spec.name} fails {failure}")
+        measurer.settle()
+        self.passed.append(f"{name} passes its {counted(len(specs), 'eval')} on {source}.")
 
 
-def _require_evals(marks: Mapping[str, CheckResult], source: str) -> None:
-    for name, mark in marks.items():
-        if mark.failure:
-            raise Refused(f"on {source}, the eval {name} fails {mark.failure}")
-    for name, mark in marks.items():
-        if mark.undecided:
-            raise NoAnswer(f"the eval {name} could not be judged: {mark.undecided}")
+def _require_no_worse(name: str, before: Marks, after: Marks, shown: Sequence[Eval]) -> None:
+    """Raises Refused, which the author reads, so it says nothing of an input that is held out."""
+    old, new = every(before), every(after)
+    broken = any(passed(before[c]) == len(before[c]) and not passed(after[c]) for c in after)
+    if broken or not passed(new) or passed(new) < passed(old):
+        failures = filter(None, (mark.failure for mark in every(after, shown)))
+        why = next(failures, "does worse on inputs that were held out")
+        raise Refused(f"with the patch, {name} {why}")
+    if 0 < _score(new)[0] < _score(old)[0]:
+        fall = f"from {_score(old)[0]:.2g} to {_score(new)[0]:.2g}"
+        raise Refused(f"with the patch, the score of {name} falls {fall}: {_score(new)[1]}")
 
 
-def _rows(skill: str, before: _Side, after: _Side) -> list[Comparison]:
-    def eval_cell(side: _Side, name: str) -> str:
-        if not (mark := side.evals.get(name)):
-            return "no output"
-        if mark.failure:
-            return f"fails {mark.failure}"
-        return "not judged" if mark.undecided or mark.left_out else "passes"
-
-    def score_cell(side: _Side) -> str:
-        return "none" if side.score is None else f"{number(side.score)}/5. {side.reason}"
-
-    rows = [Comparison(skill, "run", before.run.failure or "succeeded", "succeeded")]
-    rows += (
-        Comparison(skill, f"eval {name}", eval_cell(before, name), eval_cell(after, name))
-        for name in after.evals
-    )
-    return [*rows, Comparison(skill, "score", score_cell(before), score_cell(after))]
+def _score(marks: Sequence[Mark]) -> tuple[float, str]:
+    """The mean score, or 0 if there is none, and the reason for the lowest."""
+    given = [(m.score.score, m.score.reason) for m in marks if m.score and m.score.score]
+    return (mean(score for score, _ in given), min(given)[1]) if given else (0, "")
 
 
-def _shown(patched: PatchedSkill, command: tuple[str, ...]) -> str:
-    """As a reviewer would type it at the top of the repository."""
-    inside = os.path.relpath(patched.response_at or ".", patched.folder)
-    saved = inside if patched.response_at else "SAVED_RESPONSE"
+def _rows(
+    skill: str, before: Marks, after: Marks, shown: Sequence[Eval], hidden: Sequence[Eval]
+) -> Iterator[Comparison]:
+    def tally(failures: list[str], success: str) -> str:
+        good = failures.count("")
+        return (
+            f"{good} of {len(failures)} {success}"
+            if 0 < good < len(failures)
+            else failures[0] or success
+        )
+
+    def cells(marks: Marks) -> dict[str, str]:
+        runs = every(marks)
+        column = {"run": tally([mark.run.failure for mark in runs], "succeeded")}
+        if shown[0] is not _NO_INPUT:
+            groups = {"inputs shown": every(marks, shown), "inputs held out": every(marks, hidden)}
+            return column | {
+                k: f"{passed(g)} of {len(g)} runs passed" for k, g in groups.items() if g
+            }
+        for name in dict.fromkeys(name for mark in runs for name in mark.evals):
+            failures = [mark.evals[name] for mark in runs if mark.evals]
+            column[f"eval {name}"] = tally([why and f"fails {why}" for why in failures], "passes")
+        score, reason = _score(runs)
+        return column | {"score": f"{number(score)}/5. {reason}" if score else "none"}
+
+    old = cells(before)
+    return (Comparison(skill, k, old.get(k, "no output"), cell) for k, cell in cells(after).items())
+
+
+def _shown(tried: TriedSkill, command: tuple[str, ...]) -> str:
+    """The command as a reviewer would type it at the top of the repository."""
+    inside = os.path.relpath(tried.response_at or ".", tried.folder)
+    saved = inside if tried.response_at else "SAVED_RESPONSE"
     line = shlex.join(word.replace(RESPONSE, saved) for word in command)
-    if patched.response and RESPONSE not in " ".join(command):
+    if tried.response and RESPONSE not in " ".join(command):
         line += f" < {shlex.quote(saved)}"
-    return f"(cd {shlex.quote(patched.folder)} && {line})"
+    return f"(cd {shlex.quote(tried.folder)} && {line})"

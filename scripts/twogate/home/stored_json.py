@@ -2,13 +2,16 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from twogate.base import limits
 from twogate.base.errors import InputError, refuse_newer
-from twogate.base.reading import parse_json, read_text, shown
+from twogate.base.reading import parse_json, read_text, shown, typed
 
 FORMAT = 1
+
+_Row = TypeVar("_Row")
+_REMEDY = "Restore the file from git, or remove it."
 
 
 def stored_text(path: Path) -> str:
@@ -28,9 +31,15 @@ def parse_rows(text: str, path: Path, key: str) -> list[dict[str, Any]]:
     raise damaged(path, f"there is no list of {key}")
 
 
+def read_rows(path: Path, key: str, shape: type[_Row]) -> list[_Row]:
+    """The objects listed under `key`, as dataclasses; none if there is no file."""
+    rows = parse_rows(stored_text(path), path, key)
+    return [typed(row, shape, shown(path), _REMEDY) for row in rows]
+
+
 def dump_rows(key: str, rows: list[dict[str, Any]]) -> str:
     return json.dumps({"format": FORMAT, key: rows}, indent=2) + "\n"
 
 
 def damaged(path: Path, problem: str) -> InputError:
-    return InputError(problem, "Restore the file from git, or remove it.", shown(path))
+    return InputError(problem, _REMEDY, shown(path))

@@ -10,25 +10,23 @@ from typing import Any
 from twogate.base.errors import InputError
 from twogate.base.reading import read_rows, read_text, shown
 from twogate.base.secrets import mask
-from twogate.base.text import one_line, without_colours
+from twogate.base.text import one_line
 from twogate.base.writing import Writer
 from twogate.home.locate import find_home
-from twogate.home.run_log import ERROR_CHARACTERS, append_rows, append_schedule, run_row
+from twogate.home.run_log import append_rows, append_schedule, run_row
 from twogate.model.runs import Run, Schedule, version_of
 from twogate.skills.agent_result import AgentResult, agent_result
 from twogate.skills.child import Ending
 from twogate.sources.agent_paths import SKILL_FOLDERS
-from twogate.sources.agent_work import with_usage
+from twogate.sources.agent_work import ERROR_ROOM, last_words, with_usage
 from twogate.sources.claude.folders import ClaudeFolder
 from twogate.sources.json_values import as_number, as_table
 
-_ERROR_LINES = 3
 # The measures that an agent gives as totals of its whole session.
 _SUMS = (
     *("input_tokens", "output_tokens", "cost_usd"),
     *("cached_tokens", "cache_write_tokens", "cache_write_1h_tokens"),
 )
-_ROOM = ERROR_CHARACTERS - len(" (exit code 255 after SIGTERM)")
 
 
 def log_path(log: Path | None, home_option: Path | None) -> Path:
@@ -113,17 +111,8 @@ def _with_outcome(run: Run, ending: Ending, agents_error: str) -> Run:
     if ending.signal == "SIGINT":  # SIGTERM is as often a time limit
         return replace(run, status="cancelled", interrupted=True)
     how = f"exit code {ending.exit_code}" + (f" after {ending.signal}" if ending.signal else "")
-    said = one_line(mask(agents_error), _ROOM) or _last_words(ending.stderr_tail)
+    said = one_line(mask(agents_error), ERROR_ROOM) or last_words(ending.stderr_tail)
     return replace(run, status="failed", error=f"{said} ({how})" if said else how)
-
-
-def _last_words(stderr: str) -> str:
-    lines = [line for line in mask(without_colours(stderr)).splitlines() if line.strip()]
-    traceback = any(line.startswith("Traceback (most recent call last)") for line in lines)
-    last = lines[-1:] if traceback else lines[-_ERROR_LINES:]
-    while len(last) > 1 and len(" ".join(last)) > _ROOM:
-        last = last[1:]
-    return one_line(" ".join(last), _ROOM)
 
 
 def _machine_zone() -> str:

@@ -19,7 +19,8 @@ from twogate.sources.json_values import as_count
 
 ABANDONED_AFTER_S = HOUR  # an unfinished run that was active more recently may still be going
 _AT_ONCE_S = 5 * MINUTE
-_ERROR_CHARACTERS = 500
+ERROR_ROOM = 470  # characters, which leaves a run log's row room for an exit code
+_ERROR_LINES = 3
 _MANY_ERRORS = 3
 
 
@@ -80,11 +81,17 @@ class Work:
         error = self.error
         if not error and errors.total() >= max(_MANY_ERRORS, len(self.tools) / 2):
             error = errors.most_common(1)[0][0]  # it finished, but this is what it ran into
+        # A tool prints the cause last, and an API first.
+        error = (
+            one_line(mask(without_colours(error)), ERROR_ROOM)
+            if self.status == "failed"
+            else last_words(error)
+        )
         run = Run(
             self.skill,
             self.end,
             self.status if self.finished else "cancelled",
-            one_line(mask(without_colours(error)), _ERROR_CHARACTERS),
+            error,
             duration_s=round(self.end - self.start, 3),
             run_id=self.run_id or f"{self.start}:{self.skill}",
             tool_calls=len(self.tools),
@@ -134,6 +141,16 @@ class Turn:
             if not work.usage and not work.tools and work.status == "success":
                 work.end = last.end
                 work.conclude(last.status, last.error)
+
+
+def last_words(printed: str) -> str:
+    """The end of what a failing program printed, masked and then cut to one line."""
+    lines = [line for line in mask(without_colours(printed)).splitlines() if line.strip()]
+    traceback = any(line.startswith("Traceback (most recent call last)") for line in lines)
+    last = lines[-1:] if traceback else lines[-_ERROR_LINES:]
+    while len(last) > 1 and len(" ".join(last)) > ERROR_ROOM:
+        last = last[1:]
+    return one_line(" ".join(last), ERROR_ROOM)
 
 
 def mark_repeats(works: Iterable[Work]) -> None:

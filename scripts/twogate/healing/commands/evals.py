@@ -24,6 +24,7 @@ _DECIDE = (
 @click.option("--draft", is_flag=True, help="Also draft the evals and rubrics that are missing.")
 @click.option("--accept", multiple=True, metavar="NAME", help="Put a draft to use; or 'rubric'.")
 @click.option("--reject", multiple=True, metavar="NAME", help="Turn a draft down.")
+@shared.run_options
 @shared.model_options
 def command(
     skill: str,
@@ -34,14 +35,17 @@ def command(
     reject: tuple[str, ...],
     **given: Any,
 ) -> None:
-    """Run a skill's evals on its recent outputs, make one from a sentence, or draft missing ones.
+    """Run a skill's evals, make one from a sentence, or draft missing ones.
+
+    An eval with a prompt, as in evals/evals.json, runs the skill several times, which costs money.
 
     Example: twogate evals . digest --add "Under 300 words, and every item has a link"
     """
     from twogate.base.reading import shown
     from twogate.healing import results as printed
     from twogate.healing.drafts import decide, draft_missing, waiting_drafts
-    from twogate.healing.evals import add_eval, run_evals
+    from twogate.healing.evals import add_eval
+    from twogate.healing.input_evals import run_evals
 
     if (sentence is not None and not skill) or (name and sentence is None):
         raise click.UsageError("To make an eval, give both SKILL and --add SENTENCE.")
@@ -59,7 +63,8 @@ def command(
         lines = printed.new_eval_lines(made, shown(path))
         document["added"] = {"file": shown(path), "checks": list(map(str, made.checks))}
     runs = sentence is None or (document and not given["dry_run"])
-    results = run_evals(context, skill) if runs else []
+    only_run = bool(skill) and not (draft or decisions or document)
+    results = run_evals(context, skill, again=only_run) if runs else []
     drafts += [each for each in waiting_drafts(context, skill) if each.name not in decisions]
     drafts += draft_missing(context, skill) if draft else []
     lines += [*map(printed.evaluation_line, results), *map(printed.draft_lines, drafts)]

@@ -11,18 +11,9 @@ from twogate.healing.commands import shared
 @shared.fleet_options
 @click.option("--issue", default="", metavar="ID", help="Only this issue, such as ISS-007.")
 @click.option("--force", is_flag=True, help="Lift the cool-down, daily cap and limit on attempts.")
-@click.option(
-    "--run-command",
-    metavar="COMMAND",
-    help="Runs a skill, to try it before and after a patch: 'claude -p /{skill}'.",
-)
-@click.option(
-    "--pass-env", multiple=True, metavar="NAME", help="A variable that it may see; may be repeated."
-)
+@shared.run_options
 @shared.model_options
-def command(
-    issue: str, force: bool, run_command: str | None, pass_env: tuple[str, ...], **given: Any
-) -> None:
+def command(issue: str, force: bool, **given: Any) -> None:
     """Offer a reviewed patch for the worst open issue, and follow up earlier ones.
 
     Example: twogate repair . --dry-run
@@ -30,8 +21,7 @@ def command(
     from twogate.healing.repair import repair_fleet
     from twogate.healing.results import result_json, step_lines
 
-    flags = {"run": run_command, "pass_env": list(pass_env)}
-    context = shared.context_from(given, {key: value for key, value in flags.items() if value})
+    context = shared.context_from(given)
     steps = repair_fleet(context, issue.upper(), force=force)
     lines = list(map(step_lines, steps)) or [
         f"No issue of {context.target.name} is open. `check --record` files them."

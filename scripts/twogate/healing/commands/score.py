@@ -14,7 +14,7 @@ from twogate.healing.commands import shared
 @click.option("--again", is_flag=True, help="Score an output that has a score already.")
 @shared.model_options
 def command(skill: str | None, output: BinaryIO | None, again: bool, **given: Any) -> None:
-    """Score each skill's latest output from 1 to 5, against its rubric.
+    """Score each skill's latest output, or its answers in transcripts, from 1 to 5.
 
     Example: twogate score . digest --output digest.md
     """
@@ -27,7 +27,7 @@ def command(skill: str | None, output: BinaryIO | None, again: bool, **given: An
     context = shared.context_from(given)
     if skill:
         text = output_text(shared.read_stream(output)) if output else None
-        scorings = [score_skill(context, skill, text, again=again)]
+        scorings = score_skill(context, skill, text, again=again)
     else:
         scorings = score_fleet(context, again=again)
     places = " or ".join(output_places(context.target, "SKILL")[1])

@@ -39,21 +39,28 @@ model_options = options.stacked(
     click.option("--ask", is_flag=True, help="Call no model: print the requests, for an agent."),
     click.option("--answers", type=click.File("rb"), help="The agent's answers; - is stdin."),
 )
+run_options = options.stacked(
+    click.option("--run-command", metavar="COMMAND", help="Runs a skill: 'claude -p {prompt}'."),
+    click.option(
+        "--pass-env",
+        multiple=True,
+        metavar="NAME",
+        help="A variable that it may see; may be repeated.",
+    ),
+)
 
 
-def context_from(
-    given: dict[str, Any], repair_flags: dict[str, object] | None = None
-) -> HealingContext:
-    """`given` holds the values of `fleet_options` and, if the command has them, `model_options`."""
+def context_from(given: dict[str, Any]) -> HealingContext:
+    """Open the target. `given` has the values of the options above that the command takes."""
     from twogate.healing.context import open_context
     from twogate.home.targets import resolve
 
     target = resolve(given["target"], given["home"], given["env"])
     choice = _choice(given) if "ask" in given else None
+    flags = {"run": given.get("run_command"), "pass_env": list(given.get("pass_env", ()))}
+    flags = {key: value for key, value in flags.items() if value}
     writer = Writer(given["dry_run"])
-    return open_context(
-        target, given["at"], writer, given["skills"], choice, repair_flags=repair_flags
-    )
+    return open_context(target, given["at"], writer, given["skills"], choice, repair_flags=flags)
 
 
 def read_stream(stream: BinaryIO) -> bytes:

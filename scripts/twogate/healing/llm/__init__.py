@@ -19,7 +19,7 @@ _MOST_OPENINGS = 50  # places at which a reply's JSON is looked for
 
 @dataclass(frozen=True)
 class Request:
-    purpose: str  # score, judge, eval, draft, rubric, patch, review or rehearsal
+    purpose: str  # score, judge, eval, draft, rubric, patch or review
     subject: str
     instructions: str
     material: str

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from twogate.base.programs import Ran, run_program
+from twogate.base.secrets import mask
 from twogate.healing.llm import NoAnswer, Request
 
 # `--safe-mode` came in Claude Code 2.1.169. These keep hooks and MCP servers out of an older one.
@@ -59,6 +60,6 @@ class Command:
         return result["structured_output"]
 
     def _failed(self, ran: Ran, complaint: str) -> NoAnswer:
-        said = f": {complaint.strip()[-300:]}" if complaint.strip() else ""
+        said = f": {mask(complaint).strip()[-300:]}" if complaint.strip() else ""
         what = ran.failure or "reported an error"
         return NoAnswer(f"{Path(self.words[0]).name} {what}{said}", unreachable=True)

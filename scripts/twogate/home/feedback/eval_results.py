@@ -21,6 +21,7 @@ from twogate.model.runs import EvalResult
 Verdict: TypeAlias = tuple[bool, str]  # whether it holds, and why
 
 STATUSES = ("proposed", "accepted", "rejected")
+INPUTS = "inputs"  # what the evals with a prompt are called, taken together
 
 _KEPT = 30  # for each eval
 _KEPT_VERDICTS = 300
@@ -40,6 +41,11 @@ def eval_files(memory: Path, skill: str) -> list[Path]:
 
 def accepted_evals(memory: Path, skill: str) -> list[Path]:
     return [path for path in eval_files(memory, skill) if status_of(path) == "accepted"]
+
+
+def measured_file(memory: Path, skill: str) -> Path:
+    """Where the latest results of running the skill on its inputs are kept."""
+    return _folder(memory, skill) / "measured.json"
 
 
 def rubric_file(memory: Path, skill: str) -> Path:
@@ -76,7 +82,7 @@ def set_status(path: Path, status: str, writer: Writer) -> None:
 
 
 def skills_with_evals(memory: Path) -> list[str]:
-    return sorted({file.parent.name for file in evals_folder(memory).glob("[!._]*/[!._]*.md")})
+    return sorted({file.parent.name for file in evals_folder(memory).glob("[!._]*/[!._]*.*")})
 
 
 def read_results(memory: Path, skill: str) -> list[EvalResult]:
@@ -84,7 +90,12 @@ def read_results(memory: Path, skill: str) -> list[EvalResult]:
     path = _folder(memory, skill) / "results.json"
     names = {file.stem for file in accepted_evals(memory, skill)}
     results = [_result(skill, row, path) for row in parse_rows(stored_text(path), path, "results")]
-    return [result for result in results if result.name in names]
+    results = [result for result in results if result.name in names]
+    for row in parse_rows(stored_text(path := measured_file(memory, skill)), path, "results"):
+        if row.get("name") == INPUTS:
+            verdict = {"eval": INPUTS, "passed": row.get("outcome") == "passed"}
+            results.append(_result(skill, row | verdict, path))
+    return results
 
 
 def append_results(memory: Path, skill: str, results: Sequence[EvalResult], writer: Writer) -> None:

@@ -11,7 +11,6 @@ from typing import Any
 
 from twogate.base.errors import InputError
 from twogate.base.reading import read_rows
-from twogate.base.secrets import mask
 from twogate.model.runs import Usage, version_of
 from twogate.sources.agent_work import Turn, Work, mark_repeats, read_usage, without_cached_input
 from twogate.sources.json_values import (
@@ -86,11 +85,7 @@ def tool_error(item: dict[str, Any]) -> str:
         result.get("Err"),
         content_text(reply.get("content")),
     )
-    return _last_words(next(filter(None, map(as_text, said)), ""))
-
-
-def _last_words(printed: str) -> str:
-    return mask(printed).strip()[-300:] or "a tool failed"
+    return next(filter(str.strip, map(as_text, said)), "a tool failed")
 
 
 def _folders(path: str) -> list[str]:
@@ -181,12 +176,12 @@ class _Reader:
     def _output(self, call_id: str, output: Any) -> None:
         text = content_text(output) or content_text(as_table(output).get("content"))
         command_failed, self._command_failed = self._command_failed, None
-        said = text.partition("Output:\n")[2].strip() or text
+        said = text.partition("Output:\n")[2].strip() or text or "a tool failed"
         script_failed = text.startswith("Script failed")
         if text.startswith("Script ") and command_failed is not None:
             # Its commands are counted already, so only a fault of the script itself is news.
             if script_failed and not command_failed:
-                self._work.tool_ended(call_id, _last_words(said))
+                self._work.tool_ended(call_id, said)
         elif declined := _DECLINED.search(said) if script_failed else _DECLINED.match(text):
             if declined[1].lower() == "rejected":
                 self._work.refused.add(call_id)
@@ -194,7 +189,7 @@ class _Reader:
             # The exit code comes before what the command printed, or else at the very end.
             code = _EXIT_CODE.search(text[-200:] if text.startswith("{") else text[:200])
             failed = (code and code[1] != "0") or as_table(output).get("success") is False
-            self._work.tool_ended(call_id, _last_words(said) if failed or script_failed else "")
+            self._work.tool_ended(call_id, said if failed or script_failed else "")
 
     def _event(self, event: dict[str, Any], time: float) -> None:
         turn, kind = self.turns[-1], event.get("type")
