@@ -5,8 +5,8 @@ Run from the repository's root: python -m benchmarks.prometheus
 
 import json
 import math
+import os
 import random
-import subprocess
 import sys
 import tempfile
 import time
@@ -22,7 +22,7 @@ from twogate.base.times import DAY, iso
 
 METRICS = 100
 DAYS = 3
-ROUNDS = 15
+ROUNDS = 7
 AT = START + DAYS * DAY
 
 
@@ -61,14 +61,20 @@ def queries_of_a_check(folder, url, names):
     return proxy.requests
 
 
-def fastest(jobs):
+def processor_s(server):
+    """Used so far by this process, by its children that have ended, and by the server."""
+    own, threads = os.times(), Path(f"/proc/{server.process.pid}/task").glob("*/schedstat")
+    return sum(own[:4]) + sum(int(each.read_text().split()[0]) for each in threads) / 1e9
+
+
+def fastest(jobs, clock):
     """Taken in turn, so that a busy moment slows them all alike."""
     best = dict.fromkeys(jobs, math.inf)
     for _ in range(ROUNDS):
         for name, job in jobs.items():
-            began = time.perf_counter()
+            began = clock()
             job()
-            best[name] = min(best[name], time.perf_counter() - began)
+            best[name] = min(best[name], clock() - began)
     return best
 
 
@@ -80,22 +86,18 @@ def main():
         twogate("refresh", many)
         twogate("refresh", one)
         requests = queries_of_a_check(many, server.url, series)
-        libraries = [sys.executable, "-c", "import click, markdown_it, numpy, requests"]
-        seconds = fastest(
-            {
-                f"check of {METRICS} metrics": lambda: twogate("check", many),
-                "bare queries": lambda: [json.loads(send(server.url, each)) for each in requests],
-                "start-up, as a check of one metric": lambda: twogate("check", one),
-                "start-up, as importing the libraries": lambda: subprocess.run(
-                    libraries, check=True
-                ),
-            }
-        )
-    for name, taken in seconds.items():
-        print(f"{name:40} {taken:6.3f} s")
-    check, bare, *start_ups = seconds.values()
-    for name, start_up in zip(list(seconds)[2:], start_ups, strict=True):
-        print(f"check less {name}: {(check - start_up) / bare:.2f} times the bare queries")
+        jobs = {
+            f"check of {METRICS} metrics": lambda: twogate("check", many),
+            "bare queries": lambda: [json.loads(send(server.url, each)) for each in requests],
+            "start-up, as a check of one metric": lambda: twogate("check", one),
+        }
+        clocks = {"elapsed": time.perf_counter, "processor": lambda: processor_s(server)}
+        for kind, clock in clocks.items():
+            seconds = fastest(jobs, clock)
+            for name, taken in seconds.items():
+                print(f"{name:40} {taken:6.3f} s {kind}")
+            check, bare, start_up = seconds.values()
+            print(f"check less start-up: {(check - start_up) / bare:.2f} times the bare queries")
 
 
 if __name__ == "__main__":

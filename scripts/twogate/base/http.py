@@ -256,25 +256,26 @@ class Client:
     ) -> Reply:
         """requests times each read, not the whole answer, so a server that sends a byte at a time
         could hold us for ever. The exchange therefore runs in a thread that can be left behind."""
+        import requests
         import urllib3
 
         peer, session = f"{self.service} at {origin(url)}", self._session()
+        settings = self._local.settings.get(peer) or self._local.settings.setdefault(
+            peer, session.merge_environment_settings(url, {}, True, self.ca_file or None, None)
+        )
+        # Or requests would put a login from ~/.netrc in place of the stated one.
+        auth = (lambda r: r) if "authorization" in map(str.lower, headers) else None
         deadline = time.monotonic() + self.timeout_s
         answer: Future[Reply] = Future()
 
         def exchange() -> None:
             try:
-                with session.request(
-                    method,
-                    url,
-                    headers=headers,
-                    # Or requests would put a login from ~/.netrc in place of the stated one.
-                    auth=(lambda r: r) if "authorization" in map(str.lower, headers) else None,
+                request = requests.Request(method, url, headers, auth=auth, **content)
+                with session.send(
+                    session.prepare_request(request),
                     timeout=(min(_CONNECT_S, self.timeout_s), self.timeout_s),
-                    verify=self.ca_file or None,
                     allow_redirects=False,
-                    stream=True,
-                    **content,
+                    **settings,
                 ) as response:
                     names = {name.lower(): value for name, value in response.headers.items()}
                     body = self._read(response, deadline)
@@ -296,6 +297,8 @@ class Client:
             self._local.session.headers["User-Agent"] = f"twogate/{__version__}"
             # `_follow` decides on redirects, so the session is not to read or prepare any.
             self._local.session.get_redirect_target = lambda _: None
+            # Reading the environment for proxies costs more than a query does, so it is read once.
+            self._local.settings = {}
         return cast("requests.Session", self._local.session)
 
     def _read(self, response: requests.Response, deadline: float) -> bytes:

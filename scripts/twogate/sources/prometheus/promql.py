@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import lru_cache
 
 from twogate.base.times import MINUTE, parse_duration
 from twogate.sources.backend import quoted
@@ -12,6 +13,7 @@ Matcher = tuple[str, str, str]  # a label, a sign such as =~, and a literal in i
 
 AGGREGATES = ("avg", "min", "max", "sum", "last")
 
+_REMEMBERED = 1024  # queries: a check asks for each one's rewriting several times
 _LOOKBACK_S = 5 * MINUTE  # how long Prometheus repeats a sample
 _STRING = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`"""
 _MATCHERS = rf"\{{(?:{_STRING}|[^{{}}\"'`])*\}}"
@@ -47,6 +49,7 @@ _NARROWABLE = re.compile(
 )
 
 
+@lru_cache(_REMEMBERED)
 def with_first_samples(query: str, range_s: int) -> str:
     """The query, with each rate over `$step` (which is `range_s`) counting a new series from zero.
 
@@ -73,6 +76,7 @@ def with_first_samples(query: str, range_s: int) -> str:
     return _GROWTH.sub(counted, query)
 
 
+@lru_cache(_REMEMBERED)
 def narrowed(query: str, step_s: int) -> str:
     """The query with `$step` as each range, in a form that has the same unit at any step.
 
@@ -103,6 +107,7 @@ def without_exporter(query: str) -> str:
     return re.sub(rf"(\b\w+_up(?:{_MATCHERS})?) or up{_MATCHERS} == 0", r"\1", query)
 
 
+@lru_cache(_REMEMBERED)
 def per_step(query: str, step_s: int, aggregate: str, default: str) -> str:
     """An expression that has a value at the end of each step in which there were samples.
 
@@ -268,6 +273,7 @@ def _range(step_s: int) -> str:
     return f"{step_s * 1000 - 1}ms"
 
 
+@lru_cache(_REMEMBERED)
 def without_comments(query: str) -> str:
     return re.sub(rf"({_STRING})|(?:\s|#.*)+", lambda found: found[1] or " ", query).strip()
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote, urlencode, urlsplit
 
 from twogate.base import limits
 from twogate.base.http import Client, HttpError, is_http_url
@@ -40,6 +40,8 @@ _WHOLE_OR_NOTHING = {"partial_response": "false", "deny_partial_response": "1"}
 # VictoriaMetrics would repeat an older sample in place of those of the last 30 seconds.
 _NO_COPIES = {"latency_offset": "1ms"}
 _COUNTED_AT_ONCE, _COUNTS = 25, 4  # metrics in one query, and moments at which it counts scrapes
+_THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
+_FORM = {"Content-Type": "application/x-www-form-urlencoded"}
 _IF_EMPTY = "Check the metric's name and labels, and that a rate's range spans two scrapes."
 
 
@@ -167,13 +169,17 @@ class Prometheus(Backend):
             password = secret(self.password_env) if self.password_env else self._password
             pair = base64.b64encode(f"{self.user}:{password}".encode()).decode()
             headers["Authorization"] = f"Basic {pair}"
+        if urlsplit(self.url).hostname in _THIS_MACHINE:  # where compressing only costs time
+            headers["Accept-Encoding"] = "identity"
         options: dict[str, Any] = {"reply_bytes": _REPLY_BYTES, "ca_file": self.ca_file}
         return Client("Prometheus", self.url, headers, self.timeout_s, **options)
 
     def call(
         self, path: str, form: Mapping[str, object], subject: str = "", method: str = "POST"
     ) -> Any:
-        content: dict[str, Any] = {"params" if method == "GET" else "data": form}
+        content: dict[str, Any] = {"params": form}
+        if method != "GET":
+            content = {"data": urlencode(form, doseq=True).encode(), "headers": _FORM}
         reply = self._client.request(method, f"api/v1/{path}", repeatable=True, **content)
         body = (path == "query_range" and parsed(reply.body)) or reply.json()
         if not isinstance(body, dict) or "status" not in body:
