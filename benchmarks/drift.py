@@ -13,18 +13,18 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from support import DATA
 from support.fleets import NOON, fleet, judge, scored, simulated_scores
-from twogate.judge.fleet.facts import facts_at
 from twogate.judge.fleet.history import histories
 from twogate.judge.fleet.quality import Quality
+from twogate.judge.fleet.summary import SkillSummary
+from twogate.model.rules import Rules
 from twogate.model.runs import Fleet
-from twogate.model.skill_limits import SkillLimits
 from twogate.sources.run_log import read_runs
 
 STEADY_RUNS = 30
 
 
 def twogate_fires(scores):
-    """Every quality rule, and the score's own band."""
+    """Every quality rule."""
     return bool(judge(fleet(scored(scores)), NOON).findings)
 
 
@@ -63,7 +63,7 @@ def real():
             values, lapsing, falling = [], False, False
             for score in history.scores:
                 values.append(score.score)
-                lapses = Quality(facts_at(history, score.ts, SkillLimits()), None).lapses()
+                lapses = Quality(SkillSummary(history, Rules(), score.ts)).lapses()
                 if lapses and not lapsing:
                     alarms.append(f"{path.parent.name} {skill}: {lapses[0].evidence}")
                 plain += plain_rule_fires(values) and not falling

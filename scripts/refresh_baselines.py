@@ -5,6 +5,7 @@
 #     "click>=8.2",
 #     "cronsim>=2.6",
 #     "filelock>=3.13",
+#     "genai-prices>=0.4.2",
 #     "holidays>=0.40",
 #     "markdown-it-py>=3.0",
 #     "msgspec>=0.19",

@@ -139,12 +139,12 @@ def test_a_skill_leaves_after_two_successes_or_one_and_a_quiet_day(fleet, succes
 
 
 def test_an_issue_is_resolved_only_when_its_last_skill_leaves(fleet):
-    fleet.runs(history("a", "FFFSS"), *(history(skill, "FFFFFSS") for skill in "bc"))
-    fleet.record(3.5, 5.5)
+    fleet.runs(history("a", "FFFSSS"), *(history(skill, "FFFFFSSS") for skill in "bc"))
+    fleet.record(3.5, 6.5)
     assert (fleet.issues[0].status, fleet.issues[0].affected_skills) == ("open", ("b", "c"))
-    fleet.record(7.5)
+    fleet.record(8.5)
     [issue] = fleet.issues
-    assert (issue.status, issue.resolved_at) == ("resolved", NOW + 7.5 * HOUR)
+    assert (issue.status, issue.resolved_at) == ("resolved", NOW + 8.5 * HOUR)
     assert set(issue.affected_skills) == {"a", "b", "c"}
 
 

@@ -128,4 +128,4 @@ def test_a_run_log_keeps_its_issues_and_what_was_told_under_another_folder_name(
     assert heartbeat(tmp_path / "fleet", *failures) == ["open"]
     clone = (tmp_path / "fleet").rename(tmp_path / "clone")
     assert (heartbeat(clone, *failures), len(received(script))) == (["open"], 1)
-    assert heartbeat(clone, *failures, "success", "success") == ["resolved"]
+    assert heartbeat(clone, *failures, *["success"] * 3) == ["resolved"]

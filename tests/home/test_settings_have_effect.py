@@ -46,7 +46,8 @@ def outcomes():
     return run_log(
         runs("SSSSSSSF", "failed-once", error="KeyError: 'a'"),
         runs("SSSSSSFF", "failed-twice", error="ValueError: b"),
-        runs("SFFSSFSSSSSSSS", "patchy"),
+        runs("SSSSSSSSFFFSS", "patchy"),
+        runs("FFFFFS", "at-rest", last=NOON - 3 * DAY),
         runs("SSSSSSSSFSFSFS", "flapping"),
         runs("SFFFFSSSS", "recovered"),
         runs("SCCCCCC", "cancelled", gap=2 * HOUR),
@@ -58,6 +59,7 @@ def outcomes():
             "weekly": "0 6 * * 1",
             "hourly": "0 * * * *",
             "on-demand": None,
+            "at-rest": None,
             "cancelled": None,
         },
     )
@@ -90,6 +92,14 @@ def costs():
 def outage(down=4, working=1):
     failing = [runs("SSSSSFFF", f"down-{n}", error=f"Error{'ABCD'[n]}: x") for n in range(down)]
     return run_log(*failing, *(runs("SSSS", f"up-{n}") for n in range(working)))
+
+
+def retries():
+    run_log(runs("S" + "F" * 15, gap=HOUR), schedules={"digest": None})
+    write_files(
+        Path(), {"healthchecks/jobs.md": '```toml\n[source]\ntype = "runs"\npath = "fleet"\n```\n'}
+    )
+    return [("doctor", NOON)]
 
 
 def total_outage():
@@ -160,7 +170,7 @@ def a_long_silence():
     return notifying(5, 8, 12)
 
 
-FLEETS = (outcomes, scores, costs, outage, total_outage, one_cause, snapshot)
+FLEETS = (outcomes, scores, costs, outage, total_outage, one_cause, snapshot, retries)
 SERVICES = (a_spike, a_silence, two_moves, a_first_refresh)
 SERVICES += (a_long_silence, a_nightly_spike, a_lasting_fault)
 SETTINGS = [

@@ -78,7 +78,7 @@ def test_the_analytics_view_writes_its_two_files_and_files_no_issue(fleet):
     kinds = [node["type"] for node in spec["spec"]["children"]]
     assert kinds == ["Alert", "Text", "Grid", "Table"]
     [message] = received(fleet / "notify")
-    assert "CONSECUTIVE_FAILURES feed: 4 failures in a row" in message
+    assert "CONSECUTIVE_FAILURES feed: failed 4 times in a row" in message
     assert read_issues(fleet / "memory/issues") == []
 
 

@@ -87,7 +87,7 @@ def test_counters_make_up_no_runs_but_show_that_a_skill_ran():
 
 
 def test_a_history_with_holes_gives_no_rate():
-    view = view_of(Fleet(runs("FSFS"), full_history=False))
+    view = view_of(Fleet(runs("FFSS"), full_history=False))
     assert (view.flagged, view.success_rate, "%" in article(view)) == ([], None, False)
 
 

@@ -1,6 +1,7 @@
 """Cost, quiet breakage and wrong clocks, through the commands and on files."""
 
 import os
+import re
 import subprocess
 import sys
 import time
@@ -59,7 +60,7 @@ def test_review_follows_the_settings(home):
     def kinds():
         return [c["kind"] for c in run_json("review", LOG, *AT)["skills"][0]["concerns"]]
 
-    write_log(LOG, runs("S" * 30 + "FFF"))
+    write_log(LOG, runs("S" * 30 + "FFF", last=NOON, gap=60))
     assert "failing" in kinds()
     rows = baselines_template().replace("| critical_failures | 3 |", "| critical_failures | 10 |")
     write_files(home, {"references/baselines.md": rows})
@@ -106,9 +107,9 @@ def test_review_compares_versions_and_shows_tool_errors():
     compared = [(v["version"], v["runs"], v["tool_error_rate"]) for v in skill["versions"]]
     assert compared == [("1", 8, 0), ("2", 4, 0.6)]
     assert [concern["kind"] for concern in skill["concerns"]] == [
-        "tool-errors",
         "not-working",
         "worse-version",
+        "tool-errors",
     ]
     assert "24 of 120" in run("review", LOG, *AT).stdout
 
@@ -271,15 +272,15 @@ def test_review_tells_of_the_flapping_and_silence_that_check_finds():
     write_rows(log.with_name("schedule.jsonl"), [due])
     assert "idle is scheduled, but has never run" in run("check", log, "--record", *AT).stdout
     text = run("review", log, *AT, code=0).stdout
-    assert "it changed between success and failure" in text
+    assert "changed between success and failure" in text
     assert "idle is SILENT: missed 9 slots" in text
     assert "idle" in run("incident", "list", "--home", "jobs", code=0).stdout
 
 
-def test_explain_calls_a_skills_quiet_series_normal(tmp_path):
+def test_explain_takes_a_skills_measure_for_the_skill(tmp_path):
     log = write_log(tmp_path / "runs.jsonl", detailed(duration_s=[60, 62, 61] * 10))
     said = run("explain", log, "digest/duration_s", "--at", iso(NOON), code=0).stdout
-    assert "digest/duration_s: normal" in said.splitlines()[0]
+    assert "digest: normal" in said.splitlines()[0]
 
 
 def test_a_lone_finding_is_not_listed_under_the_heading_of_a_group(tmp_path):
@@ -290,3 +291,49 @@ def test_a_lone_finding_is_not_listed_under_the_heading_of_a_group(tmp_path):
     said = run("check", log, "--at", iso(NOON), code=1).stdout
     assert "### poor is giving poor output\n\n- **poor**" in said
     assert "- Out of disk (shared by 2 skills)." in said
+
+
+def test_three_failed_attempts_of_one_run_are_failing_to_every_command():
+    attempts = detailed(NOON - 60, 60, "FFF", run_id="last", attempt=[1, 2, 3])
+    write_log(LOG, runs("S" * 15) + attempts)
+    said = report(LOG, 1)["skills"]["digest"]
+    [flag], [reviewed] = (
+        run_json("analytics", LOG, *AT)["flags"],
+        run_json("review", LOG, *AT)["skills"],
+    )
+    concern = reviewed["concerns"][0]
+    assert (said["status"], flag["flag"], concern["kind"]) == (
+        "CRITICAL",
+        "CONSECUTIVE_FAILURES",
+        "failing",
+    )
+    assert said["evidence"] == flag["evidence"] == concern["evidence"]
+
+
+def test_a_report_with_a_warning_is_not_headed_healthy():
+    write_log(LOG, runs("SSSF"))
+    assert ": no findings, 1 WARNING (at" in run("check", LOG, *AT, code=0).stdout.splitlines()[0]
+
+
+def test_an_outages_cause_counts_only_the_skills_that_have_it():
+    errors = {"a": "Out of disk", "b": "Out of disk", "c": "No route", "d": ""}
+    write_log(LOG, fleet(*(runs("SFFF", name, error=e) for name, e in errors.items())).runs)
+    said = run("check", LOG, *AT, code=1).stdout
+    assert "Out of disk (in 2 of 4 skills)" in said and "Error: No route." in said
+
+
+@pytest.mark.parametrize("command", ["review", "analytics"])
+def test_what_the_person_did_is_shown_and_an_empty_column_is_not(command):
+    history = detailed(
+        pattern="SSC", interrupted=[False, False, True], run_again=[True, False, False], cost_usd=1
+    )
+    write_log(LOG, history)
+    text = run(command, LOG, *AT, code=0).stdout
+    assert re.search(r"\| digest +\| 3 ", text) and "| Interrupted | Run again |" in text
+    assert not re.search("Refused|Gap|p95|Cached|on failures|Never used", text, re.I)
+
+
+def test_a_daily_log_that_reports_another_skills_failure_does_not_break_its_writer():
+    log = "### digest FAILED\n### heartbeat\n- digest: FAILED\n- Saw DIGEST_ERROR\n"
+    root = aeon(runs("SSS") + runs("SSS", "heartbeat"), {f"memory/logs/{iso_date(TODAY)}.md": log})
+    assert [found["subject"] for found in report(root, 1)["findings"]] == ["digest"]

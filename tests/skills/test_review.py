@@ -63,6 +63,13 @@ def test_a_gap_needs_a_whole_stretch_of_runs(count, level):
     assert stability([0] + [1] * (count - 1), graded=False).level == level
 
 
+@pytest.mark.parametrize("graded", [True, False])
+def test_a_few_good_runs_are_not_yet_stable(graded):
+    assert [stability([1] * n, graded).level for n in (1, 4, 5)] == ["too-few-runs"] * 2 + [
+        "stable"
+    ]
+
+
 @given(st.lists(st.sampled_from([0, 0.5, 1]), min_size=1, max_size=60), st.booleans())
 def test_the_worst_case_is_between_the_minimum_and_the_maximum(values, graded):
     measure = stability(values, graded)
@@ -79,7 +86,7 @@ def test_the_worst_case_is_between_the_minimum_and_the_maximum(values, graded):
         ([0.9] * 5 + [0.8] * 5, True, "falling"),
         ([1, 0.2, 1, 0.3, 0.2, 0.9, 0.3, 0.4], True, "steady"),
         ([1] * 99 + [0], False, "steady"),
-        ([1] * 98 + [0] * 2, False, "falling"),
+        ([1] * 97 + [0] * 3, False, "falling"),
         ([0.9, 0.5, 0.1], True, None),
     ],
 )
@@ -95,7 +102,7 @@ def test_a_slowdown_must_be_large_and_consistent(latest, slower):
 
 
 def test_a_steady_creep_is_a_slowdown_and_an_old_step_is_not():
-    assert slowdown([100 + 5 * run for run in range(100)]).before == 172.5
+    assert slowdown([100 + 5 * run for run in range(100)]).factor > 1.9
     assert slowdown([10] * 30 + [20] * 100) is None
 
 

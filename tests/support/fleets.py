@@ -9,12 +9,8 @@ import numpy as np
 
 from support import git
 from twogate.base.times import DAY, HOUR, MINUTE, iso, parse_time
-from twogate.detect.history import LearningHistory
-from twogate.detect.relearn import relearn
 from twogate.home.run_log import run_row
-from twogate.judge.fleet.metrics import skill_series
 from twogate.judge.fleet.verdict import judge_fleet
-from twogate.judge.signals import Signal
 from twogate.model.rules import Rules
 from twogate.model.runs import Fleet, Run, Schedule
 
@@ -56,13 +52,7 @@ def fleet(*histories, schedule=DAILY, **more):
 
 
 def judge(watched, at=NOON, **rules):
-    """The report, with each metric's band learned on the spot as it is for a path."""
-    rules = Rules(**rules)
-    signals = [
-        Signal(series, relearn(series, None, LearningHistory(14 * DAY), at - 2 * HOUR, at).baseline)
-        for series in skill_series(watched, at, rules.skills)
-    ]
-    return judge_fleet("fleet", watched, signals, rules, at, 2 * HOUR)
+    return judge_fleet("fleet", watched, Rules(**rules), at, 2 * HOUR)
 
 
 def simulated_scores(seed, sliding, days=58):

@@ -151,7 +151,8 @@ def _own_words(
         if 0 < open_level < level and heading != _OUR_HEADING and skill in ("", entries[-1][0]):
             entries[-1][1] += body
         elif skill:
-            entries.append([skill, body])
+            says_failed = any(exit_kind(word) == "error" for word in heading.split()[1:])
+            entries.append([skill, heading + body if says_failed else body])
             open_level = level
         else:
             open_level = 0

@@ -228,7 +228,8 @@ def _misfit(
     if target.is_fleet and on_metric and "/" not in subject:
         return (
             "a condition on a skill names its measure",
-            "Write it like `consecutive_failures >= 10`.",
+            "Write it like `consecutive_failures >= 10` for failures, `missed_slots > 8` for "
+            "silence, `score < 2` for poor output or `cost_usd > 5` for cost.",
         )
     if not target.is_fleet and not on_metric:
         return f"'{measure}' is a measure of skills", "For a metric, write it like `> 600`."

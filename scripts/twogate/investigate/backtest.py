@@ -206,9 +206,8 @@ def _replay_fleet(replay: Replay, every_s: float, listener: Listener) -> None:
     known = rules.score_references if len(replay.days) > 1 else {}
     references = next_references(fleet, day.start, known, rules.skills)
     rules = replay.rules = replace(rules, score_references=references)
-    signals = _signals(replay, 0)
-    for at in _ticks([replay], signals, every_s).tolist():
-        report = judge_fleet(target.name, fleet, signals, rules, at, rules.check.window_s)
+    for at in _ticks([replay], (), every_s).tolist():
+        report = judge_fleet(target.name, fleet, rules, at, rules.check.window_s)
         listener.hear(conclude([Checked(target, report, rules=rules)]).reports)
 
 
@@ -295,7 +294,7 @@ def _load(
     whole = target.is_fleet or target.healthcheck.source_type == "file"
     start = start or (0 if whole else end - _BACKEND_PERIOD_S)
     after = 0 if whole else start - learning.reach_s(target.healthcheck, written.values()) - 2 * DAY
-    loaded = load(target, after, end, expected=written, limits=rules.skills)
+    loaded = load(target, after, end, expected=written)
     (series, missing), fleet = loaded.split(), loaded.fleet
     if fleet is None:
         first, last = _span_or_refuse(target, extent(series), missing, end)

@@ -25,6 +25,7 @@ from twogate.judge.causes.since import LEAST_HISTORY, Ranking, rank_since
 from twogate.judge.signals import Signal
 from twogate.model.changes import Call
 from twogate.model.report import Report
+from twogate.model.rules import without_measure
 from twogate.model.series import Missing, Series, Span
 from twogate.monitor.causes import Surroundings, components_of, surroundings
 from twogate.monitor.check import Checked, check
@@ -159,6 +160,8 @@ def _neighbours(target: Target) -> Iterator[Target]:
 def _subject_meant(asked: str, checked: Checked, others: Mapping[str, Other]) -> str:
     """For a component, or for nothing, the series that says most about it."""
     report = checked.report
+    if without_measure(asked) in (report.skills or ()):
+        return without_measure(asked)
     if asked in others or any(signal.series.name == asked for signal in checked.signals):
         return asked
     leading = [subject for incident in report.incidents for subject in incident.subjects]

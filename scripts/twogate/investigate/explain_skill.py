@@ -6,7 +6,7 @@ from twogate.base.text import number
 from twogate.base.times import iso
 from twogate.investigate.explain_steps import NOTHING_TO_MUTE, Other, Step, chronic_step
 from twogate.judge.chronic import skill_objection
-from twogate.judge.fleet.metrics import thresholds_on_measures
+from twogate.judge.fleet.metrics import rules_on_measures
 from twogate.model.prices import Price, cost_of, dollars
 from twogate.model.report import SkillHealth
 from twogate.model.rules import Rules
@@ -31,7 +31,7 @@ _LIMITS = {
 def skill_steps(
     subject: Other, health: SkillHealth, runs: Sequence[Run], rules: Rules, at: float
 ) -> list[Step]:
-    measures = health.measures
+    measures, rules = health.measures, rules_on_measures(subject.subject, rules)
     compared = [
         f"{measure} {number(round(measures[measure], 2))} ({text.format_map(vars(rules.skills))})"
         for measure, text in _LIMITS.items()
@@ -39,7 +39,7 @@ def skill_steps(
     ]
     troubled = health.status not in ("HEALTHY", "WARNING", "NO DATA")
     steps = [Step("status", troubled, "; ".join([health.status, *compared]), measures)]
-    for rule in thresholds_on_measures(subject.subject, rules):
+    for rule in rules.thresholds_for(subject.subject):
         value = measures.get(rule.condition.measure)
         held = value is not None and rule.condition.holds(value)
         now = "it has no such measure" if value is None else f"it is {number(value)}"

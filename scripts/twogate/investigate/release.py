@@ -15,6 +15,7 @@ from twogate.base.times import DAY, age, iso
 from twogate.detect.scan import persistence_of
 from twogate.home.files import read_home_files
 from twogate.home.targets import Target
+from twogate.judge.fleet.metrics import skill_series
 from twogate.judge.observations import of_signal
 from twogate.judge.signals import Signal
 from twogate.model.report import Anomaly, Report, Unknown
@@ -195,7 +196,9 @@ def watch_release(target: Target, since: float, at: float, length_s: float | Non
     seen_s = max(end - since, 1)
     checked = check(target, end, seen_s, releasing=True, history_s=reach_back_s(seen_s))
     (checked,) = conclude([checked]).checks
-    return judge_release(checked.report, checked.signals, since, until)
+    drawn = skill_series(checked.fleet, end) if checked.fleet else ()
+    signals = [*checked.signals, *(Signal(series, None) for series in drawn)]
+    return judge_release(checked.report, signals, since, until)
 
 
 def follow_release(

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from twogate.base.text import counted, number
 from twogate.base.times import HOUR, age, iso_date, short_time
+from twogate.model import skill_text
 from twogate.model.kinds import WHOLES, kind_of, quantity, quantity_range
 
 if TYPE_CHECKING:
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 
 def evidence(seen: Anomaly) -> str:
     """The clause that follows its subject: how it moved, for how long, and against what."""
+    if seen.is_skill and seen.rule:
+        return skill_text.evidence(seen)
     if seen.detail or not seen.metric.name:
         return seen.detail
     if seen.kind == "low-volume":

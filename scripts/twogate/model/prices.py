@@ -1,15 +1,19 @@
-"""What a run cost: as it was reported, or from its tokens and its model's prices."""
+"""What a run cost: as it was reported, or from its tokens and its models' prices."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from twogate.model.runs import Run
+from twogate.base.times import HOUR
+from twogate.model.runs import Run, Usage
 
 _MILLION = 1e6
-_CACHE_READ, _CACHE_WRITE = 0.1, 1.25  # times the price of input, where a row gives none
+_CACHE_READ, _CACHE_WRITE, _CACHE_WRITE_1H = 0.1, 1.25, 2  # times the price of input
+_LISTED_AS = "input", "output", "cache_read", "cache_write", "cache_write_1h"
 
 
 @dataclass(frozen=True)
@@ -21,19 +25,22 @@ class Price:
     output: float
     cache_read: float | None = None
     cache_write: float | None = None
+    cache_write_1h: float | None = None
 
-    def of(self, run: Run, cached: bool = True) -> float:
-        """The price of a run's tokens; without `cached`, of its input and output alone."""
-        total = (run.input_tokens or 0) * self.input + (run.output_tokens or 0) * self.output
-        if cached and run.cached_tokens:
-            written = min(run.cache_write_tokens or 0, run.cached_tokens)
-            read_at = _CACHE_READ * self.input if self.cache_read is None else self.cache_read
-            write_at = _CACHE_WRITE * self.input if self.cache_write is None else self.cache_write
-            total += (run.cached_tokens - written) * read_at + written * write_at
+    def of(self, usage: Usage) -> float:
+        """The price of these tokens, in US dollars."""
+        total = usage.input_tokens * self.input + usage.output_tokens * self.output
+        if usage.cache_reads or usage.cache_writes:
+            read = _CACHE_READ * self.input if self.cache_read is None else self.cache_read
+            write = _CACHE_WRITE * self.input if self.cache_write is None else self.cache_write
+            write_1h = self.cache_write_1h or write * _CACHE_WRITE_1H / _CACHE_WRITE
+            total += usage.cache_reads * read + usage.cache_writes * write
+            total += min(usage.cache_writes_1h, usage.cache_writes) * (write_1h - write)
         return total / _MILLION
 
 
-# Anthropic's list prices. The first match wins, and the operator's own rows come before these.
+Prices = tuple[Price, ...]  # a person's own rows, which come before the list prices
+
 DEFAULT_PRICES = (
     Price("*opus-5-5*", 4, 20, 0.2),
     Price("*opus-4-[01]*", 15, 75),
@@ -45,18 +52,72 @@ DEFAULT_PRICES = (
 )
 
 
-@lru_cache(maxsize=256)
-def price_of(model: str, prices: tuple[Price, ...]) -> Price | None:
-    name = model.lower()
-    return next((p for p in (*prices, *DEFAULT_PRICES) if fnmatchcase(name, p.model.lower())), None)
+def calls_of(run: Run) -> Sequence[Usage]:
+    """The run's calls to models. A run that gives only totals has one that stands for them all."""
+    if run.usage or (run.tokens is None and run.cost_usd is None):
+        return run.usage
+    written = min(run.cache_write_tokens or 0, run.cached_tokens or 0)
+    counts = run.input_tokens or 0, run.output_tokens or 0, (run.cached_tokens or 0) - written
+    return [Usage(*counts, written, run.cost_usd, run.model, run.cache_write_1h_tokens or 0, True)]
 
 
-def cost_of(run: Run, prices: tuple[Price, ...]) -> float | None:
+def cost_of(run: Run, prices: Prices) -> float | None:
     """In US dollars. None if it was not reported, and the tokens or their price are not known."""
     if run.cost_usd is not None:
         return run.cost_usd
-    price = price_of(run.model, prices) if run.tokens is not None else None
-    return price.of(run) if price else None
+    costs = [_cost_of_call(call, run.ts, prices) for call in calls_of(run)]
+    return sum(filter(None, costs), 0.0) if costs and None not in costs else None
+
+
+def _cost_of_call(call: Usage, ts: float, prices: Prices) -> float | None:
+    context = call.input_tokens + call.cache_reads + call.cache_writes
+    if call.cost_usd is not None or not (context or call.output_tokens):
+        return call.cost_usd or 0.0
+    tiers = _tiers(call.model.lower(), ts // HOUR, prices)
+    price = next(
+        (p for above, p in tiers if not above or (context > above and not call.is_total)), None
+    )
+    return price.of(call) if price else None
+
+
+@lru_cache(maxsize=256)
+def _tiers(model: str, hour: float, prices: Prices) -> list[tuple[int, Price]]:
+    """The model's prices in that hour, each with the size of prompt above which it applies, the
+    largest first. Empty if it has none."""
+    if own := next((p for p in prices if fnmatchcase(model, p.model.lower())), None):
+        return [(0, own)]
+    if not model or not (listed := _listed_model(model)):
+        return []
+    then = listed.get_prices(datetime.fromtimestamp(hour * HOUR, UTC))
+    rates = [getattr(then, f"{name}_mtok") for name in _LISTED_AS]
+    rates[2:4] = (rates[0] if rate is None else rate for rate in rates[2:4])  # priced as input
+    sizes = {0, *(tier.start for rate in rates for tier in getattr(rate, "tiers", ()))}
+    return [
+        (
+            size,
+            Price(model, *(_rate_above(size, rate) for rate in (*rates[:4], rates[4] or rates[3]))),
+        )
+        for size in sorted(sizes, reverse=True)
+    ]
+
+
+def _rate_above(size: int, rate: Any) -> float:
+    passed = [tier.price for tier in getattr(rate, "tiers", ()) if tier.start <= size]
+    return float(passed[-1] if passed else getattr(rate, "base", rate) or 0)
+
+
+@lru_cache(maxsize=256)
+def _listed_model(model: str) -> Any:
+    """The entry in the list that genai-prices ships, or None. Nothing is fetched."""
+    from genai_prices import Usage as NoTokens  # takes longer to import than a check does to run
+    from genai_prices import calc_price
+
+    name = model.partition("[")[0]  # as in claude-opus-5-6[1m]
+    gateways = (name, None), (name, "aws"), (name, "openrouter"), (name.rpartition("/")[2], None)
+    for reference, provider in gateways:
+        with suppress(LookupError):
+            return calc_price(NoTokens(), reference, provider_id=provider).model
+    return None
 
 
 class Spend(NamedTuple):
@@ -67,7 +128,7 @@ class Spend(NamedTuple):
     cached_tokens: int | None
     output_tokens: int | None
     cost_usd: float | None
-    failed_cost_usd: float | None  # the part spent on runs that failed or were cancelled
+    failed_cost_usd: float | None  # on runs that failed, or were cancelled by no person's choice
     unpriced_runs: int  # those that `cost_usd` leaves out
 
     @property
@@ -75,13 +136,15 @@ class Spend(NamedTuple):
         return sum(filter(None, (self.input_tokens, self.cached_tokens, self.output_tokens)))
 
 
-def spend_of(runs: Sequence[Run], prices: tuple[Price, ...]) -> Spend:
+def spend_of(runs: Sequence[Run], prices: Prices) -> Spend:
     def tokens(counts: Iterable[int | None]) -> int | None:
         known = [count for count in counts if count is not None]
         return sum(known) if known else None
 
     costs = [(run, cost) for run in runs if (cost := cost_of(run, prices)) is not None]
-    wasted = (cost for run, cost in costs if run.status in ("failed", "cancelled"))
+    wasted = (
+        c for run, c in costs if run.status in ("failed", "cancelled") and not run.interrupted
+    )
     return Spend(
         len(runs),
         tokens(run.input_tokens for run in runs),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from math import nan
-from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 from twogate.base.text import listed
 from twogate.model import evidence_text
@@ -54,7 +54,7 @@ class Anomaly:
     kind: FindingKind = "shift"
     severity: Severity = "medium"
     start: float = 0
-    detail: str = ""  # for a skill, whose tests have no numbers in common: what its test saw
+    detail: str = ""  # words that stand in for its numbers
     end: float | None = None  # the first sample after it; None while it lasts
     strength: float = 1.0  # 1 is just enough to pass; comparable with its subject's others
     side: str = ""  # for a metric: "high", "low" or "frozen"
@@ -80,7 +80,7 @@ class Anomaly:
     samples: int = 0
     measures: Mapping[str, float] = field(default_factory=dict, hash=False)  # of its kind alone
     is_thin: bool = False  # its steps had too few events to be judged one by one
-    rule: str = ""  # the detector's test that gave its strength
+    rule: str = ""  # the test that found it
 
     # What people have written about it, and what moved with it.
     threshold: Condition | None = None  # the one that it breached
@@ -94,7 +94,7 @@ class Anomaly:
     cause: str = ""  # its error's signature, safe to show
     category: str = "unknown"  # the issue category: api-change, rate-limit, missing-secret ...
     change: Change | None = None  # the new version or model at which it turned
-    also: tuple[str, ...] = ()  # the `detail` of its lesser troubles
+    seen: Mapping[str, Any] = field(default_factory=dict, hash=False)  # what its test saw
 
     @property
     def passed(self) -> bool:
@@ -139,7 +139,10 @@ class Anomaly:
 
     @property
     def moved_with(self) -> tuple[str, ...]:
-        return (*(f"{each.subject} {each.evidence}" for each in self.companions), *self.also)
+        return tuple(
+            each.evidence if each.is_skill else f"{each.subject} {each.evidence}"
+            for each in self.companions
+        )
 
 
 Finding: TypeAlias = Anomaly

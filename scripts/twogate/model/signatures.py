@@ -16,7 +16,10 @@ _AGENT_RESULT = re.compile(
     r"total_cost_usd|permission_denials|modelUsage|tool_use|tool_input|session_id"
     r'|costUSD|terminal_reason|api_error_status|"is_error"|"num_turns"|(?:_tokens|Tokens)\\?"\s*:'
 )
-_JSON_SLICE = re.compile(r'"\s*:\s*[\[{"\dtfn-]|"\s*[}\]]|[{\[,]\\?"|\\"|":$')
+# A key and its value, the end of an object, or text that was escaped to go into a string.
+_JSON_SLICE = re.compile(
+    r'(?:^"?[\w-]*|[{,]\s*"[^"]{1,80})"\s*:\s*(?:[\[{"]|-?\d|true|false|null|$)|"\s*\}|\{"|\\"'
+)
 _NEVER_REACHED = re.compile(
     r'"total_cost_usd":\s*0(?:\.0+)?\s*[,}]|"modelUsage":\s*\{\s*\}'
     r'|"input_tokens":\s*0,[^{}]*"output_tokens":\s*0\b'
@@ -108,6 +111,11 @@ class Signature:
     category: str = "unknown"
     detail: str = ""  # what a slice of an agent's result does say, in our own words
     checks: tuple[str, ...] = ()  # what a person should check, likeliest first
+
+    @property
+    def is_unknown_skill(self) -> bool:
+        """Whether the agent said that it has no skill of that name."""
+        return "unknown skill" in self.text.lower()
 
     @property
     def advice(self) -> str:
@@ -205,7 +213,8 @@ def signature(error: str) -> Signature:
     if "Traceback (most recent call last)" in message:
         message = message.splitlines()[-1]
     message = one_line(without_colours(message[:_READ_CHARACTERS]))
-    if _NEVER_REACHED.search(message) or _AGENT_RESULT.search(message):
+    is_slice = _JSON_SLICE.search(message) and _AGENT_RESULT.search(message)
+    if is_slice or _NEVER_REACHED.search(message):
         return _of_result(message)
     message = mask_tokens(_without_json(message))
     host = next(iter(hosts_in(message)), "")
@@ -247,8 +256,8 @@ def _without_json(message: str) -> str:
     """Of text that holds JSON, keep the words before a whole object and the message inside it."""
     if not _JSON_SLICE.search(message):
         return message
-    before, brace, _ = message.partition("{")
-    opens_cleanly = brace and '"' not in before and before.rstrip(" [")[-1:] in ":-0123456789"
+    before, brace, rest = message.partition("{")
+    opens_cleanly = brace and '"' not in before and rest.lstrip().startswith('"')
     inner = _JSON_MESSAGE.search(message)
     return f"{before.rstrip(' [') if opens_cleanly else ''} {inner[1] if inner else ''}".strip()
 

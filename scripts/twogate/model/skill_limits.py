@@ -5,30 +5,20 @@ from dataclasses import dataclass
 from twogate.base.times import DAY, HOUR, MINUTE
 from twogate.model.check_limits import tunable
 
-MEASURES = (
-    "consecutive_failures",
-    "success_rate",
-    "failure_rate",
-    "hours_since_success",
-    "days_since_success",
-    "missed_slots",
-    "changes",
-    "score",
-    "mean_score",
-    "failed_evals",
-    "duration_s",
-    "input_tokens",
-    "output_tokens",
-    "lateness_s",
-    "cancelled_in_a_row",
-    "tool_error_rate",
-    "broken_runs",
-    "cached_tokens",
-    "cost_usd",
-    "daily_cost_usd",
-    "weekly_cost_usd",
-    "monthly_cost_usd",
-)
+_FAILURES = ("failing", "flapping")
+# Each measure, with the kinds of trouble that could take it past a chronic entry's ceiling.
+KINDS_MEASURED: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("consecutive_failures", "success_rate", "failure_rate"), _FAILURES),
+    **dict.fromkeys(("changes", "cancelled_in_a_row", "duration_s"), _FAILURES),
+    **dict.fromkeys(("missed_slots", "lateness_s"), ("silent",)),
+    **dict.fromkeys(("hours_since_success", "days_since_success"), (*_FAILURES, "silent")),
+    **dict.fromkeys(("score", "mean_score", "failed_evals", "corrected_runs"), ("quality",)),
+    **dict.fromkeys(("tool_error_rate", "broken_runs"), ("broken",)),
+    **dict.fromkeys(("cost_usd", "daily_cost_usd", "weekly_cost_usd"), ("cost",)),
+    **dict.fromkeys(("monthly_cost_usd", "cached_tokens"), ("cost",)),
+    **dict.fromkeys(("input_tokens", "output_tokens"), (*_FAILURES, "cost")),
+}
+MEASURES = tuple(KINDS_MEASURED)
 
 
 @dataclass(frozen=True)
@@ -38,15 +28,17 @@ class SkillLimits:
     still_failing_s: float = tunable(1.0 * DAY, "Still failing after this is CRITICAL")
     silent_slots: float = tunable(2.0, "Missed slots that are SILENT")
     silent_slots_weekly: float = tunable(1.0, "Missed slots that are SILENT, if weekly or rarer")
-    late_s: float = tunable(3.0 * HOUR, "How late an outcome may be before its slot is missed")
-    silent_s: float = tunable(1.0 * DAY, "How old the first missed slot must be for SILENT")
+    late_s: float = tunable(3.0 * HOUR, "The most that an outcome may be late; less if punctual")
+    silent_s: float = tunable(1.0 * DAY, "The longest wait from a missed slot to SILENT")
     silent_hourly_s: float = tunable(12.0 * HOUR, "The same, for an hourly or faster skill")
     degraded_rate: float = tunable(0.6, "A recent success rate under this is DEGRADED")
     warning_rate: float = tunable(0.8, "A recent success rate under this is a WARNING")
     recent_s: float = tunable(14.0 * DAY, "The period that success rates and mean scores cover")
     recent_runs: float = tunable(5.0, "Runs needed before a success rate means anything")
-    retry_s: float = tunable(4.0 * HOUR, "A failure this soon after another is a retry of it")
-    unscheduled_s: float = tunable(7.0 * DAY, "The period judged, for a skill with no schedule")
+    retry_s: float = tunable(
+        4.0 * HOUR, "For `doctor`: a failure this soon after another is a retry"
+    )
+    unscheduled_s: float = tunable(7.0 * DAY, "A skill with no schedule is idle after this")
     counters_s: float = tunable(7.0 * DAY, "Lifetime counters count this long after a failure")
     lifetime_rates: bool = tunable(False, "Judge by plain lifetime success rates")
     flapping_changes: float = tunable(3.0, "Changes between success and failure that are FLAPPING")
@@ -68,7 +60,9 @@ class SkillLimits:
     cost_factor: float = tunable(3.0, "A cost this many times the usual is a finding")
     cost_runs: float = tunable(3.0, "Costly runs needed for a finding")
     cost_context_factor: float = tunable(1.4, "A cost this many times the usual is Context")
-    tool_error_factor: float = tunable(3.0, "Tool errors this many times the usual are a finding")
+    tool_error_factor: float = tunable(
+        3.0, "Tool errors or corrections this many times the usual are a finding"
+    )
     refused_runs: float = tunable(3.0, "Runs in a row with a refused credential that are a finding")
     shared_skills: float = tunable(2.0, "Unhealthy skills with one cause that are systemic")
     outage_skills: float = tunable(3.0, "Skills down that are an outage while others work")

@@ -1,7 +1,7 @@
 """What a check would otherwise pass over in silence."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from math import ceil
 from pathlib import Path
 
@@ -14,10 +14,11 @@ from twogate.home.targets import Target
 from twogate.judge.parts import is_retired
 from twogate.judge.prepare import extent
 from twogate.judge.signals import Signal
-from twogate.model.baseline import PROVISIONAL
+from twogate.model.baseline import PROVISIONAL, Baseline
 from twogate.model.components import names_in, route_of, template_labels
 from twogate.model.report import Report
 from twogate.model.rules import (
+    ChronicEntry,
     Rules,
     Threshold,
     is_glob,
@@ -106,7 +107,7 @@ def blind_spot_notes(
         *_idle_pin_notes(target, signals),
         *_ended_file_notes(target, report),
         *_retiring_notes(target, report),
-        *_setup_notes(target, rules, report, signals),
+        *_setup_notes(target, rules),
     ]
 
 
@@ -201,19 +202,32 @@ def _discard_notes(signals: Sequence[Signal]) -> list[str]:
     ]
 
 
-def _setup_notes(
-    target: Target, rules: Rules, report: Report, signals: Sequence[Signal]
-) -> list[str]:
+def _setup_notes(target: Target, rules: Rules) -> list[str]:
     metrics = target.healthcheck.metrics
     if metrics and not rules.thresholds and not any(metric.can_hurt for metric in metrics):
         return [f'no metric of {target.name} has role = "impact", so it can never have a finding']
-    if not report.skills:
-        return []
-    subjects = {*report.skills, *(signal.series.name for signal in signals)}
+    return []
+
+
+def idle_skill_rule_notes(
+    target: Target, rules: Rules, report: Report, learned: Mapping[str, Baseline]
+) -> list[str]:
+    """Name each rule of a fleet that is on no enabled skill, and each pin on a skill's band."""
+    skills = report.skills or {}
+    entries = (entry for entry in rules.chronic if entry.state(report.at) == "active")
+    written: list[Threshold | ChronicEntry] = [*rules.thresholds, *entries]
     return [
-        f"{rule.where}: no enabled skill has this name. {did_you_mean(rule.subject, subjects)}"
-        for rule in _idle_thresholds(target, rules, subjects)
-        if without_measure(rule.subject) not in report.skills
+        f"{rule.where}: no enabled skill has this name. {did_you_mean(rule.subject, skills)}"
+        for rule in written
+        if skills and target.is_called(rule.healthcheck)
+        if not any(
+            names_any(each, skills) for each in (rule.subject, without_measure(rule.subject))
+        )
+    ] + [
+        f"{target.name} / {subject}: its pinned row is kept, but skills are no longer judged by "
+        "bands. Write a hard threshold in its place, and delete the row."
+        for subject, baseline in learned.items()
+        if baseline.has_pins
     ]
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from twogate.base.text import capped, one_line
+from twogate.model import skill_text
 from twogate.model.report import Anomaly, Incident, Report
 from twogate.model.signatures import NO_USABLE_ERROR
 
@@ -73,7 +74,7 @@ def _row(finding: Anomaly, incident: Incident | None, issue: str) -> str:
 
 
 def _body(report: Report, sections: Mapping[str, list[str]], rows: int) -> Iterator[str]:
-    systemic = [_systemic(incident) for incident in report.incidents if incident.systemic]
+    systemic = [_systemic(incident, report) for incident in report.incidents if incident.systemic]
     yield from capped(systemic, max(rows, 1))
     for name, section in sections.items():
         if section:
@@ -90,8 +91,11 @@ def _body(report: Report, sections: Mapping[str, list[str]], rows: int) -> Itera
     yield f"HEALTHY: {len(healthy)}"
 
 
-def _systemic(incident: Incident) -> str:
-    return f"SYSTEMIC: {incident.title}" + (f" — {incident.cause}" if incident.cause else "")
+def _systemic(incident: Incident, report: Report) -> str:
+    cause = f" — {incident.cause}" if incident.cause else ""
+    if some := skill_text.part_with_cause(incident, report.findings):
+        cause += f" ({some})"
+    return f"SYSTEMIC: {incident.title}{cause}"
 
 
 def _names(names: Sequence[str], shown: int) -> str:

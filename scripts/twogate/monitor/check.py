@@ -23,7 +23,7 @@ from twogate.model.report import Anomaly, Report, Unknown
 from twogate.model.rules import Rules
 from twogate.model.runs import Fleet
 from twogate.model.series import Missing, Series
-from twogate.monitor.blind_spots import blind_spot_notes, unheard
+from twogate.monitor.blind_spots import blind_spot_notes, idle_skill_rule_notes, unheard
 from twogate.monitor.load import Loaded, load, lookback_s
 
 _FURTHEST_S = 14 * DAY  # how far back a check looks for the start of trouble
@@ -112,50 +112,66 @@ def check(
     files = read_home_files(target.home)
     rules, learning = files.rules(target, releasing), files.learning(target)
     window_s = max(window_s or rules.check.window_s, at - since)
+    if target.is_fleet:
+        return _check_fleet(target, files, rules, at, window_s, skill)
     baselines = _baseline_source(files, target, rules, at, window_s)
     lookback = lookback_s(target.healthcheck, rules, baselines.written.values())
     after = min(at - window_s - max(history_s, lookback), baselines.learn_from(target))
-    loaded = load(target, after, at, expected=baselines.written, limits=rules.skills)
+    loaded = load(target, after, at, expected=baselines.written)
     series, missing = loaded.split()
     signals = baselines.signals(
         series,
         loaded.lag_s,
         {} if any(gap.unreachable for gap in missing) and not series else loaded.recent(),
     )
-    if loaded.fleet:
-        from twogate.judge.fleet.verdict import judge_fleet
-
-        verdict = judge_fleet(target.name, loaded.fleet, signals, rules, at, window_s)
-        lost = [Unknown(target.name, baselines.why_none)] if baselines.expired else []
-    else:
-        missing += unheard(target, rules, baselines.written, series, missing)
-        verdict, lost = judge_service(target.name, signals, missing, rules, at, window_s), []
-        if at - after < _FURTHEST_S and _began_earlier(verdict, signals, after):
-            longer = check(target, at, window_s, releasing=releasing, history_s=_FURTHEST_S)
-            if len(longer.report.unknown) <= len(verdict.unknown):  # a longer query can fail
-                return longer
+    missing += unheard(target, rules, baselines.written, series, missing)
+    verdict = judge_service(target.name, signals, missing, rules, at, window_s)
+    if at - after < _FURTHEST_S and _began_earlier(verdict, signals, after):
+        longer = check(target, at, window_s, releasing=releasing, history_s=_FURTHEST_S)
+        if len(longer.report.unknown) <= len(verdict.unknown):  # a longer query can fail
+            return longer
     notes = [
         *verdict.notes,
         *loaded.notes,
         *idle_entry_notes(rules.chronic, at),
-        *unapplied_notes(target, files, [*(s.name for s in series), *(verdict.skills or ())], at),
+        *unapplied_notes(target, files, [each.name for each in series], at),
         *blind_spot_notes(target, rules, verdict, signals),
     ]
     report = replace(
         _with_queries(verdict, loaded, series),
-        unknown=(*verdict.unknown, *lost),
         stale_age_s=baselines.age_s if baselines.age_s > files.baselines.fresh_for_s else None,
         notes=tuple(dict.fromkeys(notes)),
     )
     return Checked(
         target,
-        _narrowed(report, skill) if skill and target.is_fleet else report,
+        report,
         signals,
-        loaded.fleet,
+        None,
         rules,
         tuple(missing),
         learning.confirmed,
         learning.incidents,
+    )
+
+
+def _check_fleet(
+    target: Target, files: HomeFiles, rules: Rules, at: float, window_s: float, skill: str | None
+) -> Checked:
+    """A fleet is judged from its runs alone, so it has no bands that could be stale."""
+    from twogate.judge.fleet.verdict import judge_fleet
+
+    fleet, learning = load(target, 0, at).fleet or Fleet(), files.learning(target)
+    report = judge_fleet(target.name, fleet, rules, at, window_s)
+    notes = [
+        *report.notes,
+        *idle_entry_notes(rules.chronic, at),
+        *unapplied_notes(target, files, report.skills or (), at),
+        *idle_skill_rule_notes(target, rules, report, files.baselines.baselines(target.name)),
+    ]
+    report = replace(_with_queries(report, Loaded((), []), ()), notes=tuple(dict.fromkeys(notes)))
+    report = _narrowed(report, skill) if skill else report
+    return Checked(
+        target, report, (), fleet, rules, fleet.missing, learning.confirmed, learning.incidents
     )
 
 
@@ -235,7 +251,6 @@ def _narrowed(report: Report, skill: str) -> Report:
         ),
         context=tuple(context for context in report.context if its(context.subject)),
         unknown=tuple(unknown),
-        readings=tuple(reading for reading in report.readings if its(reading.subject)),
         skills={name: health for name, health in skills.items() if name == skill},
         only_skill=skill,
     )

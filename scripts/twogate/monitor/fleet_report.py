@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from twogate.base.text import code_span, counted, one_line, suggested
 from twogate.base.text import escape_markdown as plain
 from twogate.base.times import short_time
-from twogate.model.report import Anomaly, Incident, SkillHealth
+from twogate.model import skill_text
+from twogate.model.report import Anomaly, Incident
 from twogate.monitor.report_form import Form, finding_line
 
 
@@ -16,6 +17,9 @@ class FleetForm(Form):
     def fitted(self) -> str:
         return self.text()
 
+    def _verdict(self) -> str:
+        return skill_text.short_of_healthy(self.report) or super()._verdict()
+
     def _period(self) -> str:
         return "at"
 
@@ -23,28 +27,12 @@ class FleetForm(Form):
         return f"{lead.title.rstrip('.')} ({lead.severity})."
 
     def _impact(self) -> list[str]:
-        skills, found = self.report.skills or {}, {each.subject for each in self.report.findings}
-        unread = {gap.subject for gap in self.report.unknown}
-
-        def label(name: str, health: SkillHealth) -> str:
-            runs_fine = health.status in ("HEALTHY", "WARNING")
-            return "running, but with a finding" if runs_fine and name in found else health.status
-
-        counts = Counter(label(*skill) for skill in skills.items())
+        skills, unread = self.report.skills or {}, {gap.subject for gap in self.report.unknown}
+        counts = Counter(health.status for health in skills.values())
         tally = ", ".join(f"{count} {status}" for status, count in counts.items())
-        named = {
-            "Not yet run": [
-                n for n, each in skills.items() if each.status == "NO DATA" and n not in unread
-            ],
-            "Idle since it last failed": [
-                name
-                for name, health in skills.items()
-                if health.status == "HEALTHY"
-                and (health.last_failure or 0) > (health.last_success or 0)
-            ],
-        }
+        unrun = [n for n, each in skills.items() if each.status == "NO DATA" and n not in unread]
         lines = [f"{counted(len(skills), 'skill')}: {tally}"] if skills else []
-        return lines + [f"{what}: {plain(', '.join(own))}" for what, own in named.items() if own]
+        return lines + [f"Not yet run: {plain(', '.join(unrun))}"] * bool(unrun)
 
     def _incidents(self) -> Iterator[list[str]]:
         titled = False  # after a title, a lone finding needs one too, or it reads as of the group
@@ -67,7 +55,8 @@ class FleetForm(Form):
             sentences.append(f"{name} got worse after a change at {when}: {what}.")
         cause = (incident.cause or lead.cause).rstrip(".")
         if cause and not (lead.change and lead.change.what.startswith(cause)):
-            shared = f"{plain(cause)} (shared by {counted(count, 'skill')})."
+            some = skill_text.part_with_cause(incident, self.report.findings)
+            shared = f"{plain(cause)} ({some or f'shared by {count} skills'})."
             sentences.append(shared if count > 1 else f"{name}: {plain(cause)}.")
         whom = name if count == 1 else counted(count, "skill")
         text = " ".join(sentences) or f"Unproven for {whom}: no error or change says why."
@@ -82,6 +71,6 @@ class FleetForm(Form):
 
 
 def _finding(finding: Anomaly, incident: Incident) -> str:
-    remark = f" Error: {plain(finding.cause)}." if finding.cause and not incident.cause else ""
+    remark = f" Error: {plain(finding.cause)}." * (finding.cause not in ("", incident.cause))
     remark += "".join(f" Also {plain(signal)}." for signal in finding.moved_with)
     return finding_line(finding, f"{remark} Action: {finding.action}.")

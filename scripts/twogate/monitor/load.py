@@ -20,7 +20,6 @@ from twogate.model.components import component_of
 from twogate.model.rules import Rules
 from twogate.model.runs import Fleet
 from twogate.model.series import Healthcheck, Missing, Series, Span
-from twogate.model.skill_limits import SkillLimits
 from twogate.sources import MetricSource
 
 if TYPE_CHECKING:
@@ -67,14 +66,13 @@ def load(
     until: float,
     *,
     expected: Collection[str] = (),
-    limits: SkillLimits | None = None,
 ) -> Loaded:
     """The samples with `after < time <= until`; a fleet is always read from its start.
 
     `expected` has the subjects with baselines. A source that cannot be reached gives a Missing.
     """
     if target.is_fleet:
-        return _load_fleet(target, until, limits or SkillLimits())
+        return _load_fleet(target, until)
     source = sources.metric_source(target.healthcheck)
     items = fetch(source, target.healthcheck, after, until, expected)
     recent = cache(
@@ -119,14 +117,12 @@ def _with_own_counts(series: Series, healthcheck: Healthcheck, source: "Backend"
     return replace(series, events=replace(series.events, counts=counts))
 
 
-def _load_fleet(target: Target, until: float, limits: SkillLimits) -> Loaded:
-    from twogate.judge.fleet.metrics import skill_series
-
+def _load_fleet(target: Target, until: float) -> Loaded:
     try:
         fleet = load_fleet(target, until)
     except SourceError as error:
         fleet = Fleet(missing=(Missing(target.name, mask(str(error)), unreachable=True),))
-    return Loaded([*fleet.missing, *skill_series(fleet, until, limits)], list(fleet.notes), fleet)
+    return Loaded(fleet.missing, list(fleet.notes), fleet)
 
 
 def fetch(

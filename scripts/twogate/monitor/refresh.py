@@ -105,7 +105,7 @@ def _learn(target: Target, at: float, writer: Writer, only: str, progress: Progr
     if target.healthcheck.metrics and not banded:
         return replace(learned, saw_all=not only)
     target = replace(target, healthcheck=replace(target.healthcheck, metrics=banded))
-    loaded = load(target, after, at, expected=old, limits=file.skill_limits)
+    loaded = load(target, after, at, expected=old)
     newest: dict[str, float] = {}  # the time of each series' last sample
     expected = max(len(old), len(target.healthcheck.metrics))
 
@@ -123,8 +123,7 @@ def _learn(target: Target, at: float, writer: Writer, only: str, progress: Progr
     while batch := list(islice(stream, _BATCH)):
         olds = [starting_point(each, old) for each in batch]
         for each, outcome in zip(batch, relearn_all(batch, olds, learning, until, at), strict=True):
-            if outcome.baseline or not target.is_fleet or each.name in old:
-                learned.outcomes[each.name] = outcome
+            learned.outcomes[each.name] = outcome
     latest = max(newest.values(), default=at)
     steps = [o.baseline.traits.get(STEP, 0) for o in learned.outcomes.values() if o.baseline]
     silent_s = file.check_limits.silent_steps * max(steps, default=0)  # a month may be one step
@@ -141,6 +140,7 @@ def _learn(target: Target, at: float, writer: Writer, only: str, progress: Progr
     if loaded.fleet:
         from twogate.judge.fleet.quality import next_references
 
+        learned.retired = set(old)  # bands that an earlier release learned for its skills
         learned.references = references = file.score_references(target.name)
         if not learned.report.unreachable:
             learned.references = next_references(loaded.fleet, at, references, file.skill_limits)

@@ -190,7 +190,7 @@ def as_markdown(result: Refreshed) -> str:
     if result.ended and not moves:
         command = suggested("refresh", result.name, "--at", iso(result.ended))
         more.append(f"\nTo learn from the data as it was then: {code_span(command)}")
-    head = f"{plain(result.name)}: {', '.join(counts) or 'too few runs to learn from yet'}"
+    head = f"{plain(result.name)}: {', '.join(counts) or 'no bands to learn'}"
     return "\n".join([head, *rows[:_ROWS_SHOWN], *more]) + "\n"
 
 

@@ -14,7 +14,7 @@ from twogate.home.files import edit_baselines, read_home_files
 from twogate.home.locate import Home
 from twogate.home.targets import Target, load_fleet
 from twogate.model.baseline import CREEP_SINCE
-from twogate.model.rules import names_any, names_subject
+from twogate.model.rules import names_any, names_subject, without_measure
 from twogate.monitor.check import check
 from twogate.monitor.refresh import refresh
 from twogate.monitor.refresh_report import Refreshed
@@ -87,10 +87,8 @@ def unpin(
 
 
 def _is_skill(target: Target, subject: str, at: float) -> bool:
-    """Whether it names a skill, or a skill's cost, which is judged without a baseline."""
-    pattern, _, measure = subject.partition("/")
-    if measure not in ("", "cost_usd"):
-        return False
+    """Whether it names a skill, or one of its measures. Raises InputError if not."""
+    pattern = without_measure(subject)
     skills = {run.skill for run in load_fleet(target, at).runs}
     if not names_any(pattern, skills):
         raise InputError(f"{target.name} has no skill '{pattern}'", did_you_mean(pattern, skills))

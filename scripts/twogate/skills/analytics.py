@@ -1,34 +1,40 @@
 """`analytics`: what a fleet did in a window, with at most one flag for each skill."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import takewhile
 from typing import Literal, TypeAlias, get_args
 
-from twogate.base.text import counted
-from twogate.base.times import HOUR, short_time
+from twogate.base.times import HOUR
 from twogate.home.daily_log import SKIPS, LogSection, count_exits
-from twogate.judge.fleet.broken import breakages
-from twogate.judge.fleet.cost import cost_rise
-from twogate.judge.fleet.facts import SkillFacts, facts_at
-from twogate.judge.fleet.history import between, by_skill, histories
-from twogate.judge.fleet.rates import Rate, pooled, success_rate
-from twogate.judge.fleet.status import missing_slots
-from twogate.model.prices import Spend, spend_of
+from twogate.judge.fleet.history import between
+from twogate.judge.fleet.rates import Rate, pooled
+from twogate.judge.fleet.status import troubles
+from twogate.judge.fleet.summary import SkillSummary, summaries
+from twogate.model.prices import Prices, Spend, spend_of
+from twogate.model.report import Anomaly
 from twogate.model.rules import Rules
-from twogate.model.runs import Counters, Fleet, Run, Schedule
-from twogate.model.schedule import cron_of
+from twogate.model.runs import Fleet, Run
 from twogate.model.series import Missing
-from twogate.model.skill_limits import SkillLimits
+from twogate.sources.agent_work import with_usage
 
 DEFAULT_HOURS, MOST_HOURS = 168, 720
 # Strongest first.
 Flag: TypeAlias = Literal[
     "SILENT", "ALL_FAIL", "CONSECUTIVE_FAILURES", "LOW_SUCCESS", "MISSED_SLOTS", "BROKEN",
-    "HIGH_COST", "ALL_SKIP", "DUPLICATE_RUNS",
+    "POOR_QUALITY", "HIGH_COST", "ALL_SKIP", "DUPLICATE_RUNS",
 ]  # fmt: skip
 FLAGS: tuple[Flag | None, ...] = get_args(Flag)
+# The flag for each finding of `check`, by its test or else its kind.
+_FLAG_OF: Mapping[str, Flag] = {
+    "streak": "CONSECUTIVE_FAILURES",
+    "silent": "SILENT",
+    "failing": "LOW_SUCCESS",
+    "flapping": "LOW_SUCCESS",
+    "broken": "BROKEN",
+    "quality": "POOR_QUALITY",
+    "cost": "HIGH_COST",
+}
 # aeon's scheduler skips most slots of a fast schedule: 19 gaps in 20 are within this.
 _AEON_GAP_S = 4 * HOUR
 _ENOUGH_RUNS = 3
@@ -49,6 +55,7 @@ class Usage:
     rate: Rate | None
     spend: Spend
     exits: Counter[str]
+    signs: Counter[str]  # as in `Tally`
     flag: Flag | None = None
     evidence: str = ""
 
@@ -72,13 +79,20 @@ class Analytics:
     at: float
     hours: int
     skills: tuple[Usage, ...]  # busiest first
-    sources: Mapping[str, str]  # the state of each
+    history: Literal["complete", "totals", "partial"]  # of its runs
+    enabled: int | None  # skills; None if there are no schedules
+    days_logged: int
     missing: tuple[Missing, ...]
-    complete: bool  # False: there may have been more runs than are counted
     blind: bool  # nothing at all is known
-    spend: Spend
+    spend: Spend  # in all
+    outside: Spend  # the part of that which was spent while no skill was at work
     by_model: Mapping[str, Spend]  # costliest first
     notes: tuple[str, ...]
+
+    @property
+    def complete(self) -> bool:
+        """False if there may have been more runs than are counted."""
+        return self.history != "partial"
 
     @property
     def start(self) -> float:
@@ -111,69 +125,98 @@ class Analytics:
 def analyse(
     name: str, fleet: Fleet, log: Sequence[LogSection], at: float, hours: int, rules: Rules
 ) -> Analytics:
-    start, limits = at - hours * HOUR, rules.skills
-    runs = by_skill(run for run in fleet.runs if run.ts <= at)
-    schedules = by_skill(row for row in fleet.schedules if (row.ts or 0) <= at)
-    spent = {s: between(history.spending, start, at) for s, history in histories(fleet).items()}
+    start, every = at - hours * HOUR, list(summaries(fleet, rules, at))
     totals = _totals_for(fleet, start, at)
-    complete = fleet.full_history or bool(totals)
-    names = sorted({*runs, *schedules, *fleet.counters, *totals, *spent})
-    exits = count_exits(log, names)
-    blind = not (runs or fleet.counters or totals) and (bool(fleet.missing) or not schedules)
-    unread = {gap.subject for gap in fleet.missing}
-    since = max([start, *(each for each in fleet.starts if each <= at)])
+    exits = count_exits(log, [summary.skill for summary in every])
+    ran = any(run.ts <= at for run in fleet.runs[:1])
+    blind = not (ran or fleet.counters or totals) and (bool(fleet.missing) or not fleet.schedules)
     skills = []
-    for skill in names:
-        planned, history = schedules.get(skill, []), runs.get(skill, [])
-        counters = Counters() if fleet.full_history else fleet.counters.get(skill, Counters())
-        inside, slots = [run for run in history if run.ts > start], _slots(planned, since, at)
-        uses, counts = spent.get(skill, ()), totals.get(skill)
+    for summary in every:
+        tally, counts = summary.tally(start), totals.get(summary.skill)
+        ends = (*summary.cancellations[-1:], *filter(None, [summary.last]))
+        slots = summary.slots.due_since(start)
         usage = Usage(
-            skill,
-            counts or Counter[str](run.status for run in inside),
-            complete,
+            summary.skill,
+            counts or tally.statuses,
+            fleet.full_history or bool(totals),
             len(slots),
-            *_latest(history, counters, at),
-            _rate_of_totals(counts) if counts else success_rate(inside),
-            spend_of(uses, rules.prices),
-            exits.get(skill, Counter()),
+            max((run.ts for run in ends), default=None),
+            summary.failures_in_a_row,
+            _rate_of_totals(counts) if counts else tally.rate,
+            tally.spend,
+            exits.get(summary.skill, Counter()),
+            tally.signs,
         )
-        can_be_silent = planned and planned[-1].enabled and not blind and skill not in unread
-        facts = facts_at(histories(fleet)[skill], at, limits) if skill in histories(fleet) else None
-        late_s = facts.allowed_lateness_s if facts else limits.late_s
-        overdue = [slot for slot in slots if slot <= at - late_s] if can_be_silent else []
-        flag, evidence = (
-            _failure_flag(usage, len(overdue), counters, start, at, limits)
-            or _missed_slots(usage, overdue, planned, limits)
-            or (_quiet_trouble(facts, rules) if facts else None)
-            or _odd_runs(usage)
-            or (None, "")
-        )
-        if usage.runs or usage.slots or uses or flag:
-            skills.append(replace(usage, flag=flag, evidence=evidence))
-    skills.sort(key=lambda usage: -usage.runs)
-    sources = _sources(fleet, skills, log, schedules, bool(totals))
-    every = [run for some in spent.values() for run in some]
-    spends = spend_of(every, rules.prices), _by_model(every, rules)
+        can_be_silent = summary.schedule.enabled and not blind and not summary.history.unread
+        overdue = [slot for slot in slots if can_be_silent and slot <= at - summary.slots.allowed_s]
+        flags = _flags(summary, usage, overdue, start)
+        if flagged := min(flags, key=lambda each: FLAGS.index(each[0]), default=None):
+            usage = replace(usage, flag=flagged[0], evidence=flagged[1].evidence)
+        if usage.runs or usage.slots or usage.spend.runs or usage.flag:
+            skills.append(usage)
+    outside = between(fleet.outside_skills, start, at)
+    spent = [
+        *outside,
+        *(run for each in every for run in between(each.history.spending, start, at)),
+    ]
     return Analytics(
         name,
         at,
         hours,
-        tuple(skills),
-        sources,
+        tuple(sorted(skills, key=lambda usage: -usage.runs)),
+        "complete" if fleet.full_history else "totals" if totals else "partial",
+        sum(bool(each.history.schedules) and each.schedule.enabled for each in every)
+        if fleet.schedules
+        else None,
+        sum(section.level == 0 for section in log),
         fleet.missing,
-        complete,
-        blind,
-        *spends,
+        blind and not outside,
+        spend_of(spent, rules.prices),
+        spend_of(outside, rules.prices),
+        _by_model(spent, rules.prices),
         fleet.notes,
     )
 
 
-def _by_model(runs: Iterable[Run], rules: Rules) -> dict[str, Spend]:
-    models: dict[str, list[Run]] = {}
+def _flags(
+    summary: SkillSummary, usage: Usage, overdue: Sequence[float], start: float
+) -> Iterator[tuple[Flag, Anomaly]]:
+    """What `check` finds in the skill now, and then what the window as a whole shows."""
+    runs, rate, last, limits = usage.runs, usage.rate, usage.last_outcome, summary.limits
+
+    def seen(rule: str, **numbers: float | None) -> Anomaly:
+        return summary.anomaly("failing", rule, start, "medium", **{"runs": runs, **numbers})
+
+    if overdue and not runs and (last is None or last <= start):
+        yield "SILENT", seen("no-run", slots=len(overdue), outcome=last)
+    for found in troubles(summary) if summary.schedule.enabled or runs else ():
+        if found.passed:
+            yield _FLAG_OF.get(found.rule) or _FLAG_OF[found.kind], found
+    succeeded = summary.last_success and summary.last_success.ts > start
+    if runs >= 2 and usage.statuses["failed"] == runs and not succeeded:
+        yield "ALL_FAIL", seen("all-failed")
+    if usage.complete and rate and rate.runs >= _ENOUGH_RUNS and rate.value < limits.warning_rate:
+        yield "LOW_SUCCESS", seen("few-succeeded", successes=rate.successes, runs=rate.runs)
+    expected, finished = len(overdue) * usage.complete, runs - usage.statuses["cancelled"]
+    if overdue and summary.schedule.dialect != "standard":
+        expected = min(expected, int((overdue[-1] - overdue[0]) // _AEON_GAP_S) + 1)
+    if expected - finished >= limits.silent_slots and finished < limits.warning_rate * expected:
+        yield "MISSED_SLOTS", seen("few-finished", runs=finished, slots=usage.slots)
+    if runs >= _ENOUGH_RUNS and usage.exits and all(kind in SKIPS for kind in usage.exits):
+        yield "ALL_SKIP", seen("all-skipped", exits=usage.exits.total())
+    if usage.slots and runs > _DUPLICATE_FACTOR * usage.slots:
+        yield "DUPLICATE_RUNS", seen("too-many", slots=usage.slots)
+
+
+def _by_model(runs: Iterable[Run], prices: Prices) -> dict[str, Spend]:
+    """Each model's part of the runs. A run that reported its own cost goes whole to its model."""
+    parts: dict[str, list[Run]] = {}
     for run in runs:
-        models.setdefault(run.model or "unnamed", []).append(run)
-    spends = {model: spend_of(some, rules.prices) for model, some in models.items()}
+        models = {call.model for call in run.usage} if run.cost_usd is None else ()
+        calls = ([call for call in run.usage if call.model == model] for model in models)
+        for part in [with_usage(run, own) for own in calls] if len(models) > 1 else [run]:
+            parts.setdefault(part.model or "unnamed", []).append(part)
+    spends = {model: spend_of(some, prices) for model, some in sorted(parts.items())}
     return dict(sorted(spends.items(), key=lambda item: costliest_first(item[1])))
 
 
@@ -194,103 +237,3 @@ def _totals_for(fleet: Fleet, start: float, at: float) -> dict[str, Counter[str]
 def _rate_of_totals(counts: Counter[str]) -> Rate | None:
     finished = counts["success"] + counts["failed"]
     return Rate(counts["success"], finished) if finished else None
-
-
-def _slots(schedules: Sequence[Schedule], start: float, at: float) -> list[float]:
-    """Each schedule holds until the next one."""
-    slots: list[float] = []
-    ends = [later.ts or start for later in schedules[1:]] + [at]
-    for schedule, end in zip(schedules, ends, strict=False):
-        try:
-            cron = cron_of(schedule) if schedule.enabled and end > start else None
-        except ValueError:
-            continue  # `check` and `doctor` report a schedule that cannot run
-        if cron:
-            slots += cron.slots(max(start, schedule.ts or start), end)
-    return slots
-
-
-def _latest(runs: Sequence[Run], counters: Counters, at: float) -> tuple[float | None, int]:
-    """The time of the last outcome, and the failures in a row."""
-    outcomes = [run.ts for run in runs[-1:]] + [counters.last_success, counters.last_failed]
-    finished = (run for run in reversed(runs) if run.status != "cancelled")
-    streak = sum(1 for _ in takewhile(lambda run: run.status == "failed", finished))
-    if counters.consecutive_failures is not None and (counters.last_failed or 0) <= at:
-        streak = counters.consecutive_failures
-    return max((time for time in outcomes if time and time <= at), default=None), streak
-
-
-def _failure_flag(
-    usage: Usage, overdue: int, counters: Counters, start: float, at: float, limits: SkillLimits
-) -> tuple[Flag, str] | None:
-    runs, failed, rate = usage.runs, usage.statuses["failed"], usage.rate
-    last = usage.last_outcome
-    ran = bool(runs) or (last is not None and last > start)
-    if overdue and not ran:
-        since = "it has never run" if last is None else f"it last ran {short_time(last, at)}"
-        return "SILENT", f"{counted(overdue, 'slot')} due and no run; {since}"
-    if runs >= 2 and failed == runs and (counters.last_success or 0) <= start:
-        return "ALL_FAIL", f"all {runs} runs failed"
-    if ran and usage.consecutive_failures >= limits.critical_failures:
-        return "CONSECUTIVE_FAILURES", f"{usage.consecutive_failures} failures in a row"
-    if usage.complete and rate and rate.runs >= _ENOUGH_RUNS and rate.value < limits.warning_rate:
-        return "LOW_SUCCESS", f"{rate} runs succeeded"
-    return None
-
-
-def _missed_slots(
-    usage: Usage, overdue: list[float], planned: Sequence[Schedule], limits: SkillLimits
-) -> tuple[Flag, str] | None:
-    """Some runs, but too few for its schedule. A cancelled run does not fill a slot."""
-    if not overdue or not usage.complete or not planned:
-        return None
-    expected = len(overdue)
-    if planned[-1].dialect != "standard":
-        expected = min(expected, int((overdue[-1] - overdue[0]) // _AEON_GAP_S) + 1)
-    finished = usage.runs - usage.statuses["cancelled"]
-    if expected - finished >= limits.silent_slots and finished < limits.warning_rate * expected:
-        return "MISSED_SLOTS", f"{counted(finished, 'run')} finished of {usage.slots} scheduled"
-    return None
-
-
-def _quiet_trouble(facts: SkillFacts, rules: Rules) -> tuple[Flag, str] | None:
-    """What `check` finds that no count of runs shows."""
-    if not facts.cron and facts.silent_from is not None:
-        return "SILENT", missing_slots("SILENT", facts).evidence
-    if broken := breakages(facts, rules):
-        return "BROKEN", broken[0].evidence
-    rise = cost_rise(facts, rules)
-    return ("HIGH_COST", rise.evidence) if rise and rise.is_finding else None
-
-
-def _odd_runs(usage: Usage) -> tuple[Flag, str] | None:
-    runs = usage.runs
-    if runs >= _ENOUGH_RUNS and usage.exits and all(kind in SKIPS for kind in usage.exits):
-        return "ALL_SKIP", f"{runs} runs; every logged exit ({usage.exits.total()}) is a skip"
-    if usage.slots and runs > _DUPLICATE_FACTOR * usage.slots:
-        return "DUPLICATE_RUNS", f"{runs} runs for {counted(usage.slots, 'slot')}"
-    return None
-
-
-def _sources(
-    fleet: Fleet,
-    skills: Sequence[Usage],
-    log: Sequence[LogSection],
-    schedules: Mapping[str, Sequence[Schedule]],
-    by_totals: bool,
-) -> dict[str, str]:
-    enabled = sum(history[-1].enabled for history in schedules.values())
-    days = sum(section.level == 0 for section in log)
-    with_tokens = sum(usage.spend.tokens > 0 for usage in skills)
-    history = "complete" if fleet.runs else "none"
-    if not fleet.full_history:
-        partial = "partial, so no rates: fetch the git history, or save skill-runs for this window"
-        history = "counted by skill-runs" if by_totals else partial
-    return {
-        "runs": history,
-        "schedules": f"{enabled} enabled"
-        if schedules
-        else "none, so only a regular job can be silent",
-        "tokens": f"for {counted(with_tokens, 'skill')}" if with_tokens else "none",
-        "daily logs": counted(days, "day") if days else "none",
-    }

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from twogate.base.tables import table
 from twogate.base.text import counted, escape_markdown, first_few, one_line, percent
 from twogate.base.times import iso, iso_date
 from twogate.followup.channels.message import whole_lines
@@ -11,9 +10,15 @@ from twogate.home.daily_log import EXIT_KINDS
 from twogate.model.prices import Spend, dollars
 from twogate.model.runs import RUN_STATUSES
 from twogate.skills.analytics import Analytics, Usage, costliest_first
+from twogate.skills.columns import SIGN_TITLES, filled_table
 
 _BUSIEST = 15
 _CHAT_ROWS = 5
+_HISTORIES = {
+    "complete": "complete",
+    "totals": "counted by skill-runs",
+    "partial": "partial, so no rates: fetch the git history, or save skill-runs for this window",
+}
 _SPEND_COLUMNS = ("Input", "Cached", "Output", "Cost", "On failures")
 _SKILL_COLUMNS = ("Skill", "Runs", "Scheduled", "Succeeded", "Failed", "Success rate")
 
@@ -36,18 +41,20 @@ def article(view: Analytics) -> str:
         (u for u in view.skills if u.spend.runs), key=lambda u: costliest_first(u.spend)
     )
     by_skill = [(u.skill, *_spend_cells(u.spend)) for u in spenders[:_BUSIEST]]
-    if len(spenders) > 1:
-        by_skill.append(("All skills", *_spend_cells(view.spend)))
+    if view.outside.runs:
+        by_skill.append(("Outside any skill", *_spend_cells(view.outside)))
+    if len(by_skill) > 1:
+        by_skill.append(("Total" if view.outside.runs else "All skills", *_spend_cells(view.spend)))
     by_model = [(model, *_spend_cells(spend)) for model, spend in view.by_model.items()]
     exits = [(kind, view.exits[kind], _most(view, kind)) for kind in EXIT_KINDS if view.exits[kind]]
-    sources = [*view.sources.items(), *((gap.subject, gap.why) for gap in view.missing)]
+    sources = [*_sources(view).items(), *((gap.subject, gap.why) for gap in view.missing)]
     parts = [
         f"# Skill analytics: {escape_markdown(view.name)}, {iso_date(view.at)}",
         f"**{escape_markdown(verdict_line(view))}**",
         f"{_totals(view)} Window: {view.hours} h, {iso(view.start)} to {iso(view.at)}.",
         _section("Silent scheduled skills", ("Skill", "Evidence"), silent),
         _section("Flags", ("Skill", "Flag", "Evidence"), flags),
-        _section("Busiest skills", _SKILL_COLUMNS, _busiest(view)),
+        _section("Busiest skills", (*_SKILL_COLUMNS, *SIGN_TITLES.values()), _busiest(view)),
         _section("Failure rates", ("Skill", "Failed", "Runs", "Failure rate"), _failures(view)),
         _section("Exit kinds", ("Exit", "Log entries", "Most often"), exits),
         _section("Tokens and cost", ("Skill", *_SPEND_COLUMNS), by_skill),
@@ -85,12 +92,13 @@ def as_json(view: Analytics) -> dict[str, Any]:
             "success_rate": view.success_rate,
             "active_skills": len(view.active),
             **_spend_json(view.spend),
+            "outside_skills": _spend_json(view.outside),
             "exits": {kind: view.exits[kind] for kind in EXIT_KINDS},
         },
         "flags": [{"skill": u.skill, "flag": u.flag, "evidence": u.evidence} for u in view.flagged],
         "skills": {usage.skill: _usage_json(usage) for usage in view.skills},
         "models": {model: spend._asdict() for model, spend in view.by_model.items()},
-        "sources": dict(view.sources),
+        "sources": _sources(view),
         "unknown": [{"subject": gap.subject, "why": gap.why} for gap in view.missing],
         "notes": list(view.notes),
     }
@@ -115,7 +123,7 @@ def dashboard_spec(view: Analytics) -> dict[str, Any]:
         columns=[
             {"key": k, "header": title} for k, title in zip(keys, _SKILL_COLUMNS, strict=True)
         ],
-        rows=[dict(zip(keys, map(_cell, row), strict=True)) for row in _busiest(view)],
+        rows=[dict(zip(keys, map(_cell, row), strict=False)) for row in _busiest(view)],
     )
     flags = ", ".join(f"{usage.skill} ({usage.flag})" for usage in view.flagged)
     alert = [_node("Alert", variant="destructive", children=f"Flagged: {flags}")] if flags else []
@@ -150,6 +158,7 @@ def _usage_json(usage: Usage) -> dict[str, Any]:
         "consecutive_failures": usage.consecutive_failures,
         "last_run": None if usage.last_outcome is None else iso(usage.last_outcome),
         **_spend_json(usage.spend),
+        **{sign: usage.signs[sign] for sign in SIGN_TITLES},
         "exits": dict(usage.exits),
         "flag": usage.flag,
     }
@@ -158,7 +167,9 @@ def _usage_json(usage: Usage) -> dict[str, Any]:
 def _totals(view: Analytics) -> str:
     statuses = view.statuses
     if not statuses:
-        return "No runs." if view.complete else "No run of this window is on record."
+        return ("No runs." if view.complete else "No run of this window is on record.") + _cost(
+            view
+        )
     words = {"success": "succeeded"}
     outcomes = ", ".join(f"{statuses[s]:,} {words.get(s, s)}" for s in RUN_STATUSES if statuses[s])
     runs = f"{counted(statuses.total(), 'run')} of {counted(len(view.active), 'skill')}"
@@ -178,6 +189,7 @@ def _busiest(view: Analytics) -> list[tuple[object, ...]]:
             usage.statuses["success"],
             usage.statuses["failed"],
             _percent(usage.success_rate),
+            *(usage.signs[sign] or None for sign in SIGN_TITLES),
         )
         for usage in view.active[:_BUSIEST]
     ]
@@ -219,6 +231,8 @@ def _cost(view: Analytics) -> str:
     wasted = (
         f", {dollars(spend.failed_cost_usd)} of it on failures" if spend.failed_cost_usd else ""
     )
+    if view.outside.cost_usd:
+        wasted += f", {dollars(view.outside.cost_usd)} of it outside any skill"
     return f" Cost {'at least ' if spend.unpriced_runs else ''}{dollars(spend.cost_usd)}{wasted}."
 
 
@@ -226,7 +240,8 @@ def _cost_caveats(view: Analytics) -> str:
     lines = []
     if view.spend.cost_usd is not None:
         lines.append(
-            "A cost that was not reported comes from tokens and the Prices in baselines.md."
+            "A cost that was not reported comes from tokens, at your Prices in baselines.md or "
+            "else at list prices."
         )
     if unpriced := [model for model, spend in view.by_model.items() if spend.unpriced_runs]:
         lines.append(
@@ -236,6 +251,18 @@ def _cost_caveats(view: Analytics) -> str:
     if view.spend.tokens and view.spend.cached_tokens is None:
         lines.append("No run gives its cached tokens, which are often most of the cost.")
     return " ".join(lines)
+
+
+def _sources(view: Analytics) -> dict[str, str]:
+    """The state of each source."""
+    with_tokens = sum(usage.spend.tokens > 0 for usage in view.skills)
+    unscheduled = "none, so only a regular job can be silent"
+    return {
+        "runs": "none" if view.blind and view.complete else _HISTORIES[view.history],
+        "schedules": unscheduled if view.enabled is None else f"{view.enabled} enabled",
+        "tokens": f"for {counted(with_tokens, 'skill')}" if with_tokens else "none",
+        "daily logs": counted(view.days_logged, "day") if view.days_logged else "none",
+    }
 
 
 def _most(view: Analytics, kind: str) -> str:
@@ -251,5 +278,5 @@ def _cell(value: object) -> str:
 
 
 def _section(title: str, head: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    lines = table(head, ([*map(_cell, row)] for row in rows))
+    lines = filled_table(head, [[*map(_cell, row)] for row in rows], "—")
     return "\n".join([f"## {title}", "", *lines]) if lines else ""

@@ -3,30 +3,34 @@
 from typing import Any
 
 from twogate.base.times import iso
+from twogate.model.signatures import signature
+from twogate.skills.columns import SIGN_TITLES
+from twogate.skills.concern_text import advice, evidence
 from twogate.skills.review import PluginTotals
 from twogate.skills.track_record import Period, SkillReview
 
 
 def skill_json(skill: SkillReview) -> dict[str, Any]:
-    measure, durations = skill.stability, skill.durations
+    measure, durations, tally = skill.stability, skill.durations, skill.tally
     return {
         "skill": skill.skill,
         "plugin": skill.plugin,
         "basis": skill.basis,
         "runs": skill.runs,
         "successes": skill.successes,
-        "partial": skill.partial,
-        "cancelled": skill.cancelled,
+        "partial": tally.statuses["partial"],
+        "cancelled": tally.statuses["cancelled"],
+        **{sign: tally.signs[sign] for sign in SIGN_TITLES},
         "success_rate": _rounded(skill.success_rate),
         "mean_duration_s": _rounded(durations.mean_s if durations else None),
         "median_duration_s": _rounded(durations.median_s if durations else None),
         "p95_duration_s": _rounded(durations.p95_s if durations else None),
         "mean_output_tokens": _rounded(skill.output_tokens),
-        "cached_tokens": skill.spend.cached_tokens,
-        "cost_usd": skill.spend.cost_usd,
-        "failed_cost_usd": skill.spend.failed_cost_usd,
-        "tool_calls": skill.tool_calls,
-        "tool_errors": skill.tool_errors,
+        "cached_tokens": tally.spend.cached_tokens,
+        "cost_usd": tally.spend.cost_usd,
+        "failed_cost_usd": tally.spend.failed_cost_usd,
+        "tool_calls": tally.tool_calls or None,
+        "tool_errors": tally.tool_errors if tally.tool_calls else None,
         "versions": [*map(_period_json, skill.periods)],
         "accuracy": ("graded" if measure.graded else "pass-fail") if measure else None,
         "mean_accuracy": _rounded(measure.mean if measure else None),
@@ -37,11 +41,15 @@ def skill_json(skill: SkillReview) -> dict[str, Any]:
         "first_used": None if skill.first_used is None else iso(skill.first_used),
         "last_used": None if skill.last_used is None else iso(skill.last_used),
         "recent_failures": [
-            {"at": iso(failure.ts), "status": failure.status, "error": failure.error}
+            {
+                "at": iso(failure.ts),
+                "status": failure.status,
+                "error": signature(failure.error).text,
+            }
             for failure in skill.failures
         ],
         "concerns": [
-            {"kind": c.kind, "urgency": c.urgency, "evidence": c.evidence, "advice": c.advice}
+            {"kind": c.kind, "urgency": c.urgency, "evidence": evidence(c), "advice": advice(c)}
             for c in skill.concerns
         ],
     }
@@ -52,10 +60,10 @@ def _period_json(period: Period) -> dict[str, Any]:
         "version": period.version or None,
         "model": period.model or None,
         "since": iso(period.since),
-        "runs": period.rate.runs if period.rate else 0,
-        "success_rate": _rounded(period.rate.value if period.rate else None),
+        "runs": period.tally.rate.runs if period.tally.rate else 0,
+        "success_rate": _rounded(period.tally.rate.value if period.tally.rate else None),
         "mean_score": _rounded(period.mean_score),
-        "tool_error_rate": _rounded(period.tool_error_rate),
+        "tool_error_rate": _rounded(period.tally.tool_error_rate),
         "median_duration_s": _rounded(period.median_duration_s),
         "mean_cost_usd": _rounded(period.mean_cost_usd),
     }

@@ -4,10 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from twogate.base.tables import table
 from twogate.base.text import counted, escape_markdown, first_few, number, percent
 from twogate.base.times import HOUR, MINUTE, iso, iso_date
 from twogate.model.prices import dollars
+from twogate.model.signatures import signature
+from twogate.skills.columns import SIGN_TITLES, filled_table
+from twogate.skills.concern_text import advice, evidence
 from twogate.skills.review import URGENCIES, PluginTotals, plugin_totals
 from twogate.skills.review_json import plugin_json, skill_json
 from twogate.skills.track_record import SkillReview
@@ -43,23 +45,21 @@ def nothing_yet(name: str, at: float) -> str:
 
 
 def skills_table(skills: Sequence[SkillReview]) -> str:
-    head = "Skill|Runs|Success|Mean|Median|p95|Worst case|Gap|Stability|Trend|First use|Last use"
-    # These columns are left out where they would be empty.
-    extras = {"Needs attention": _urgent, "Tool errors": _tool_errors, "Cost": _cost}
-    extras = {name: cell for name, cell in extras.items() if any(cell(s) != _NONE for s in skills)}
-    head = head.replace("Success|", "|".join(["Success", *extras, ""]))
-    rows = (
-        [s.skill, str(s.runs), _percent(s.success_rate), *(cell(s) for cell in extras.values())]
-        + [*_times(s), *_gaps(s)]
+    head = ["Skill", "Runs", "Success", "Needs attention", *SIGN_TITLES.values(), "Tool errors"]
+    head += ["Cost", "Mean", "Median", "p95", "Worst case", "Gap", "Stability", "Trend"]
+    rows = [
+        [s.skill, str(s.runs), _percent(s.success_rate), _urgent(s), *_signs(s).values()]
+        + [_tool_errors(s), _cost(s), *_times(s), *_gaps(s)]
         + [_NONE if time is None else iso_date(time) for time in (s.first_used, s.last_used)]
         for s in skills
-    )
-    return "\n\n".join(["\n".join(table(head.split("|"), rows)), *_footnotes(skills)])
+    ]
+    lines = filled_table([*head, "First use", "Last use"], rows, _NONE)
+    return "\n\n".join(["\n".join(lines), *_footnotes(skills)])
 
 
 def plugins_table(totals: Sequence[PluginTotals]) -> str:
     head = ["Plugin", "Skills", "Runs", "Success", "Mean", "Unstable or broken"]
-    rows = (
+    rows = [
         [
             total.plugin or "(no plugin)",
             *map(str, (total.skills, total.runs)),
@@ -68,18 +68,25 @@ def plugins_table(totals: Sequence[PluginTotals]) -> str:
             str(total.unstable),
         ]
         for total in totals
-    )
-    return "\n".join(["## Plugins", "", *table(head, rows)])
+    ]
+    return "\n".join(["## Plugins", "", *filled_table(head, rows, _NONE)])
 
 
 def in_depth(skill: SkillReview) -> str:
-    counts = {"succeeded": skill.successes, "partial": skill.partial or None}
+    counts = {"succeeded": skill.successes, "partial": skill.tally.statuses["partial"] or None}
     outcomes = ", ".join(f"{n} {word}" for word, n in counts.items() if n is not None)
     worst, gap, level, trend = _gaps(skill)
-    tokens, wasted, measure = skill.output_tokens, skill.spend.failed_cost_usd, skill.stability
+    tokens, wasted, measure = (
+        skill.output_tokens,
+        skill.tally.spend.failed_cost_usd,
+        skill.stability,
+    )
     facts = {
         "Runs": f"{skill.runs}" + (f" ({outcomes})" if outcomes else ""),
-        "Cancelled": str(skill.cancelled or _NONE),
+        "Cancelled": str(
+            skill.tally.statuses["cancelled"] - skill.tally.signs["interrupted"] or _NONE
+        ),
+        **_signs(skill),
         "Success rate": _percent(skill.success_rate),
         "Duration": "mean {}, median {}, p95 {}".format(*_times(skill)) if skill.durations else "",
         "Output tokens": "" if tokens is None else f"{tokens:.0f} a run",
@@ -106,35 +113,46 @@ def versions(skills: Sequence[SkillReview]) -> str:
             period.version or _NONE,
             period.model or _NONE,
             iso_date(period.since),
-            str(period.rate.runs if period.rate else 0),
-            _percent(period.rate.value if period.rate else None),
+            str(period.tally.rate.runs if period.tally.rate else 0),
+            _percent(period.tally.rate.value if period.tally.rate else None),
             _NONE if period.mean_score is None else f"{period.mean_score:.1f}",
-            _percent(period.tool_error_rate),
+            _percent(period.tally.tool_error_rate),
             _seconds(period.median_duration_s),
             _dollars(period.mean_cost_usd),
         ]
         for skill in skills
         for period in skill.periods[-2 if len(skills) > 1 else 0 :]
     ]
-    return "\n".join(["## Versions and models", "", *table(head.split("|"), rows)]) if rows else ""
+    return (
+        "\n".join(["## Versions and models", "", *filled_table(head.split("|"), rows, _NONE)])
+        if rows
+        else ""
+    )
 
 
 def not_in_use(unused: Sequence[Unused]) -> str:
-    stopped = [f"- **{escape_markdown(u.skill)}:** {u.evidence}." for u in unused if u.last_used]
+    stopped = [
+        f"- **{escape_markdown(u.skill)}:** {u.seen.evidence}." for u in unused if u.last_used
+    ]
     parts = ["## No longer used", "\n".join(stopped)] if stopped else []
     if never := [escape_markdown(u.skill) for u in unused if not u.last_used]:
-        advice = "If one should have run, check its description or its schedule. If not, remove it."
+        remedy = "If one should have run, check its description or its schedule. If not, remove it."
         parts += [
             "## Never used",
-            f"No run is on record for {first_few(never, _UNUSED_LISTED)}. {advice}",
+            f"No run is on record for {first_few(never, _UNUSED_LISTED)}. {remedy}",
         ]
-    parts += [f"{escape_markdown(u.skill)} is {u.evidence}." for u in unused if u.is_overdue]
+    parts += [
+        f"{escape_markdown(u.skill)} is SILENT: {u.seen.evidence}."
+        for u in unused
+        if u.seen.rule == "missed"
+    ]
     return "\n\n".join(parts)
 
 
 def concerns(skills: Sequence[SkillReview]) -> str:
     lines = [
-        f"- **{escape_markdown(s.skill)}:** {'; '.join(c.evidence for c in s.concerns)}."
+        f"- **{escape_markdown(s.skill)}:** "
+        + escape_markdown("; ".join(map(evidence, s.concerns)) + ".")
         for s in skills
         if s.concerns
     ]
@@ -145,7 +163,8 @@ def recommendations(skills: Sequence[SkillReview]) -> str:
     sections = []
     for urgency in URGENCIES:
         lines = [
-            f"- **{escape_markdown(skill.skill)}:** {concern.evidence}. {concern.advice}"
+            f"- **{escape_markdown(skill.skill)}:** "
+            f"{escape_markdown(evidence(concern))}. {advice(concern)}"
             for skill in skills
             for concern in skill.concerns
             if concern.urgency == urgency
@@ -161,14 +180,15 @@ def recent_failures(skills: Sequence[SkillReview]) -> str:
     listed = sorted(failures, key=lambda pair: -pair[0].ts)[:_FAILURES_LISTED]
     lines = [
         f"- {iso(failure.ts)} {escape_markdown(skill)}"
-        f"{' (partial)' if failure.status == 'partial' else ''}: {escape_markdown(failure.error)}"
+        f"{' (partial)' if failure.status == 'partial' else ''}: "
+        + escape_markdown(signature(failure.error).text)
         for failure, skill in listed
     ]
     advised: dict[str, dict[str, None]] = {}
     for failure, skill in listed:
-        advised.setdefault(failure.advice, {})[skill] = None
-    advice = [escape_markdown(f"{', '.join(names)}: {a}") for a, names in advised.items() if a]
-    return "\n\n".join(["## Recent failures", "\n".join(lines), *advice]) if lines else ""
+        advised.setdefault(signature(failure.error).advice, {})[skill] = None
+    checks = [escape_markdown(f"{', '.join(names)}: {a}") for a, names in advised.items() if a]
+    return "\n\n".join(["## Recent failures", "\n".join(lines), *checks]) if lines else ""
 
 
 def _footnotes(skills: Sequence[SkillReview]) -> Iterator[str]:
@@ -186,7 +206,7 @@ def _times(skill: SkillReview) -> list[str]:
 def _gaps(skill: SkillReview) -> list[str]:
     """Worst case, gap, stability and trend."""
     measure, level = skill.stability, (skill.level or _NONE).replace("too-few-", "too few ")
-    if measure is None:
+    if measure is None or measure.level == "too-few-runs":
         return [_NONE, _NONE, level, _NONE]
     return [f"{measure.worst:.2f}", f"{measure.gap:.2f}", level, measure.trend or _NONE]
 
@@ -198,11 +218,16 @@ def _urgent(skill: SkillReview) -> str:
 
 
 def _tool_errors(skill: SkillReview) -> str:
-    return f"{skill.tool_errors} of {skill.tool_calls}" if skill.tool_calls else _NONE
+    tally = skill.tally
+    return f"{tally.tool_errors} of {tally.tool_calls}" if tally.tool_calls else _NONE
+
+
+def _signs(skill: SkillReview) -> dict[str, str]:
+    return {title: str(skill.tally.signs[sign] or _NONE) for sign, title in SIGN_TITLES.items()}
 
 
 def _cost(skill: SkillReview) -> str:
-    return _dollars(skill.spend.cost_usd)
+    return _dollars(skill.tally.spend.cost_usd)
 
 
 def _dollars(amount: float | None) -> str:
@@ -250,7 +275,7 @@ class Review:
                 {
                     "skill": u.skill,
                     "last_used": u.last_used and iso(u.last_used),
-                    "evidence": u.evidence,
+                    "evidence": u.seen.evidence,
                 }
                 for u in self.unused
             ],

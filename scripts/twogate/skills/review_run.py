@@ -1,7 +1,7 @@
 """`review`: find the runs to review, and choose the skills to show."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -31,15 +31,14 @@ def review(
     unreachable = [missing.why for missing in fleet.missing if missing.unreachable]
     if unreachable and not fleet.runs and not fleet.counters:
         raise SourceError(unreachable[0])
-    shown_part = _since(fleet, at - wanted.window_s) if wanted.window_s else fleet
-    everything = review_fleet(shown_part, rules, at)
+    everything = review_fleet(fleet, rules, at - (wanted.window_s or inf), at)
     skills = [_find(wanted.skill, everything)] if wanted.skill else everything
     if wanted.unstable_only:
         skills = [skill for skill in skills if skill.is_unstable]
     if wanted.top:
         skills = sorted(skills, key=lambda skill: (-skill.runs, skill.skill))[: wanted.top]
     notes = [*fleet.notes, *(f"{missing.subject}: {missing.why}" for missing in fleet.missing)]
-    unused = unused_skills(fleet, rules.skills, at)
+    unused = unused_skills(fleet, rules, at)
     if wanted.skill or wanted.unstable_only or wanted.top:
         unused = [each for each in unused if any(each.skill == skill.skill for skill in skills)]
     return Review(name, at, wanted, everything, skills, notes, unused)
@@ -72,16 +71,6 @@ def _claude(settings: dict[str, Any], home: Home | None, at: float) -> tuple[Fle
     by_path = (ClaudeFolder.usual().root.name,)  # what `check` and `accept` call it
     rules = read_home_files(home).rules(Target(healthcheck.name, healthcheck, home, True, by_path))
     return fleet_source(healthcheck).read(at), rules
-
-
-def _since(fleet: Fleet, after: float) -> Fleet:
-    """Histories and counters have no dates, so they cannot be cut to a window, and are left out."""
-    runs = tuple(run for run in fleet.runs if run.ts > after)
-    scores = tuple(score for score in fleet.scores if score.ts > after)
-    used = tuple(use for use in fleet.token_use if use.ts > after)
-    return replace(
-        fleet, runs=runs, scores=scores, token_use=used, counters={}, accuracies={}, durations_s={}
-    )
 
 
 def _find(name: str, skills: Sequence[SkillReview]) -> SkillReview:

@@ -3,44 +3,33 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from math import sqrt
-from statistics import fmean, median, pstdev, pvariance
+from statistics import fmean, pstdev
 
-STRETCH = 10  # runs
+from twogate.judge.fleet.rates import STRETCH
+from twogate.judge.fleet.shifts import Shift, latest_shifts
+
 MONITOR_GAP, UNSTABLE_GAP, CRITICAL_GAP = 0.2, 0.3, 0.5
 
 _DIGITS = 9  # so that 0.8 - 0.5 is 0.3, and not just over it
-_EARLIER_RUNS = 30
-_CREEP_RUNS = 100
-_FEWEST_GRADES, _FEWEST_RUNS = 4, 6  # for a trend or a spread to mean anything
+_CREEP_RUNS = 90  # a steady creep is never far from the runs just before it
+_FEWEST_RUNS = 5  # for "stable", a trend or a spread to mean anything
 # One failure more in ten runs is chance, so pass/fail runs must move further than grades.
 _SMALLEST_MOVE = {True: 0.1, False: 0.2}
-_STANDARD_ERRORS = 2
 _WIDE_SPREAD = 0.15
 _OFTEN_CHANGES = 1 / 3
-_SLOWER, _SLOWER_PAIRS = 1.3, 0.85
-
-
-@dataclass(frozen=True)
-class StabilityChange:
-    """The latest `runs` against earlier ones."""
-
-    before: float
-    after: float
-    runs: int
+_SLOWER = 1.3
 
 
 @dataclass(frozen=True)
 class Stability:
     graded: bool  # else pass/fail
-    count: int
     mean: float
     worst: float
     gap: float
     spread: float  # the standard deviation
     level: str  # stable, monitor, unstable, critical, broken or too-few-runs
     trend: str | None  # rising, steady or falling; None with too few runs
-    change: StabilityChange | None
+    change: Shift | None
     erratic: bool
     recovered: bool  # its last stretch, taken alone, is no worse than its mean
 
@@ -56,33 +45,29 @@ def stability(accuracies: Sequence[float], graded: bool) -> Stability:
     gap, spread = max(0.0, round(mean - worst, _DIGITS)), pstdev(accuracies)
     if count > 1 and mean <= UNSTABLE_GAP and not any(accuracies[-STRETCH:]):
         level = "broken"  # it fails so nearly always that there is no room for a gap
-    elif not graded and count < STRETCH and mean < 1:
+    elif (count < _FEWEST_RUNS and gap < MONITOR_GAP) or (
+        not graded and count < STRETCH and mean < 1
+    ):
         level = "too-few-runs"  # the only stretch is all of them, so the gap says nothing
     else:
         level = _level(gap)
-    enough = count >= (_FEWEST_GRADES if graded else _FEWEST_RUNS)
-    trend, change = _trend(accuracies, graded) if enough else (None, None)
+    enough = count >= _FEWEST_RUNS
+    moves = (each for each in latest_shifts(accuracies) if abs(each.rise) >= _SMALLEST_MOVE[graded])
+    change = next(moves, None) if enough else None
+    trend = ("rising" if change.rise > 0 else "falling") if change else "steady" if enough else None
     changes = sum(a != b for a, b in pairwise(accuracies))
     erratic = spread > _WIDE_SPREAD if graded else changes > _OFTEN_CHANGES * count
     recovered = count > STRETCH and mean - min(accuracies[-STRETCH:]) < MONITOR_GAP
     return Stability(
-        graded, count, mean, worst, gap, spread, level, trend, change, enough and erratic, recovered
+        graded, mean, worst, gap, spread, level, trend, change, enough and erratic, recovered
     )
 
 
-def slowdown(durations_s: Sequence[float]) -> StabilityChange | None:
-    """The rise in the median, if nearly every late run took longer than every earlier one."""
-    if len(durations_s) < _FEWEST_RUNS:
-        return None
-    just_before, latest = _split(durations_s)
-    # A steady creep is never far from the runs just before it, so an older stretch is tried too.
-    older = durations_s[-_CREEP_RUNS : -len(latest)][:_EARLIER_RUNS]
-    for earlier in (just_before, older):
-        change = StabilityChange(median(earlier), median(latest), len(latest))
-        slower = fmean(late > early for late in latest for early in earlier)
-        if change.after >= _SLOWER * change.before and slower >= _SLOWER_PAIRS:
-            return change
-    return None
+def slowdown(durations_s: Sequence[float]) -> Shift | None:
+    """The rise in how long the latest runs take, if it is clear and large."""
+    shifts = latest_shifts(durations_s, by_ratio=True, earlier=_CREEP_RUNS)
+    slower = next((each for each in shifts if each.factor >= _SLOWER), None)
+    return slower if len(durations_s) > _FEWEST_RUNS else None
 
 
 def _level(gap: float) -> str:
@@ -91,21 +76,3 @@ def _level(gap: float) -> str:
     if gap > UNSTABLE_GAP:
         return "unstable"
     return "monitor" if gap >= MONITOR_GAP else "stable"
-
-
-def _trend(accuracies: Sequence[float], graded: bool) -> tuple[str, StabilityChange]:
-    """A move counts when it is large enough to matter, and beyond the noise (Student's t)."""
-    earlier, latest = _split(accuracies)
-    change = StabilityChange(fmean(earlier), fmean(latest), len(latest))
-    squares = sum(pvariance(part) * len(part) for part in (earlier, latest))
-    variance = squares / (len(earlier) + len(latest) - 2)
-    noise = _STANDARD_ERRORS * sqrt(variance * (1 / len(earlier) + 1 / len(latest)))
-    move = round(change.after - change.before, _DIGITS)
-    if abs(move) < _SMALLEST_MOVE[graded] or abs(move) <= noise:
-        return "steady", change
-    return "rising" if move > 0 else "falling", change
-
-
-def _split(values: Sequence[float]) -> tuple[Sequence[float], Sequence[float]]:
-    latest = min(STRETCH, len(values) // 2)
-    return values[-latest - _EARLIER_RUNS : -latest], values[-latest:]

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -61,6 +63,11 @@ def test_a_steady_share_of_errors_is_no_finding(share):
         "Failed to publish the article",
         "API key not valid. Please pass a valid API key.",
         "xAI: 403 (team has no credits)",
+        "sweep: FAILED - WALLET_URL env var missing",
+        "- **Status:** FAILED",
+        "FAILED to fetch any feed",
+        "- status: DIGEST_NO_CONFIG",
+        "DIGEST_OK for the first feed\nPRICES_ERROR: no source answered",
     ],
 )
 def test_a_line_that_tells_of_trouble(line):
@@ -87,6 +94,10 @@ def test_a_line_that_tells_of_trouble(line):
         "Notify failed at first, but succeeded on retry",
         "Top story: the outage gave HTTP 401 to everyone",
         "The token unlock expired yesterday",
+        "Reviewed 3 pull requests; the build of the second FAILED.",
+        "FAILED tests/test_a.py::test_b",
+        "12 passed, 0 FAILED",
+        "- Source: xai: FAILED, used a search\n- DIGEST_OK",
     ],
 )
 def test_a_line_that_does_not(line):
@@ -97,6 +108,42 @@ def test_a_result_that_was_not_delivered_is_a_finding_until_one_is():
     [found] = judge(fleet(detailed(error=["", "", "Telegram delivery failed"]))).findings
     assert (found.kind, found.action) == ("broken", "FIX CONFIG")
     assert not judge(fleet(detailed(error=["", "Telegram delivery failed", ""]))).findings
+
+
+def test_a_run_that_says_it_failed_is_a_finding_until_one_does_not():
+    [found] = judge(fleet(detailed(error=["", "", "DIGEST_NO_CONFIG"]))).findings
+    assert (found.kind, found.action, found.start) == ("broken", "FIX CONFIG", TODAY)
+    assert not judge(fleet(detailed(error=["", "DIGEST_ERROR", ""]))).findings
+
+
+def corrected(pattern, sign="run_again"):
+    history = detailed(**{sign: [letter == "x" for letter in pattern]})
+    if sign == "interrupted":
+        history = [replace(run, status="cancelled") if run.interrupted else run for run in history]
+    return judge(fleet(history, schedule="", on_demand=True)).findings
+
+
+@pytest.mark.parametrize(
+    ("sign", "words"),
+    [
+        ("interrupted", "4 interrupted"),
+        ("refused_calls", "4 had a tool call refused"),
+        ("run_again", "4 run again at once"),
+    ],
+)
+def test_a_rise_in_what_the_person_corrects_is_a_finding_until_five_runs_are_calm(sign, words):
+    usual = "-" * 12 + "x" + "-" * 12
+    [found] = corrected(usual + "xx-xx", sign)
+    assert found.kind == "quality" and found.evidence.endswith(f"usually 4%; {words}")
+    assert corrected(usual + "xx-xx-", sign) and not corrected(usual + "xx-xx----", sign)
+    assert not corrected(usual + "x", sign)
+
+
+@pytest.mark.parametrize("share", [0.05, 0.3, 1])
+def test_a_steady_share_of_corrections_is_seldom_a_finding(share):
+    rng = np.random.default_rng(2)
+    patterns = (np.where(rng.random(40) < share, "x", "-") for _ in range(100))
+    assert sum(bool(corrected(pattern)) for pattern in patterns) <= 2
 
 
 def test_a_credential_must_be_refused_run_after_run():
@@ -118,7 +165,7 @@ def test_a_chronic_entry_can_explain_it():
     assert judge(watched, chronic=(entry,)).verdict == "healthy"
 
 
-@pytest.mark.parametrize("pattern", ["F" + "." * 20, "FF" + "." * 9, "P" + "." * 9])
+@pytest.mark.parametrize("pattern", ["F" + "." * 20, "P" + "." * 9])
 def test_a_skill_that_has_never_succeeded_is_never_healthy(pattern):
     report = judge(fleet(runs(pattern), runs("S", "other"), schedule=""))
     assert report.skills["digest"].status == "WARNING"

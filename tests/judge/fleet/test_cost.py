@@ -38,11 +38,23 @@ def test_a_runaway_needs_only_two_runs_and_is_severe():
     assert [found.severity for found in judge(costing([*USUAL, 50, 50])).findings] == ["high"]
 
 
-@pytest.mark.parametrize("latest", [[50], [4, 4], [1.5] * 3, [1.5] * 10])
-def test_one_costly_run_or_a_rise_by_half_is_context(latest):
+@pytest.mark.parametrize("latest", [[4, 4], [1.5] * 3, [1.5] * 10])
+def test_two_costly_runs_or_a_rise_by_half_are_context(latest):
     report = judge(costing(USUAL + latest))
     assert report.verdict == "healthy"
     assert [(c.subject, c.kind) for c in report.context] == [("digest/cost_usd", "cost")]
+
+
+def test_one_costly_run_is_not_worth_a_line():
+    assert not judge(costing([*USUAL, 50])).context
+
+
+def test_a_rise_is_still_known_after_many_thousands_of_runs():
+    def after(costs):
+        return kinds(fleet(detailed(NOON, 600, cost_usd=costs), schedule="manual"))
+
+    assert after(USUAL * 300 + [5] * 7000) == ["cost"]
+    assert not after(USUAL * 150 + [5] * 3000 + USUAL * 150)
 
 
 def test_a_rise_is_never_learned_and_stands_until_it_ends():
@@ -164,7 +176,7 @@ def test_a_runaway_in_a_young_skill_is_not_learned_as_its_usual_cost(cheap):
 
 def test_a_cost_that_creeps_up_hour_by_hour_is_a_finding():
     costs = [1.0] * 600 + [1.01**hour for hour in range(300)]
-    assert kinds(fleet(detailed(cost_usd=costs, gap=HOUR), schedule="")) == ["cost"]
+    assert kinds(fleet(detailed(cost_usd=costs, gap=HOUR, last=NOON), schedule="")) == ["cost"]
 
 
 def test_a_job_with_no_schedule_that_starts_to_loop_is_judged_by_its_cost_a_day():

@@ -128,22 +128,19 @@ def test_shrinking_output_with_a_falling_score_is_one_finding_with_two_signals(p
     scores = [4, 5] * 15 + [3] * (poor_runs - 1) + [2]
     [found] = judge(fleet(scored(scores, output_tokens=tokens))).findings
     assert (found.subject, found.kind) == ("digest", "quality")
-    assert any(
-        text.startswith(("output_tokens below its band", "output_tokens fell from"))
-        for text in found.moved_with
-    )
+    assert any(text.startswith("output_tokens fell from") for text in found.moved_with)
 
 
-def test_a_slow_run_alone_is_context_and_a_quick_one_is_nothing():
-    def after(seconds):
-        return judge(
-            fleet(scored([4] * 31, duration_s=[*wobbling(100, 30), seconds])), TODAY + HOUR
-        )
+def test_a_run_of_slow_runs_is_context_and_one_slow_run_or_quick_ones_are_nothing():
+    def after(*seconds):
+        durations = [*wobbling(100, 30), *seconds]
+        return judge(fleet(scored([4] * len(durations), duration_s=durations)), TODAY + HOUR)
 
-    assert not after(20).context
-    report = after(900)
+    assert not after(9000).context and not after(*[20] * 5).context
+    report = after(*[900] * 5)
     assert report.verdict == "healthy"
     assert [(c.subject, c.why) for c in report.context] == [("digest/duration_s", "no-impact")]
+    assert report.context[0].evidence.endswith("to 900 in its last 5 runs")
 
 
 def test_one_failure_after_a_flawless_month_stays_a_warning():
@@ -151,11 +148,11 @@ def test_one_failure_after_a_flawless_month_stays_a_warning():
         assert not judge(fleet(runs(pattern))).findings
 
 
-def test_a_frequent_skill_that_starts_to_fail_often_leaves_its_band():
+def test_a_frequent_skill_that_starts_to_fail_often_is_flapping():
     often = runs("S" * 330 + "FSSFSSFS", last=NOON, gap=HOUR)
     report = judge(fleet(often, schedule="0 * * * *"))
     assert report.skills["digest"].measures["success_rate"] > 0.99
-    assert report.findings[0].evidence.startswith("failure_rate above its band")
+    assert report.skills["digest"].status == "FLAPPING"
 
 
 def test_poor_output_is_known_even_when_a_runaway_cost_leads_the_finding():

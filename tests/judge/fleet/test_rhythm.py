@@ -7,7 +7,6 @@ import pytest
 
 from support.fleets import NOON, TODAY, detailed, fleet, judge, runs
 from twogate.base.times import DAY, HOUR, MINUTE, WEEK, weekday
-from twogate.judge.fleet.metrics import skill_series
 from twogate.model.runs import Counters, Fleet, Run, Schedule
 from twogate.model.series import Missing
 from twogate.model.skill_limits import SkillLimits
@@ -128,14 +127,6 @@ def test_a_snapshot_with_only_a_low_rate_or_score_is_a_finding(counters):
     assert status(watched) == "DEGRADED"
 
 
-def test_the_retry_setting_reaches_the_failure_rate_series():
-    def latest(retry_s):
-        watched = fleet(runs("S" * 20 + "FFFFS", gap=HOUR))
-        return skill_series(watched, NOON, SkillLimits(retry_s=retry_s))[0].values[-1]
-
-    assert (latest(4 * HOUR), latest(1)) == (0.1, 0.4)
-
-
 def test_a_job_whose_runs_are_all_cancelled_is_not_said_to_have_stopped_starting():
     [found] = judge(fleet(runs("S" * 100 + "C" * 120, gap=HOUR), schedule="")).findings
     assert (found.cause, found.action) == ("its runs are cancelled", "INVESTIGATE")
@@ -170,3 +161,32 @@ def test_a_stopped_job_with_no_schedule_is_not_said_to_have_slots():
 )
 def test_a_job_that_keeps_skipping_most_slots_is_a_warning(pattern, expected):
     assert status(fleet(runs(pattern))) == expected
+
+
+@pytest.mark.parametrize("stated", [True, False])
+@pytest.mark.parametrize(
+    ("schedule", "gap", "silent_after"),
+    [("*/5 * * * *", 5 * MINUTE, HOUR), ("0 * * * *", HOUR, 3 * HOUR)],
+)
+def test_a_punctual_job_is_silent_in_proportion_to_its_schedule(
+    stated, schedule, gap, silent_after
+):
+    watched = fleet(runs("S" * 200, last=NOON + 9, gap=gap), schedule=schedule * stated)
+    assert status(watched, NOON + gap + 15 * MINUTE) == "HEALTHY"
+    assert status(watched, NOON + gap + silent_after - MINUTE) == "WARNING"
+    assert status(watched, NOON + gap + silent_after + MINUTE) == "SILENT"
+
+
+@pytest.mark.parametrize(("pauses", "expected"), [(1, "SILENT"), (2, "HEALTHY")])
+def test_a_job_that_has_paused_twice_is_given_longer(pauses, expected):
+    pattern = ("S" * 100 + "." * 30) * pauses + "S" * 500
+    watched = fleet(runs(pattern, last=NOON, gap=5 * MINUTE), schedule="*/5 * * * *")
+    assert status(watched, NOON + 2 * HOUR) == expected
+    assert status(watched, NOON + 13 * HOUR) == "SILENT"
+
+
+def test_a_wait_that_a_person_has_set_is_not_shortened():
+    watched = fleet(runs("S" * 200, last=NOON, gap=5 * MINUTE), schedule="*/5 * * * *")
+    assert not judge(
+        watched, NOON + 5 * HOUR, skills=SkillLimits(silent_hourly_s=6 * HOUR)
+    ).findings

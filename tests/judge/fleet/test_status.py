@@ -1,4 +1,5 @@
 from dataclasses import replace
+from random import Random
 
 import pytest
 from hypothesis import given
@@ -99,18 +100,50 @@ def test_a_disabled_skill_is_not_judged():
 @pytest.mark.parametrize(
     ("failures", "expected"), [(2, "HEALTHY"), (3, "WARNING"), (4, "WARNING"), (5, "DEGRADED")]
 )
-def test_the_recent_success_rate(failures, expected):
-    assert status(fleet(runs("F" * failures + "S" * (10 - failures)))) == expected
+def test_the_rate_of_the_last_ten_runs(failures, expected):
+    assert status(fleet(runs("S" * 20 + "F" * failures + "SS"))) == expected
 
 
-def test_a_rate_needs_five_runs_within_two_weeks():
-    assert status(fleet(runs("FFFS"))) == "HEALTHY"
+def test_a_low_rate_needs_five_runs_to_be_a_finding():
+    assert status(fleet(runs("FFFS"))) == "WARNING"
     assert status(fleet(runs("FFFFS"))) == "DEGRADED"
-    assert status(fleet(runs("F" * 40 + "S" * 14))) == "HEALTHY"
+
+
+@pytest.mark.parametrize(
+    ("setback", "needed"), [("F" * 40, 3), ("FFFFFSSSSFFFFSSSSFFFFFFFF", 11), ("FS" * 9 + "F", 5)]
+)
+def test_a_low_rate_lasts_until_the_successes_outdo_any_streak_within_it(setback, needed):
+    def after(successes):
+        return status(fleet(runs("S" * 30 + setback + "S" * successes)))
+
+    assert {after(count) for count in range(1, needed)} == {"DEGRADED"}
+    assert after(needed) == "HEALTHY"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_job_that_fails_half_of_its_runs_is_never_cleared(seed):
+    pattern = "S" * 2000 + "".join(Random(seed).choices("SF", k=600))
+    watched = fleet(runs(pattern, last=NOON, gap=10 * MINUTE), schedule="*/10 * * * *")
+    assert all(judge(watched, NOON - hours * HOUR).findings for hours in range(90))
+
+
+def test_three_runs_in_a_row_that_end_on_a_failed_step_are_a_finding_with_its_error():
+    history = runs("S" * 20 + "PPP")
+    history[-1] = replace(history[-1], error="NEWS_API_KEY is not set")
+    [found] = judge(fleet(history)).findings
+    assert (found.kind, found.category) == ("failing", "missing-secret")
+
+
+def test_a_cause_is_kept_for_as_long_as_its_streak():
+    known = runs("F" * 30, last=TODAY - 400 * HOUR, gap=HOUR, error="disk full")
+    sliced = runs("F" * 400, gap=HOUR, error='":{"spawned":0,"requested":{"background":0')
+    assert judge(fleet(known, sliced)).findings[0].cause == "disk full"
+    earlier = runs("FS", last=TODAY - 400 * HOUR, error="disk full")
+    assert judge(fleet(earlier, sliced)).findings[0].cause == "no usable error"
 
 
 @pytest.mark.parametrize("gap", [HOUR, 6 * HOUR])
-def test_a_burst_of_retries_counts_once(gap):
+def test_a_burst_of_retries_is_over_once_the_skill_has_recovered(gap):
     burst = runs("F" * 20, last=TODAY - 8 * DAY, gap=gap)
     watched = fleet(burst, runs("S" * 8), schedule="0 6 * * 1")
     assert status(watched) == "HEALTHY"
@@ -147,11 +180,35 @@ def test_one_failure_of_an_unscheduled_skill_is_only_a_warning():
     assert status(fleet(runs("SFF...."), schedule="")) == "CRITICAL"
 
 
-def test_an_unscheduled_skill_is_judged_on_a_week_and_a_dead_log_is_unknown():
-    old = runs("FFF" + "." * 7)
-    assert judge(fleet(old, runs("S", "other"), schedule="")).verdict == "healthy"
-    [unknown] = judge(fleet(old, schedule="")).unknown
+@pytest.mark.parametrize(("on_demand", "expected"), [(False, "CRITICAL"), (True, "WARNING")])
+def test_time_does_not_end_a_failure(on_demand, expected):
+    old = runs("SFFF" + "." * 60)
+    assert status(fleet(old, schedule="", on_demand=on_demand)) == expected
+    assert status(fleet(old, runs("SSSSS"), schedule="", on_demand=on_demand)) == "HEALTHY"
+
+
+def test_a_log_in_which_nothing_has_run_for_a_week_is_unknown():
+    [unknown] = judge(fleet(runs("SSS" + "." * 7), schedule="")).unknown
     assert "no skill has run in the last 7d" in unknown.why
+
+
+@pytest.mark.parametrize(
+    ("before", "hours_ago", "expected"),
+    [("", 1, "WARNING"), ("S", 1, "CRITICAL"), ("S", 99, "WARNING")],
+)
+def test_an_unknown_skill_is_a_finding_only_if_it_was_there_and_is_still_asked_for(
+    before, hours_ago, expected
+):
+    asked = runs(before + "FFF", last=NOON - hours_ago * HOUR, error="Unknown skill: digest")
+    assert status(fleet(asked, schedule="", on_demand=True)) == expected
+    assert status(fleet(asked, schedule="")) == "CRITICAL"
+
+
+def test_a_skill_whose_only_run_was_interrupted_did_run():
+    stopped = Run("digest", TODAY, "cancelled", interrupted=True)
+    report = judge(fleet([stopped], schedule="", on_demand=True))
+    assert (report.verdict, report.skills["digest"].status) == ("healthy", "WARNING")
+    assert "interrupted" in report.context[0].evidence
 
 
 def test_lifetime_counters_count_for_a_week_after_the_last_failure():
@@ -216,7 +273,7 @@ def test_skills_come_worst_first():
 def test_every_measure_can_be_named():
     details = {"duration_s": 1, "input_tokens": 1, "output_tokens": 1, "score": 4}
     details |= {"cached_tokens": 1, "cost_usd": 1, "tool_calls": 1, "tool_errors": 0}
-    details |= {"error": "HTTP 401"}
+    details |= {"error": "HTTP 401", "run_again": True}
     watched = fleet([replace(run, **details) for run in runs("SSSSSC")])
     assert set(judge(watched).skills["digest"].measures) == set(MEASURES)
 

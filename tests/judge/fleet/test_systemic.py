@@ -42,6 +42,11 @@ def test_an_outage_takes_in_failing_and_silent_skills_and_names_the_error_once()
     assert outage.cause == "model never reached"
 
 
+def test_an_outage_begins_after_the_last_success_however_long_one_skill_had_failed():
+    [outage] = judge(fleet(broken("a", "b"), runs("S" + "F" * 30, "c"))).incidents
+    assert (outage.kind, outage.start) == ("outage", TODAY - 2 * DAY)
+
+
 def test_a_shared_host_or_signature_is_one_incident():
     watched = fleet(
         broken("a", error="https://api.example.com/x returned 503"),
@@ -100,6 +105,15 @@ def test_an_entry_for_failures_does_not_hide_silence_or_poor_output():
     assert groups(fleet(runs("S....")), **entry)
     assert groups(fleet(scored([4, 1])), **entry)
     assert not groups(fleet(runs("S....")), **known("digest", "missed_slots > 4"))
+
+
+@pytest.mark.parametrize(
+    "history", [runs("S...."), runs("SFFF"), scored([4, 1])], ids=["silent", "failing", "quality"]
+)
+def test_an_entry_for_another_kind_of_trouble_is_named_with_a_ceiling_that_works(history):
+    [note] = judge(fleet(history), **known("digest", "broken_runs > 9")).notes
+    assert note.startswith('"Known" does not mute digest')
+    assert not groups(fleet(history), **known("digest", note.rpartition(": ")[2]))
 
 
 def test_failures_that_an_entry_mutes_do_not_hide_that_the_skill_then_stopped():

@@ -72,13 +72,30 @@ def _latest_troubled(entries: list[LogEntry], skills: set[str]) -> Iterator[LogE
     clean = set()
     for entry in sorted(entries, key=lambda entry: -entry.ts):
         if entry.skill not in clean:
-            others = ["ISS-", *(name for name in skills if "-" in name and name not in entry.skill)]
-            others = [name for name in others if name in entry.text]
-            lines = (line for line in entry.text.split("\n") if not any(n in line for n in others))
+            lines = (
+                line
+                for line in entry.text.split("\n")
+                if not _is_about_others(line, entry.skill, skills)
+            )
             if tells_of_trouble(text := "\n".join(lines)):
                 yield replace(entry, text=mask(text))
             else:
                 clean.add(entry.skill)
+
+
+def _is_about_others(line: str, skill: str, skills: set[str]) -> bool:
+    """A name of one word may be any word, so it counts only at the start, or in a marker."""
+    start = line.lstrip("-*|`• \t").lower()
+    return "ISS-" in line or any(
+        f"{name.upper().replace('-', '_')}_" in line
+        or (
+            name in line
+            if "-" in name
+            else start.startswith(name) and not start[len(name) :][:1].isalnum()
+        )
+        for name in skills
+        if name not in skill
+    )
 
 
 def _dated(entries: list[LogEntry], fleet: Fleet, at: float) -> Iterator[LogEntry]:

@@ -12,10 +12,12 @@ from twogate.investigate.episodes import Episode, Timeline
 from twogate.investigate.html.page import render_page
 from twogate.investigate.html.panels import MOST_CHARTS, Chart, Line, Mark, Panel
 from twogate.investigate.html.stories import chart_of, marks_of, story_of
+from twogate.judge.fleet.metrics import skill_series
 from twogate.judge.signals import Signal
 from twogate.model.report import Context, Finding, Incident, Report, all_incidents
 from twogate.model.runs import Fleet
 from twogate.model.series import Span
+from twogate.model.skill_text import short_of_healthy
 from twogate.monitor.check import Checked
 
 _SERVICE_S = 2 * DAY  # long enough to show today beside yesterday
@@ -70,7 +72,9 @@ def _check_panel(result: Checked | Report, drawn: set[tuple[str, str]]) -> Panel
     panel = Panel(
         report.healthcheck,
         report.verdict,
-        counted(len(report.findings), "finding") if report.findings else report.verdict,
+        counted(len(report.findings), "finding")
+        if report.findings
+        else short_of_healthy(report) or report.verdict,
         f"{'at' if fleet else f'{duration(report.window_s)} to'} {iso(at)}",
         (_first_shown(report, signals, fleet, marks), at),
         warnings=[*warnings, *report.notes],
@@ -137,6 +141,8 @@ def _first_shown(
 
 
 def _with_drawings(panel: Panel, charts: Iterable[Chart], fleet: Fleet | None) -> Panel:
+    if fleet:
+        charts = (Chart(series, ()) for series in skill_series(fleet, panel.span[1]))
     charts = [chart.within(panel.span) for chart in charts]
     charts = [chart for chart in charts if len(chart.series)]
     if fleet is None:
@@ -169,7 +175,7 @@ def _findings(report: Report) -> list[Line]:
 
 def _finding(finding: Finding, shared_cause: str) -> Line:
     sentences = [finding.evidence]
-    sentences += [f"Error: {finding.cause}"] if finding.cause and not shared_cause else []
+    sentences += [f"Error: {finding.cause}"] if finding.cause not in ("", shared_cause) else []
     sentences += [f"Action: {finding.action}"] if finding.action else []
     text = " ".join(sentence.rstrip(".") + "." for sentence in sentences)
     return Line(finding.subject, f"{finding.kind}, {finding.severity}", text, finding.severity)

@@ -1,48 +1,94 @@
 """Green but broken: runs that count as successes, with evidence that they did not do their job."""
 
 import re
-from collections import deque
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from math import log
-from typing import NamedTuple
 
-from twogate.base.text import counted, mask_tokens, one_line, percent
-from twogate.base.times import DAY, short_time
-from twogate.judge.fleet.facts import SkillFacts
-from twogate.judge.fleet.history import count_until
-from twogate.judge.fleet.log_lines import Trouble, telling_line
-from twogate.model.rules import Rules
+from twogate.base.text import mask_tokens, one_line
+from twogate.base.times import DAY
+from twogate.judge.fleet.history import between, count_until
+from twogate.judge.fleet.log_lines import TROUBLES, Trouble, telling_line
+from twogate.judge.fleet.replay import Rise, Sample, Usual, rise_at
+from twogate.judge.fleet.summary import SIGNS, SkillSummary
+from twogate.model.report import Anomaly
 from twogate.model.runs import LogEntry, Run
-from twogate.model.signatures import FIX_CONFIG, INVESTIGATE, hosts_in
+from twogate.model.signatures import FIX_CONFIG, hosts_in, signature
 
 NOT_DELIVERED, SOME_CREDENTIAL = "result not delivered", "a credential was refused"
-_FEWEST_USUAL, _MOST_USUAL = 3, 50  # runs that say how often its tool calls usually fail
-_FEWEST_ERRORS, _LEAST_SHARE = 3, 0.25
-_NEARLY_ALL, _NEARLY_ALL_CALLS = 0.9, 5  # this is never taken for usual
+_FEWEST_USUAL = 3  # runs that say what share is usual
+_FEWEST_BAD, _LEAST_SHARE, _ENOUGH = 3, 0.25, 5
+_MOST, _NEARLY_ALL = 0.5, 0.9
 _SURPRISE = log(1000)  # chance would explain it once in a thousand times
-_ENTRIES_SEARCHED = 30
+_LATEST_RUNS, _ENTRIES_SEARCHED = 6, 30
 _SECRET_NAME = re.compile(r"\b[A-Z][A-Z0-9_]{1,60}_(?:KEY|TOKEN|PAT)\b")
 
 
-class Breakage(NamedTuple):
-    start: float
-    evidence: str
-    cause: str = ""  # skills that have the same one are one incident
-    action: str = INVESTIGATE
-    category: str = "unknown"
+@dataclass(frozen=True)
+class _RisenShare:
+    """The share of calls, or of runs, that went badly is several times what it was."""
+
+    factor: float
+    prior: int  # a skill that has never had a bad one may still have one in this many
+    nearly_all: bool  # whether nearly all going badly is a finding, whatever is usual
+    judged = 10
+
+    def can_judge(self, sample: Sample, usual: Usual) -> bool:
+        return True
+
+    def opened(self, latest: Sequence[Sample], usual: Usual) -> Rise | None:
+        if latest[-1].amount < _LEAST_SHARE * latest[-1].out_of:
+            return None
+        bad, count = sum(each.amount for each in latest), sum(each.out_of for each in latest)
+        usual_bad, usual_count = usual.amount, usual.out_of
+        for runs_before, first in enumerate(latest, len(usual)):
+            known = usual_bad / usual_count if runs_before >= _FEWEST_USUAL else None
+            expected = max((usual_bad + 1) / (usual_count + self.prior), known or 0)
+            share = min(bad / count, *(s.amount / s.out_of for s in (first, latest[-1])))
+            risen = known is not None and bad >= _FEWEST_BAD and share >= self._bar(expected)
+            if (risen and _is_unlikely(bad, count, expected)) or (
+                self.nearly_all and count >= _ENOUGH and share >= _NEARLY_ALL
+            ):
+                return Rise(first.ts, known)
+            bad, count = bad - first.amount, count - first.out_of
+            usual_bad, usual_count = usual_bad + first.amount, usual_count + first.out_of
+        return None
+
+    def has_ended(self, latest: Sequence[Sample], rise: Rise) -> bool:
+        bad = count = 0.0
+        for sample in reversed(latest):
+            bad, count = bad + sample.amount, count + sample.out_of
+            if count >= _ENOUGH:
+                break
+        return bad / count < self._bar(rise.usual or 0)
+
+    def _bar(self, expected: float) -> float:
+        return min(max(_LEAST_SHARE, min(self.factor * expected, (1 + expected) / 2)), _NEARLY_ALL)
 
 
-def breakages(facts: SkillFacts, rules: Rules) -> list[Breakage]:
-    if facts.is_idle:
-        return []
-    accepted = facts.accepted(rules, "tool_error_rate")
-    found = [_refused_credential(facts), _undelivered(facts), _tool_errors(facts, accepted)]
-    return [breakage for breakage in found if breakage]
+def _is_unlikely(bad: float, count: float, expected: float) -> bool:
+    """By the Chernoff bound on a binomial tail, which errs towards "likely"."""
+    if (share := bad / count) <= expected:
+        return False
+    surprise = bad * log(share / expected)
+    if share < 1:
+        surprise += (count - bad) * log((1 - share) / (1 - expected))
+    return surprise >= _SURPRISE
 
 
-def broken_runs(facts: SkillFacts) -> int:
-    """The latest runs in a row that told of a result not delivered, or a credential refused."""
-    return max(len(_streak(facts, "undelivered")), len(_streak(facts, "refused")))
+def breakages(summary: SkillSummary) -> Iterator[Anomaly | None]:
+    said = {
+        streak[0][1]: (kind, streak)
+        for kind in TROUBLES[::-1]
+        if (streak := _streak(summary, kind))
+    }
+    yield from (_said_so(summary, *each) for each in reversed(said.values()))
+    yield _tool_errors(summary)
+
+
+def broken_runs(summary: SkillSummary) -> int:
+    """How many of its latest runs in a row told of one trouble in their own words."""
+    return max(len(_streak(summary, trouble)) for trouble in TROUBLES)
 
 
 def tool_error_rate(runs: Sequence[Run]) -> float | None:
@@ -50,109 +96,120 @@ def tool_error_rate(runs: Sequence[Run]) -> float | None:
     return sum(run.tool_errors or 0 for run in runs if run.tool_calls) / calls if calls else None
 
 
-def _tool_errors(facts: SkillFacts, accepted: float) -> Breakage | None:
-    runs, factor = facts.history.tool_runs, facts.limits.tool_error_factor
-    stop = count_until(runs, facts.at)
-    if not stop or runs[stop - 1].ts <= max(facts.horizon, accepted):
+def tool_samples(summary: SkillSummary) -> list[Sample]:
+    runs = summary.history.tool_runs
+    samples = (Sample(run.ts, run.tool_errors or 0, run.tool_calls or 1) for run in runs)
+    return summary.history.remembered("tools", lambda: list(samples))
+
+
+def tools_mostly_fail(summary: SkillSummary) -> Anomaly | None:
+    """A WARNING for when that is usual for it, and so no finding."""
+    stop = count_until(summary.history.tool_runs, summary.at)
+    latest = summary.history.tool_runs[max(0, stop - _LATEST_RUNS) : stop]
+    runs = [run for run in latest if run.ts > summary.restarted]
+    calls, rate = sum(run.tool_calls or 0 for run in runs), tool_error_rate(runs) or 0
+    if calls < _ENOUGH or min(rate, tool_error_rate(runs[-1:]) or 0) < _MOST:
         return None
-    key = "tools", factor, accepted
-    stretches = facts.history.remembered(key, lambda: list(_stretches(runs, factor, accepted)))
-    stretch = stretches[stop - 1]
-    if stretch is None or facts.at - runs[stop - 1].ts > facts.limits.recent_s:
+    seen = {"errors": rate * calls, "calls": calls, "share": rate, "runs": len(runs)}
+    return summary.anomaly("broken", "tool-errors", runs[0].ts, "low", **seen)
+
+
+def corrections(summary: SkillSummary) -> Anomaly | None:
+    """A rise in the runs that the person interrupted, refused a tool call in, or ran again."""
+    history = summary.history
+    if not history.remembered("corrected", lambda: any(map(_was_corrected, history.runs))):
         return None
-    first, usual = stretch
-    bad = runs[first:stop]
-    errors, calls = sum(r.tool_errors or 0 for r in bad), sum(r.tool_calls or 0 for r in bad)
-    evidence = (
-        f"succeeded, but {errors} of {calls} tool calls failed ({percent(errors / calls)}"
-        f"{'' if usual is None else f', usually {percent(usual)}'}) "
-        f"in {counted(len(bad), 'run')} since {short_time(bad[0].ts, facts.at)}"
+    made = (Sample(run.ts, _was_corrected(run)) for run in history.runs)
+    samples = history.remembered("corrections", lambda: list(made))
+    test = _RisenShare(summary.limits.tool_error_factor, _ENOUGH, nearly_all=False)
+    if not (found := _standing(summary, samples, test, summary.accepted("corrected_runs"))):
+        return None
+    rise, risen = found
+    signs = summary.tally(rise.start - 1).signs
+    return summary.anomaly(
+        "quality",
+        "corrections",
+        rise.start,
+        "medium",
+        corrected=sum(sample.amount for sample in risen),
+        runs=len(risen),
+        usual=rise.usual,
+        **{sign: signs[sign] or None for sign in SIGNS},
     )
-    return Breakage(bad[0].ts, evidence + (f": {_quoted(bad[-1].error)}" if bad[-1].error else ""))
 
 
-def _stretches(
-    runs: Sequence[Run], factor: float, accepted: float
-) -> Iterator[tuple[int, float | None] | None]:
-    """For each run: if it is part of a finding, the first run of that and the usual error rate."""
-    usual: deque[Run] = deque()
-    usual_errors = usual_calls = errors = calls = first = 0
-    is_finding = False
-    for index, run in enumerate(runs):
-        if index and runs[index - 1].ts < accepted <= run.ts:
-            usual, usual_errors, usual_calls, errors, calls = deque(), 0, 0, 0, 0
-            first, is_finding = index, False
-        # A skill that has never had an error may still have one in twenty calls.
-        expected = (usual_errors + 1) / (usual_calls + 20)
-        known = len(usual) >= _FEWEST_USUAL
-        bar = max(_LEAST_SHARE, min(factor * expected, (1 + expected) / 2)) if known else 1
-        if (run.tool_errors or 0) >= min(bar, _NEARLY_ALL) * (run.tool_calls or 0):
-            errors, calls = errors + (run.tool_errors or 0), calls + (run.tool_calls or 0)
-            unlikely = known and errors >= _FEWEST_ERRORS and _is_unlikely(errors, calls, expected)
-            nearly_all = calls >= _NEARLY_ALL_CALLS and errors >= _NEARLY_ALL * calls
-            is_finding = is_finding or unlikely or (nearly_all and not 0 < accepted <= run.ts)
-        else:
-            for normal in runs[index if is_finding else first : index + 1]:
-                usual.append(normal)
-                usual_errors += normal.tool_errors or 0
-                usual_calls += normal.tool_calls or 0
-            while len(usual) > _MOST_USUAL:
-                old = usual.popleft()
-                usual_errors -= old.tool_errors or 0
-                usual_calls -= old.tool_calls or 0
-            first, errors, calls, is_finding = index + 1, 0, 0, False
-        yield (first, usual_errors / usual_calls if known else None) if is_finding else None
+def corrected_runs(summary: SkillSummary) -> int:
+    """In how many of its last ten runs the person stepped in."""
+    stop = count_until(summary.history.runs, summary.at)
+    return sum(map(_was_corrected, summary.history.runs[max(0, stop - _RisenShare.judged) : stop]))
 
 
-def _is_unlikely(errors: int, calls: int, expected: float) -> bool:
-    """By the Chernoff bound on a binomial tail, which errs towards "likely"."""
-    share = errors / calls
-    surprise = errors * log(share / expected)
-    if share < 1:
-        surprise += (calls - errors) * log((1 - share) / (1 - expected))
-    return share > expected and surprise >= _SURPRISE
+def _was_corrected(run: Run) -> bool:
+    return run.interrupted or run.run_again or run.refused_calls > 0
 
 
-def _undelivered(facts: SkillFacts) -> Breakage | None:
-    if not (streak := _streak(facts, "undelivered")):
+def _standing(
+    summary: SkillSummary, samples: Sequence[Sample], test: _RisenShare, accepted: float
+) -> tuple[Rise, Sequence[Sample]] | None:
+    """The rise at this moment, unless nothing has run since a repair."""
+    found = rise_at(summary.history, samples, test, accepted, summary.at)
+    return found if found and found[1][-1].ts > summary.restarted else None
+
+
+def _tool_errors(summary: SkillSummary) -> Anomaly | None:
+    accepted = summary.accepted("tool_error_rate")
+    test = _RisenShare(summary.limits.tool_error_factor, 20, nearly_all=not accepted)
+    if not (found := _standing(summary, tool_samples(summary), test, accepted)):
         return None
+    rise, risen = found
+    errors, calls = sum(each.amount for each in risen), sum(each.out_of for each in risen)
+    latest = between(summary.history.tool_runs, rise.start - 1, summary.at)[-1]
+    seen = {"errors": errors, "calls": calls, "share": errors / calls, "runs": len(risen)}
+    return summary.anomaly(
+        "broken",
+        "tool-errors",
+        rise.start,
+        "medium",
+        **seen,
+        usual=rise.usual,
+        quote=_quotable(latest.error),
+    )
+
+
+def _said_so(
+    summary: SkillSummary, trouble: Trouble, streak: Sequence[tuple[LogEntry, str]]
+) -> Anomaly | None:
+    if trouble == "refused" and len(streak) < summary.limits.refused_runs:
+        return None  # a skill often has another source to fall back on
     (latest, line), start = streak[0], streak[-1][0].ts
-    evidence = (
-        f"succeeded, but its result was not delivered in {counted(len(streak), 'run')} "
-        f"since {short_time(start, facts.at)}: {_quoted(line, latest.where)}"
+    found = summary.anomaly(
+        "broken", trouble, start, runs=len(streak), quote=_quotable(line), where=latest.where
     )
-    return Breakage(start, evidence, NOT_DELIVERED, FIX_CONFIG, "config")
+    if trouble == "undelivered":
+        return replace(found, cause=NOT_DELIVERED, action=FIX_CONFIG, category="config")
+    if trouble == "refused":
+        named = [*_SECRET_NAME.findall(line), *hosts_in(line)]
+        cause = f"credential refused: {named[0]}" if named else SOME_CREDENTIAL
+        return replace(found, cause=cause, action=FIX_CONFIG, category="missing-secret")
+    if "_NO_CONFIG" in line:
+        return replace(found, action=FIX_CONFIG, category="config")
+    return replace(found, action=signature(line).action, category=signature(line).category)
 
 
-def _refused_credential(facts: SkillFacts) -> Breakage | None:
-    streak = _streak(facts, "refused")
-    if len(streak) < max(1, facts.limits.refused_runs):
-        return None
-    (latest, line), start = streak[0], streak[-1][0].ts
-    evidence = (
-        f"succeeded, but a credential was refused in {counted(len(streak), 'run')} in a row "
-        f"since {short_time(start, facts.at)}: {_quoted(line, latest.where)}"
-    )
-    named = [*_SECRET_NAME.findall(line), *hosts_in(line)]
-    cause = f"credential refused: {named[0]}" if named else SOME_CREDENTIAL
-    return Breakage(start, evidence, cause, FIX_CONFIG, "missing-secret")
-
-
-def _streak(facts: SkillFacts, trouble: Trouble) -> list[tuple[LogEntry, str]]:
+def _streak(summary: SkillSummary, trouble: Trouble) -> list[tuple[LogEntry, str]]:
     """The latest entries that all tell of the trouble, newest first, each with its line."""
-    entries, success = facts.history.log, facts.last_success
-    stop = count_until(entries, facts.at)
+    entries, success = summary.history.log, summary.last_success
+    stop = count_until(entries, summary.at)
     # A success on a later day that left no entry is taken to have had no trouble.
     if not stop or not success or entries[stop - 1].ts // DAY < success.ts // DAY:
         return []
     streak = []
     for entry in reversed(entries[max(0, stop - _ENTRIES_SEARCHED) : stop]):
-        if entry.ts <= facts.horizon or not (line := telling_line(entry.text, trouble)):
+        if entry.ts <= summary.restarted or not (line := telling_line(entry.text, trouble)):
             break
         streak.append((entry, line))
     return streak
 
 
-def _quoted(line: str, where: str = "") -> str:
-    words = one_line(mask_tokens(line.replace("**", "").replace("`", "")).lstrip("-* "), 120)
-    return f'"{words}"' + (f" ({where})" if where else "")
+def _quotable(line: str) -> str:
+    return one_line(mask_tokens(line.replace("**", "").replace("`", "")).lstrip("-* "), 120)

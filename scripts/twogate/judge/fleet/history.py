@@ -48,17 +48,13 @@ class SkillChange(NamedTuple):
     old: str
     new: str
 
-    def __str__(self) -> str:
-        return f"{self.aspect} {self.old} to {self.new}"
-
 
 @dataclass(frozen=True, eq=False)
 class History:
     """All that is known of one skill, oldest first. It may reach past the moment judged."""
 
     skill: str
-    outcomes: Sequence[Run]  # a cancelled run is no outcome
-    cancelled: Sequence[Run]
+    runs: Sequence[Run]  # as they were recorded
     schedules: Sequence[Schedule]  # only the rows that changed something
     scores: Sequence[Score]
     evals: Sequence[EvalResult]
@@ -72,14 +68,46 @@ class History:
     entries: Sequence[LogEntry] = ()
     starts: Sequence[float] = ()  # as in Fleet
     has_no_rhythm: bool = False  # people call it, or its scheduler would list it if it were due
+    on_demand: bool = False  # as in Fleet
     _memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+
+    @cached_property
+    def recorded(self) -> Sequence[Run]:
+        """The runs that have an outcome, which a cancelled run does not."""
+        return [run for run in self.runs if run.status != "cancelled"]
+
+    @cached_property
+    def cancelled(self) -> Sequence[Run]:
+        return [run for run in self.runs if run.status == "cancelled"]
+
+    @cached_property
+    def outcomes(self) -> Sequence[Run]:
+        """`recorded`, and the two outcomes whose times the counters give, if it lacks them."""
+        if not (counters := self.counters):
+            return self.recorded
+        outcomes, known = list(self.recorded), {None, *(run.ts for run in self.recorded)}
+        if counters.last_failed and counters.last_failed not in known:
+            outcomes.append(Run(self.skill, counters.last_failed, "failed", counters.last_error))
+        if counters.last_success and counters.last_success not in known:
+            outcomes.append(Run(self.skill, counters.last_success, "success"))
+        return sorted(outcomes, key=_time)
+
+    def counters_at(self, at: float) -> Counters | None:
+        """The lifetime counters, unless they were taken after `at`."""
+        counters = self.counters
+        is_later = counters and max(counters.last_success or 0, counters.last_failed or 0) > at
+        return None if is_later else counters
+
+    def is_hidden(self, at: float) -> bool:
+        """Whether all that we have is a later snapshot, which has overwritten this moment."""
+        return not self.complete and bool(self.counters) and not self.counters_at(at)
 
     def schedule(self, at: float) -> Schedule | None:
         """None when nothing was known of the skill yet. One with runs and no row is unscheduled."""
         for row in reversed(self.schedules):
             if row.ts is None or row.ts <= at:
                 return row
-        ran = any(runs and runs[0].ts <= at for runs in (self.outcomes, self.cancelled))
+        ran = self.runs and self.runs[0].ts <= at
         return Schedule(self.skill, None) if ran or self.counters else None
 
     def restarted(self, at: float) -> float:
@@ -108,7 +136,7 @@ class History:
     @cached_property
     def spending(self) -> Sequence[Run]:
         """The runs whose tokens or cost are known, however they ended."""
-        runs = [r for r in (*self.outcomes, *self.cancelled) if r.cost_usd or r.tokens is not None]
+        runs = [r for r in self.runs if r.cost_usd or r.tokens is not None]
         known = {run.ts for run in runs} if self.token_use else ()
         apart = (use for use in self.token_use if use.ts not in known)
         runs += (use.added_to(Run(self.skill, use.ts, "success")) for use in apart)
@@ -180,8 +208,7 @@ def _split(fleet: Fleet) -> dict[str, History]:
     return {
         skill: History(
             skill,
-            _outcomes(skill, runs[skill], fleet.counters.get(skill)),
-            [run for run in runs[skill] if run.status == "cancelled"],
+            runs[skill],
             _changes(schedules[skill]),
             _scores(runs[skill], scores[skill]) or _last_score(skill, fleet.counters.get(skill)),
             evals[skill],
@@ -195,8 +222,19 @@ def _split(fleet: Fleet) -> dict[str, History]:
             entries[skill],
             fleet.starts,
             fleet.on_demand or is_aeon,
+            fleet.on_demand,
         )
-        for skill in sorted({*runs, *schedules, *fleet.counters})
+        for skill in sorted(
+            {
+                *runs,
+                *schedules,
+                *fleet.counters,
+                *fleet.totals,
+                *fleet.accuracies,
+                *token_use,
+                *fleet.installed,
+            }
+        )
     }
 
 
@@ -206,18 +244,6 @@ def by_skill(items: Iterable[_Item]) -> dict[str, list[_Item]]:
     for item in sorted(items, key=lambda item: -1 if item.ts is None else item.ts):
         grouped[item.skill].append(item)
     return grouped
-
-
-def _outcomes(skill: str, runs: list[Run], counters: Counters | None) -> list[Run]:
-    """The runs, and the two outcomes whose times the counters give, if the runs lack them."""
-    outcomes = [run for run in runs if run.status != "cancelled"]
-    if counters:
-        known = {run.ts for run in outcomes}
-        if counters.last_failed is not None and counters.last_failed not in known:
-            outcomes.append(Run(skill, counters.last_failed, "failed", counters.last_error))
-        if counters.last_success is not None and counters.last_success not in known:
-            outcomes.append(Run(skill, counters.last_success, "success"))
-    return sorted(outcomes, key=_time)
 
 
 def _changes(rows: list[Schedule]) -> list[Schedule]:

@@ -1,13 +1,14 @@
-"""Reading a run's own words for a result that was not delivered, or a refused credential.
+"""Reading a run's own words for a refused credential, a result not delivered, or a failure.
 
 The patterns are for English. They are compiled only when a log needs them.
 """
 
 import re
 from functools import lru_cache
-from typing import Literal
+from typing import Literal, get_args
 
-Trouble = Literal["undelivered", "refused"]
+Trouble = Literal["refused", "undelivered", "failed"]
+TROUBLES: tuple[Trouble, ...] = get_args(Trouble)  # the most telling first
 
 _LINE_CHARACTERS = 1000
 _CONTEXT_CHARACTERS = 60  # quoted before the words that matched
@@ -48,6 +49,14 @@ _REFUSED = (
     rf"{_CREDENTIAL}\b.{{0,20}}\b(?:invalid|not valid|expired|revoked|rejected|refused|40[13])\b",
 )
 _PATTERNS = {"undelivered": "|".join(_UNDELIVERED), "refused": "|".join(_REFUSED)}
+# How a run says that it ended. A bare FAILED must open its line, or be given as the outcome: a
+# skill may well write that a build or a test FAILED.
+_BAD_ENDING = (
+    r"\b[A-Z][A-Z0-9_]{0,80}_(?:ERROR|FAILED|NO_CONFIG)(?:\b|_)"
+    r"|^\W*(?:(?:[\w-]+ ?){1,2}[*`]*(?:[:=\u2013\u2014(]| -)\W*|[\w-]+ )?"
+    r"FAILED(?:\W*$| ?[^\w ]| to\b)"
+)
+_GOOD_ENDING = r"\b[A-Z][A-Z0-9_]{0,80}(?<!_NOT)_(?:OK|PARTIAL|QUIET|SKIP|SKIPPED)(?:\b|_)"
 _PUT_RIGHT = (
     r"\b(?:resolved|fixed|recovered|retry (?:succeeded|worked|ok)|sent\W{1,6}yes)\b"
     r"|\b(?:no|0|zero|without) (?:\w+ ){0,2}(?:401|errors?|failures?)\b"
@@ -65,16 +74,28 @@ _QUEUED = r"pending-notify|post-run|queued for"
 
 
 def tells_of_trouble(text: str) -> bool:
-    return bool(telling_line(text, "undelivered") or telling_line(text, "refused"))
+    return any(telling_line(text, trouble) for trouble in TROUBLES)
 
 
 @lru_cache(maxsize=1024)
 def telling_line(text: str, trouble: Trouble) -> str:
     """The first line that tells of the trouble, from a little before it does; "" if none."""
+    if trouble == "failed":
+        return _bad_ending(text)
     if not text or (trouble == "undelivered" and re.search(_QUEUED, text, re.I)):
         return ""
     for line in (whole[:_LINE_CHARACTERS] for whole in text.splitlines()):
         found = re.search(_PATTERNS[trouble], line, re.I)
         if found and not re.search(f"{_PUT_RIGHT}|{_NEWS}", line, re.I):
             return line[line.rfind(" ", 0, max(0, found.start() - _CONTEXT_CHARACTERS)) + 1 :]
+    return ""
+
+
+def _bad_ending(text: str) -> str:
+    """The last line that says how the run ended, if it says that the run failed."""
+    for line in (whole[:_LINE_CHARACTERS] for whole in reversed(text.splitlines())):
+        if re.search(_GOOD_ENDING, line):
+            break
+        if re.search(_BAD_ENDING, line) and not re.search(f"{_PUT_RIGHT}|{_NEWS}", line, re.I):
+            return line
     return ""

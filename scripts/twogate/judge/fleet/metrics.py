@@ -1,147 +1,162 @@
-"""A skill's runs as numbers: series with learned bands, and measures that a condition can name."""
+"""A skill's runs as numbers: measures that a condition can name, and series to draw or compare."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
-from twogate.base.text import number
 from twogate.base.times import DAY, HOUR
-from twogate.judge.fleet.broken import broken_runs, tool_error_rate
-from twogate.judge.fleet.cost import Prices, cost_measures
-from twogate.judge.fleet.facts import SkillFacts, facts_at
-from twogate.judge.fleet.history import SCORING_LAG_S, History, between, histories
+from twogate.judge.fleet.broken import broken_runs, corrected_runs, tool_error_rate
+from twogate.judge.fleet.cost import cost_measures
+from twogate.judge.fleet.history import SCORING_LAG_S, History, between, count_until, histories
 from twogate.judge.fleet.quality import Quality, by_latest_scorer, given_scores, mean
-from twogate.judge.fleet.rates import final_attempts, without_retries
-from twogate.judge.gates import leading, unmuted
-from twogate.judge.signals import Signal
+from twogate.judge.fleet.rates import STRETCH, final_attempts
+from twogate.judge.fleet.shifts import EARLIER, LATEST, latest_shifts, shift
+from twogate.judge.fleet.status import changes_within
+from twogate.judge.fleet.summary import EVER, SkillSummary
 from twogate.model.conditions import Condition
 from twogate.model.report import Anomaly
-from twogate.model.rules import Rules, Threshold, names_any
+from twogate.model.rules import Rules, names_any, without_measure
 from twogate.model.runs import Fleet, Run
 from twogate.model.series import Metric, Series
-from twogate.model.skill_limits import MEASURES, SkillLimits
 
-RATE_RUNS = 10  # each sample of `failure_rate` is over this many runs
-METRICS = {
-    metric.name: metric
-    for metric in (
-        Metric("failure_rate", "impact", "high", per_run=True),
-        Metric("score", "impact", "low", per_run=True, bounds=(1, 5)),
-        Metric("duration_s", "context", "high", unit="s", persistence=1, per_run=True),
-        Metric("input_tokens", "context", "high", persistence=1, per_run=True),
-        Metric("output_tokens", "context", "both", persistence=1, per_run=True),
-        Metric("lateness_s", "context", "high", unit="s", persistence=1, per_run=True),
-    )
-}
+_METRICS = (
+    Metric("failure_rate", "impact", "high", per_run=True),
+    Metric("score", "impact", "low", per_run=True, bounds=(1, 5)),
+    Metric("duration_s", "context", "high", unit="s", per_run=True),
+    Metric("input_tokens", "context", "high", per_run=True),
+    Metric("output_tokens", "context", "both", per_run=True),
+    Metric("lateness_s", "context", "high", unit="s", per_run=True),
+)
 _RUNS_SEARCHED = 50  # for the start of a breach
-_RUNS_COMPARED, _FEWEST_COMPARED = 20, 5
 _LARGE_MOVE = 1.5  # times, up or down
-_EVER = float("-inf")
+_FEWEST_COMPARED = 5
 
 
-def skill_series(fleet: Fleet, at: float, limits: SkillLimits) -> list[Series]:
-    """The series of every skill that has been enabled, named `skill/duration_s` and so on."""
-    return [
-        Series(f"{skill}/{name}", METRICS[name], *np.array(sorted(samples.items()), float).T.copy())
-        for skill, history in histories(fleet).items()
-        if _was_enabled(history, at)
-        for name, samples in _samples(history, at, limits)
-        if samples
-    ]
+class Measures(Mapping[str, float]):
+    """A skill's measures, by the names in `MEASURES`. One that cannot be known is left out.
+
+    They are worked out when first read, as a cost needs the price list and few checks read one.
+    """
+
+    def __init__(self, summary: SkillSummary) -> None:
+        self._summary = summary
+
+    def __getitem__(self, name: str) -> float:
+        return self._values[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    @cached_property
+    def _values(self) -> dict[str, float]:
+        summary, quality = self._summary, Quality(self._summary)
+        history, rate, last = summary.history, summary.rate, summary.last
+        success = summary.last_success if not summary.is_idle else None
+        heard_of = last is not None or summary.schedule.ts is not None
+        before = history.outcomes[summary.known - 2] if summary.known > 1 else None
+        measures = {
+            "consecutive_failures": summary.failures_in_a_row,
+            "success_rate": rate.value if rate else None,
+            "failure_rate": round(1 - rate.value, 12) if rate else None,
+            "hours_since_success": summary.without_success_s / HOUR if heard_of else None,
+            "days_since_success": summary.without_success_s / DAY if heard_of else None,
+            "missed_slots": len(summary.slots.missed),
+            "changes": len(changes_within(summary, summary.limits.flapping_s)),
+            "score": quality.marks[-1].value if quality.marks else None,
+            "mean_score": mean(quality.recent) if quality.marks else None,
+            "failed_evals": len(quality.failed_evals()),
+            "duration_s": success.duration_s if success else None,
+            "input_tokens": success.input_tokens if success else None,
+            "output_tokens": success.output_tokens if success else None,
+            "lateness_s": history.lateness_s(before, last) if last else None,
+            "cancelled_in_a_row": len(summary.cancellations) or None,
+            "tool_error_rate": tool_error_rate([success]) if success else None,
+            "broken_runs": broken_runs(summary) or None,
+            "corrected_runs": corrected_runs(summary) or None,
+            "cached_tokens": success.cached_tokens if success else None,
+        }
+        known = {name: value for name, value in measures.items() if value is not None}
+        return known | cost_measures(summary)
 
 
-def moves_of(
-    facts: SkillFacts, signals: Sequence[Signal], rules: Rules, window_s: float
-) -> tuple[list[Anomaly], list[Anomaly]]:
-    """The series that passed the baseline gate or a threshold, and those that an entry muted.
-    Whether a move hurts is for the skill's verdict to say."""
-    at, last = facts.at, facts.last
-    if not last or facts.is_idle or last.ts <= facts.horizon:
-        return [], []
-    # A condition that names a measure is about the skill, and is tested in `breached_since`.
-    rules = replace(rules, thresholds=tuple(r for r in rules.thresholds if "/" in r.subject))
-    # The latest run counts until there is another, however old it is.
-    reach_s = max(window_s, at - (facts.last_success or last).ts + 1)
-    moves, muted = [], []
-    for signal in signals:
-        seen, beside = unmuted(signal, rules, signal.window(at, reach_s))
-        if current := [each for each in seen if (each.end or at) > at - window_s]:
-            moves.append(leading(current))
-        muted += [c for c in beside if c.why == "chronic" and (c.end or at) > at - window_s]
-    return moves, muted
+def rules_on_measures(skill: str, rules: Rules) -> Rules:
+    """The rules, with one on a subject such as `digest/cost_usd` put as one on that measure."""
+
+    def measure(subject: str, condition: Condition) -> Condition | None:
+        skills = without_measure(subject.lower())
+        if skills == subject.lower() or not names_any(skills, [skill]):
+            return None
+        named = subject.lower().rpartition("/")[2]
+        return replace(condition, measure=condition.measure.rpartition("/")[2] or named)
+
+    thresholds = (
+        replace(rule, subject=skill, condition=on)
+        if (on := measure(rule.subject, rule.condition))
+        else rule
+        for rule in rules.thresholds
+    )
+    entries = (
+        replace(entry, subject=skill, ceiling=on)
+        if entry.ceiling and (on := measure(entry.subject, entry.ceiling))
+        else entry
+        for entry in rules.chronic
+    )
+    return replace(rules, thresholds=tuple(thresholds), chronic=tuple(entries))
 
 
-def slow_moves(signals: Sequence[Signal], start: float, at: float) -> dict[str, str]:
-    """By metric, what has moved since `start`. A band gets used to a slow move, so this compares
-    the latest runs with those before `start` instead."""
-    moved = {}
-    for series in (signal.series for signal in signals if signal.series.metric.role == "context"):
-        before = series.between(_EVER, start - SCORING_LAG_S).values[-_RUNS_COMPARED:]
-        after = series.between(start - SCORING_LAG_S, at).values[-_FEWEST_COMPARED:]
-        if len(before) >= _FEWEST_COMPARED and len(after):
-            old, new = float(np.median(before)), float(np.median(after))
-            rose = new > max(_LARGE_MOVE * old, before.max())
-            if rose or new < min(old / _LARGE_MOVE, before.min()):
-                name, way = series.metric.name, "rose" if rose else "fell"
-                moved[name] = f"{name} {way} from {number(old)} to {number(new)} over the same time"
-    return moved
-
-
-def measures_of(facts: SkillFacts, quality: Quality, prices: Prices) -> dict[str, float]:
-    """By the names in `MEASURES`. One that cannot be known is left out."""
-    history, rate = facts.history, facts.rate
-    success = facts.last_success if not facts.is_idle else None
-    heard_of = facts.last is not None or facts.schedule.ts is not None
-    before = history.outcomes[facts.known - 2] if facts.known > 1 else None
-    measures = {
-        "consecutive_failures": facts.failures_in_a_row,
-        "success_rate": rate.value if rate else None,
-        "failure_rate": round(1 - rate.value, 12) if rate else None,
-        "hours_since_success": facts.without_success_s / HOUR if heard_of else None,
-        "days_since_success": facts.without_success_s / DAY if heard_of else None,
-        "missed_slots": len(facts.missed_slots),
-        "changes": len(facts.changes),
-        "score": quality.marks[-1].value if quality.marks else None,
-        "mean_score": mean(quality.recent) if quality.marks else None,
-        "failed_evals": len(quality.failed_evals()),
-        "duration_s": success.duration_s if success else None,
-        "input_tokens": success.input_tokens if success else None,
-        "output_tokens": success.output_tokens if success else None,
-        "lateness_s": history.lateness_s(before, facts.last) if facts.last else None,
-        "cancelled_in_a_row": len(facts.cancellations) or None,
-        "tool_error_rate": tool_error_rate([success]) if success else None,
-        "broken_runs": broken_runs(facts) or None,
-        "cached_tokens": success.cached_tokens if success else None,
-    }
-    known = {name: value for name, value in measures.items() if value is not None}
-    return known | cost_measures(facts, prices)
-
-
-def thresholds_on_measures(skill: str, rules: Rules) -> Iterator[Threshold]:
-    """The hard thresholds on its measures, also those with a subject such as `digest/cost_usd`."""
-    yield from rules.thresholds_for(skill)
-    for rule in rules.thresholds:
-        skills, _, measure = rule.subject.lower().rpartition("/")
-        if measure in MEASURES and measure not in METRICS and names_any(skills, [skill]):
-            named = replace(rule.condition, measure=rule.condition.measure or measure)
-            yield replace(rule, condition=named)
-
-
-def breached_since(condition: Condition, facts: SkillFacts, prices: Prices) -> float | None:
+def breached_since(condition: Condition, summary: SkillSummary) -> float | None:
     """Since when the condition has held, if it holds now and has for as long as it asks."""
-    at = facts.at
-    runs = facts.history.outcomes[max(0, facts.known - _RUNS_SEARCHED) : facts.known]
-    start = None
+    at, start = summary.at, None
+    runs = summary.history.outcomes[max(0, summary.known - _RUNS_SEARCHED) : summary.known]
     for moment in sorted({at, at - condition.for_s, *(run.ts for run in runs)}, reverse=True):
-        then = facts_at(facts.history, moment, facts.limits)
-        measures = measures_of(then, Quality(then, None), prices) if then else {}
-        value = measures.get(condition.measure)
+        then = SkillSummary(summary.history, summary.rules, moment)
+        value = Measures(then).get(condition.measure) if then.schedule.enabled else None
         if value is None or not condition.holds(value):
             break
         start = moment
     return start if start is not None and at - start >= condition.for_s else None
+
+
+def moves(summary: SkillSummary, since: float | None = None) -> Iterator[Anomaly]:
+    """Its durations and tokens, where they have clearly moved for the worse: since that moment or,
+    with none, in its latest runs."""
+    history = summary.history
+    for metric in _METRICS[2:5] if not summary.is_idle else ():
+        name = metric.name
+        runs = history.outcomes if name == "duration_s" else history.spending
+        stop = count_until(runs, summary.at)
+        split = stop if since is None else count_until(runs, since - SCORING_LAG_S)
+        first = max(count_until(runs, summary.accepted(name) - 1), split - EARLIER - LATEST)
+        before = _values(runs[first:split], name)
+        after = _values(runs[max(split, stop - _FEWEST_COMPARED) : stop], name)
+        old, new = list(before.values()), list(after.values())
+        for moved in (
+            latest_shifts(old, True) if since is None else filter(None, [shift(old, new, True)])
+        ):
+            fell = moved.factor * _LARGE_MOVE < 1 and metric.worse == "both"
+            if (moved.factor > _LARGE_MOVE or fell) and moved.runs_before >= _FEWEST_COMPARED:
+                start = since or list(before)[-moved.runs_after]
+                seen = {**moved._asdict(), "measure": name, "way": "fell" if fell else "rose"}
+                yield summary.anomaly("shift", "moved", start, "medium", **seen)
+                break
+
+
+def skill_series(fleet: Fleet, at: float) -> list[Series]:
+    """The series of every skill that has been enabled, named `skill/duration_s` and so on. They
+    are drawn and compared; no band is learned for them."""
+    return [
+        Series(f"{skill}/{metric.name}", metric, *np.array(sorted(samples.items()), float).T.copy())
+        for skill, history in histories(fleet).items()
+        if _was_enabled(history, at)
+        for metric, samples in zip(_METRICS, _samples(history, at), strict=True)
+        if samples
+    ]
 
 
 def _was_enabled(history: History, at: float) -> bool:
@@ -149,26 +164,23 @@ def _was_enabled(history: History, at: float) -> bool:
     return not rows or any(row.enabled for row in rows)
 
 
-def _samples(
-    history: History, at: float, limits: SkillLimits
-) -> Iterator[tuple[str, dict[float, float]]]:
-    runs = between(history.outcomes, _EVER, at)
-    if history.complete:
-        yield "failure_rate", _failure_rates(runs, limits)
-    yield "score", {m.ts: m.value for m in by_latest_scorer(given_scores(history.scores, at))}
-    # A failure is quick and writes nothing, which its status already says.
-    finished = [run for run in runs if run.status != "failed"]
-    yield "duration_s", {r.ts: r.duration_s for r in finished if r.duration_s is not None}
-    used = [r for r in between(history.spending, _EVER, at) if r.status in ("success", "partial")]
+def _values(runs: Sequence[Run], name: str) -> dict[float, float]:
+    """By time. A failure is quick and writes nothing, which its status already says."""
+    finished = (run for run in runs if run.status in ("success", "partial"))
+    return {run.ts: value for run in finished if (value := getattr(run, name)) is not None}
+
+
+def _samples(history: History, at: float) -> Iterator[dict[float, float]]:
+    """For each of `_METRICS`, its values by time."""
+    runs = between(history.outcomes, EVER, at)
+    final = final_attempts(runs) if history.complete else ()
+    failed = np.cumsum([0, *(run.status == "failed" for run in final)])
+    rates = ((failed[STRETCH:] - failed[:-STRETCH]) / STRETCH).tolist()
+    yield {run.ts: rate for run, rate in zip(final[STRETCH - 1 :], rates, strict=True)}
+    yield {mark.ts: mark.value for mark in by_latest_scorer(given_scores(history.scores, at))}
+    yield _values(runs, "duration_s")
     for name in ("input_tokens", "output_tokens"):
-        yield name, {run.ts: count for run in used if (count := getattr(run, name)) is not None}
+        yield _values(between(history.spending, EVER, at), name)
     pairs = pairwise([None, *runs]) if history.schedules else ()
     late = {run.ts: history.lateness_s(before, run) for before, run in pairs if run}
-    yield "lateness_s", {ts: value for ts, value in late.items() if value is not None}
-
-
-def _failure_rates(runs: Sequence[Run], limits: SkillLimits) -> dict[float, float]:
-    attempts = without_retries(final_attempts(runs), None, limits.retry_s)
-    failed = np.cumsum([0, *(run.status == "failed" for run in attempts)])
-    rates = ((failed[RATE_RUNS:] - failed[:-RATE_RUNS]) / RATE_RUNS).tolist()
-    return {run.ts: rate for run, rate in zip(attempts[RATE_RUNS - 1 :], rates, strict=True)}
+    yield {ts: value for ts, value in late.items() if value is not None}

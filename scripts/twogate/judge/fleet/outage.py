@@ -5,14 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from twogate.base.text import counted
+from twogate.base.times import just_before
 from twogate.judge.fleet.broken import SOME_CREDENTIAL
-from twogate.judge.fleet.facts import SkillFacts, facts_at
-from twogate.judge.fleet.history import History
-from twogate.judge.fleet.quality import Quality
-from twogate.judge.fleet.skill import SkillVerdict
-from twogate.judge.fleet.status import status_of
-from twogate.model.report import SEVERITIES, Finding, FindingKind, Incident, worst_severity
+from twogate.judge.fleet.history import History, between
+from twogate.judge.fleet.skill import SkillVerdict, is_over_budget
+from twogate.judge.fleet.status import run_troubles
+from twogate.judge.fleet.summary import EVER, SkillSummary
+from twogate.model import skill_text
+from twogate.model.report import SEVERITIES, Anomaly, FindingKind, Incident, worst_severity
+from twogate.model.rules import Rules
 from twogate.model.runs import Fleet, Run
 from twogate.model.signatures import NO_USABLE_ERROR, WAIT_API, hosts_in, signature
 from twogate.model.skill_limits import SkillLimits
@@ -23,15 +24,7 @@ _SHARES = (0, 0.25, 0.5, 0.75, 1)  # of a day: the moments at which we look for 
 # every other's failures would cost the square of their number.
 _MOST_POLLED = 100
 
-_TROUBLE = {
-    "failing": "is failing",
-    "silent": "has stopped running",
-    "flapping": "fails on and off",
-    "quality": "is giving poor output",
-    "threshold": "is past a hard threshold",
-    "cost": "costs much more than it used to",
-    "broken": "succeeds, but is not doing its job",
-}
+_OF_RUNS = ("failing", "flapping", "silent")
 _SAME_ERROR, _SAME_HOST, _SAME_NEED = "error", "host", "need"
 _SAME_BREAKAGE, _SAME_MODEL = "breakage", "model"
 
@@ -42,43 +35,54 @@ def is_outage(down: int, working: int, limits: SkillLimits) -> bool:
 
 
 def is_down(verdict: SkillVerdict) -> bool:
-    silent = verdict.status.name == "SILENT"
-    return verdict.status.is_finding and (silent or bool(verdict.facts.failures))
+    is_failing = (
+        verdict.shown_by.passed and verdict.summary.failures and not verdict.summary.is_idle
+    )
+    return verdict.status == "SILENT" or bool(is_failing and verdict.shown_by.kind in _OF_RUNS)
 
 
-def is_working(facts: SkillFacts) -> bool:
-    success = facts.last_success
-    return success is not None and facts.at - success.ts <= facts.limits.working_s
+def is_working(summary: SkillSummary) -> bool:
+    success = summary.last_success
+    return success is not None and summary.at - success.ts <= summary.limits.working_s
 
 
 class Outages:
     """Looks back at a fleet's outages. The skills given are those that count toward one."""
 
-    def __init__(self, skills: Sequence[History], at: float, limits: SkillLimits) -> None:
-        self.skills, self.at, self.limits = skills[:: len(skills) // _MOST_POLLED + 1], at, limits
+    def __init__(self, skills: Sequence[History], rules: Rules, at: float) -> None:
+        self.skills = skills[:: len(skills) // _MOST_POLLED + 1]
+        self.rules, self.limits, self.at = rules, rules.skills, at
 
     def explain(self, verdict: SkillVerdict) -> bool:
         """Whether the skill is unhealthy only through what it missed or failed during one."""
-        facts, status = verdict.facts, verdict.status
-        if not status.is_finding or status.kind == "quality":
+        summary, trouble = verdict.summary, verdict.shown_by
+        if trouble.kind not in _OF_RUNS:
             return False
-        if facts.silent_from is not None and status.name == "SILENT":
+        if verdict.status == "SILENT" and (silent_from := summary.slots.silent_from):
             # The first skills to fall silent do so before there are enough for an outage.
-            soon = (facts.silent_from + share * self.limits.working_s for share in _SHARES)
-            moments = facts.missed_slots[0] + self.limits.late_s, *soon
+            soon = (silent_from + share * self.limits.working_s for share in _SHARES)
+            moments = trouble.start + self.limits.late_s, *soon
             return any(self._was_on(moment) for moment in moments if moment <= self.at)
-        runs = facts.runs_within(self.limits.recent_s)
-        streaks = [list(streak) for failed, streak in groupby(runs, _failed) if failed]
-        excused = {id(run) for s in streaks if self._covers(s) for run in s}
+        since = min(just_before(trouble.start), self.at - self.limits.recent_s)
+        streaks = groupby(summary.runs_within(self.at - since), _failed)
+        excused = {
+            run.ts
+            for failed, runs in streaks
+            if failed and self._covers(s := list(runs))
+            for run in s
+        }
         if not excused:
             return False
-        history = facts.history
-        others = [run for run in history.outcomes if id(run) not in excused]
-        # With its failures gone the skill would seem to have missed those slots.
-        schedule = replace(facts.schedule, ts=self.at)
-        spared = replace(history, outcomes=others, scores=(), counters=None, totals=None)
-        without = SkillFacts(spared, schedule, self.at, self.limits)
-        return not status_of(without, Quality(without, None)).is_finding
+        runs = between(summary.history.runs, since - self.limits.recent_s, self.at)
+        spared = replace(
+            summary.history,
+            runs=[run for run in runs if run.ts not in excused],
+            # With its failures gone the skill would seem to have missed those slots.
+            schedules=[replace(summary.schedule, ts=self.at)],
+            counters=None,
+            totals=None,
+        )
+        return not any(run_troubles(SkillSummary(spared, self.rules, self.at)))
 
     def _covers(self, failures: Sequence[Run]) -> bool:
         """Failures in a row that ended in an outage, or that began within a day of one and show
@@ -100,18 +104,20 @@ class Outages:
         return self._likely_state(history, moment)
 
     def _recorded_state(self, history: History, moment: float) -> str:
-        then = facts_at(history, moment, self.limits)
-        if then and (then.is_critical or then.silent_from is not None):
+        then = SkillSummary(history, self.rules, moment)
+        if not then.schedule.enabled or then.is_idle:
+            return ""
+        if then.is_critical or then.slots.silent_from is not None:
             return "down"
-        return "working" if then and is_working(then) else ""
+        return "working" if is_working(then) else ""
 
     def _likely_state(self, history: History, moment: float) -> str:
         """A snapshot keeps one success and one failure, so judge by what lies near the moment."""
-        then, now = (facts_at(history, time, self.limits) for time in (moment, self.at))
-        if not then or not now:
+        then, now = (SkillSummary(history, self.rules, time) for time in (moment, self.at))
+        if not (then.schedule.enabled and now.schedule.enabled):
             return ""
         near_s, failure, success = self.limits.working_s, now.last_failure, now.last_success
-        if then.silent_from is not None:
+        if then.slots.silent_from is not None:
             return "down"
         if failure and success and moment < success.ts < failure.ts:
             return "down" if _mostly_failed_before(now) else "working"
@@ -121,12 +127,12 @@ class Outages:
         return "working" if success and success.ts >= moment - near_s else ""
 
 
-def _mostly_failed_before(facts: SkillFacts) -> bool:
+def _mostly_failed_before(summary: SkillSummary) -> bool:
     """Whether the counters hold more failures than successes from before the present failures."""
-    counters = facts.counters
+    counters = summary.counters
     if not counters or counters.total_runs is None or counters.total_successes is None:
         return False
-    return counters.total_runs - facts.failures_in_a_row > 2 * counters.total_successes
+    return counters.total_runs - summary.failures_in_a_row > 2 * counters.total_successes
 
 
 def _failed(run: Run) -> bool:
@@ -134,43 +140,35 @@ def _failed(run: Run) -> bool:
 
 
 def incidents_of(
-    verdicts: Sequence[SkillVerdict],
-    fleet: Fleet,
-    at: float,
-    limits: SkillLimits,
+    verdicts: Sequence[SkillVerdict], fleet: Fleet, rules: Rules, at: float
 ) -> list[Incident]:
     """Each finding goes into exactly one. `verdicts` come worst first."""
     findings = {v.skill: v.finding for v in verdicts if v.finding}
     incidents = []
-    if outage := _outage(verdicts, findings, at, limits):
+    if outage := _outage(verdicts, findings, rules, at):
         incidents.append(outage)
     left = {
         v.skill: v for v in verdicts if v.finding and not (outage and v.skill in outage.subjects)
     }
-    while shared := _most_shared(list(left.values()), findings, fleet, limits):
+    while shared := _most_shared(list(left.values()), findings, fleet, rules.skills):
         incidents.append(shared)
         left = {skill: v for skill, v in left.items() if skill not in shared.subjects}
     for found in (findings[skill] for skill in left):
-        never_ran = found.kind == "silent" and not left[found.subject].facts.last
-        trouble = "is scheduled, but has never run" if never_ran else _TROUBLE[found.kind]
-        title = f"{found.subject} {trouble}"
+        title = skill_text.title(found)
         incidents.append(_incident([found], found.kind, title, found.cause, found.category))
     return sorted(incidents, key=lambda i: (-SEVERITIES.index(i.severity), -len(i.subjects)))
 
 
 def _outage(
-    verdicts: Sequence[SkillVerdict],
-    findings: Mapping[str, Finding],
-    at: float,
-    limits: SkillLimits,
+    verdicts: Sequence[SkillVerdict], findings: Mapping[str, Anomaly], rules: Rules, at: float
 ) -> Incident | None:
     if len(findings) < 2:
         return None
     counting = [verdict for verdict in verdicts if not verdict.muted]
     down = [verdict.skill for verdict in counting if is_down(verdict)]
-    working = [v for v in counting if not is_down(v) and is_working(v.facts)]
-    ongoing = is_outage(len(down), len(working), limits)
-    past = Outages([verdict.facts.history for verdict in counting], at, limits)
+    working = [v for v in counting if not is_down(v) and is_working(v.summary)]
+    ongoing = is_outage(len(down), len(working), rules.skills)
+    past = Outages([verdict.summary.history for verdict in counting], rules, at)
     members = [
         findings[v.skill]
         for v in counting
@@ -178,17 +176,38 @@ def _outage(
     ]
     if len(members) < 2:
         return None
-    if ongoing:
-        kinds = {"silent" if findings[skill].kind == "silent" else "failing" for skill in down}
-        state = " or ".join(sorted(kinds))
-        title = f"Outage: {counted(len(down), 'skill')} {state}, {len(working)} working"
-    else:
-        title = f"After an outage: {len(members)} skills have yet to recover from it"
+    kinds = {"silent" if findings[skill].kind == "silent" else "failing" for skill in down}
+    title, _ = (
+        skill_text.group("outage", len(down), " or ".join(sorted(kinds)), len(working))
+        if ongoing
+        else skill_text.group("aftermath", len(members))
+    )
     incident = _incident(members, "outage", title, *_commonest_cause(members))
-    return replace(incident, aftermath=not ongoing)
+    if not ongoing:
+        return replace(incident, aftermath=True)
+    return replace(
+        incident, start=_onset([v.summary for v in counting if v.skill in down]) or incident.start
+    )
 
 
-def _commonest_cause(findings: Sequence[Finding]) -> tuple[str, str]:
+def _onset(down: Sequence[SkillSummary]) -> float | None:
+    """When the first of these skills failed or missed a slot after any of them last succeeded.
+    A skill that was broken long before does not date the outage."""
+    success = max(each.last_success.ts if each.last_success else EVER for each in down)
+    signs = (
+        moment
+        for each in down
+        for moments in (
+            [each.failing_since] if each.failures else [],
+            [run.ts for run in between(each.failures, success, each.at)[:1]],
+            each.slots.missed,
+        )
+        for moment in moments
+    )
+    return min((moment for moment in signs if moment > success), default=None)
+
+
+def _commonest_cause(findings: Sequence[Anomaly]) -> tuple[str, str]:
     """The cause that at least half of them show, with its category."""
     causes = Counter((f.cause, f.category) for f in findings if f.cause != NO_USABLE_ERROR.text)
     if not causes:
@@ -199,13 +218,15 @@ def _commonest_cause(findings: Sequence[Finding]) -> tuple[str, str]:
 
 def _most_shared(
     verdicts: Sequence[SkillVerdict],
-    findings: Mapping[str, Finding],
+    findings: Mapping[str, Anomaly],
     fleet: Fleet,
     limits: SkillLimits,
 ) -> Incident | None:
     """The largest group with one cause. What the errors say comes before what skills declare."""
-    groups: dict[tuple[str, str], list[Finding]] = defaultdict(list)
-    blamed = {v.facts.error.host for v in verdicts if findings[v.skill].cause == v.facts.error.text}
+    groups: dict[tuple[str, str], list[Anomaly]] = defaultdict(list)
+    blamed = {
+        v.summary.error.host for v in verdicts if findings[v.skill].cause == v.summary.error.text
+    }
     for verdict in verdicts:
         for link in sorted(_links(verdict, findings[verdict.skill], fleet, blamed)):
             groups[link].append(findings[verdict.skill])
@@ -218,31 +239,22 @@ def _most_shared(
     place = 1 if name.startswith("chain:") else -1
     group = sorted(groups[how, name], key=lambda found: place * (found.subject == name))
     cause, category = _commonest_cause(group)
-    if how == _SAME_MODEL:
-        title, cause = f"{len(group)} skills turned worse on a new model", name
-    elif how == _SAME_BREAKAGE:
-        title = f"{len(group)} skills succeed, but are not doing their job"
-    elif how == _SAME_ERROR:
-        title = f"{len(group)} skills fail with the same error"
-    elif how == _SAME_HOST:
-        title, cause = f"{len(group)} skills fail on {name}", f"errors from {name}"
-    else:
-        title, cause = f"{len(group)} unhealthy skills are tied to {name}", f"dependency {name}"
-    return _incident(group, group[0].kind, title, cause, category)
+    title, named_cause = skill_text.group(how, len(group), name)
+    return _incident(group, group[0].kind, title, named_cause or cause, category)
 
 
 def _links(
-    verdict: SkillVerdict, found: Finding, fleet: Fleet, blamed: set[str]
+    verdict: SkillVerdict, found: Anomaly, fleet: Fleet, blamed: set[str]
 ) -> set[tuple[str, str]]:
     """What its trouble may have in common with another skill's. `blamed` has the hosts that the
     errors of unhealthy skills name."""
-    skill, error = verdict.skill, verdict.facts.error
+    skill, error = verdict.skill, verdict.summary.error
     links = set()
-    if found.change and found.change.kind == "model":
-        links.add((_SAME_MODEL, found.change.what.partition(": ")[0]))
+    if verdict.turn and verdict.turn.seen["aspect"] == "model":
+        links.add((_SAME_MODEL, skill_text.change(verdict.turn)))
     if found.kind == "broken" and found.cause not in ("", SOME_CREDENTIAL):
         links.add((_SAME_BREAKAGE, found.cause))
-    if found.kind == "cost" or "budget" in found.numbers:
+    if found.kind == "cost" or is_over_budget(found):
         return links
     has_error = found.cause == error.text and error.meaningful
     if has_error:
@@ -263,7 +275,7 @@ def _links(
 
 
 def _incident(
-    findings: Sequence[Finding], kind: FindingKind, title: str, cause: str, category: str
+    findings: Sequence[Anomaly], kind: FindingKind, title: str, cause: str, category: str
 ) -> Incident:
     ends = [found.end for found in findings if found.end is not None]
     return Incident(

@@ -3,15 +3,16 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import islice, takewhile
-from math import sqrt
-from typing import NamedTuple
+from math import inf, sqrt
+from typing import Any, NamedTuple
 
-from twogate.base.text import counted, number, one_line
-from twogate.base.times import just_before, short_time
-from twogate.judge.fleet.facts import SkillFacts, facts_at
+from twogate.base.text import one_line
+from twogate.base.times import just_before
 from twogate.judge.fleet.history import SCORING_LAG_S, between, count_until, histories
+from twogate.judge.fleet.shifts import latest_shifts
+from twogate.judge.fleet.summary import EVER, SkillSummary
 from twogate.model.baseline import ScoreReference
-from twogate.model.report import Finding, Report
+from twogate.model.report import Anomaly, Report, Severity
 from twogate.model.rules import Rules
 from twogate.model.runs import EvalResult, Fleet, Run, Score
 from twogate.model.skill_limits import SkillLimits
@@ -19,7 +20,6 @@ from twogate.model.skill_limits import SkillLimits
 _SMALLEST_REFERENCE = 10
 _SMALLEST_SPREAD = 0.5  # whole-number scores that never varied will still do so one day
 _RECOVERY_SCORES = 5
-_EVER = float("-inf")
 
 
 class DatedScore(NamedTuple):
@@ -32,16 +32,8 @@ class DatedScore(NamedTuple):
     scorer: str
 
 
-class Lapse(NamedTuple):
-    """One way in which the output has become poor."""
-
-    rule: str  # eval, drift, fall, latest or flag
-    start: float
-    evidence: str
-
-
 def given_scores(scores: Sequence[Score], at: float) -> list[DatedScore]:
-    given = between(scores, _EVER, at)
+    given = between(scores, EVER, at)
     return [
         DatedScore(s.ts, s.score, s.flags, s.reason, s.scorer) for s in given if s.score is not None
     ]
@@ -59,51 +51,64 @@ def mean(marks: Sequence[DatedScore]) -> float:
 
 
 class Quality:
-    """One skill's scores as they stood at `facts.at`."""
+    """One skill's scores as they stood at `summary.at`."""
 
-    def __init__(self, facts: SkillFacts, reference: ScoreReference | None) -> None:
-        self.facts, self.limits = facts, facts.limits
-        history, at = facts.history, facts.at
+    def __init__(self, summary: SkillSummary) -> None:
+        self.summary, self.limits = summary, summary.limits
+        history, at = summary.history, summary.at
         self._given = count_until(history.scores, at)
-        self._all = given_scores(history.scores, at)
-        self._restart = history.restarted(at)
-        self._reference = reference if reference and reference.until <= at else None
+        self._all = history.remembered(
+            ("given", self._given), lambda: given_scores(history.scores, at)
+        )
         # Scores that stopped long before the latest output say nothing of it.
-        newest = facts.last_success.ts if facts.last_success else _EVER
+        newest = summary.last_success.ts if summary.last_success else EVER
         current = self._all and newest - self._all[-1].ts < self.limits.recent_s
-        self.marks = between(self._all, facts.horizon, at) if current else []
+        self.marks = between(self._all, summary.restarted, at) if current else []
 
     @property
     def recent(self) -> Sequence[DatedScore]:
         """The recent scores; for a rare skill, as many as it takes to judge their mean."""
-        after = self.facts.at - self.limits.recent_s
+        after = self.summary.at - self.limits.recent_s
         count = len(self.marks) - count_until(self.marks, after)
         return self.marks[-max(count, round(self.limits.degraded_scores), 1) :]
 
-    def lapses(self) -> list[Lapse]:
+    def low_mean(self, severity: Severity) -> Anomaly | None:
+        """Its recent scores average too little for a finding or, at low severity, a WARNING."""
+        marks, limits = self.recent, self.limits
+        limit, needed = (
+            (limits.warning_score, 1)
+            if severity == "low"
+            else (limits.degraded_score, limits.degraded_scores)
+        )
+        if not marks or len(marks) < needed or mean(marks) >= limit:
+            return None
+        start = next(mark.ts for mark in marks if mark.value < limit)
+        return self._lapse("mean-score", start, severity, mean=mean(marks), runs=len(marks))
+
+    def lapses(self) -> list[Anomaly]:
         """The most telling first."""
         found = [self._failed_evals(), self._trend(), self._poor_latest(), self._repeated_flag()]
         return [lapse for lapse in found if lapse]
 
     def failed_evals(self) -> list[EvalResult]:
-        facts = self.facts
-        newest = facts.last_success.ts - SCORING_LAG_S if facts.last_success else facts.at
-        after = max(self._restart, min(facts.at - self.limits.recent_s, newest))
-        latest = {r.name: r for r in between(facts.history.evals, after, facts.at)}
+        summary = self.summary
+        newest = summary.last_success.ts - SCORING_LAG_S if summary.last_success else summary.at
+        after = max(summary.restarted, min(summary.at - self.limits.recent_s, newest))
+        latest = {r.name: r for r in between(summary.history.evals, after, summary.at)}
         return [result for result in latest.values() if not result.passed]
 
     def scorer_stopped(self) -> bool:
         """Whether a skill that used to be scored, or whose scoring fails, now goes without."""
-        facts, scores = self.facts, self.facts.history.scores
+        summary, scores = self.summary, self.summary.history.scores
         failed = takewhile(lambda score: score.score is None, reversed(scores[: self._given]))
         unscored = len(list(failed))
-        if self._all and facts.last_success and not facts.is_idle:
-            span = self._all[-1].ts + SCORING_LAG_S, facts.last_success.ts
-            runs = between(facts.history.outcomes, *span)
+        if self._all and summary.last_success and not summary.is_idle:
+            span = self._all[-1].ts + SCORING_LAG_S, summary.last_success.ts
+            runs = between(summary.history.outcomes, *span)
             unscored = max(unscored, sum(run.status == "success" for run in runs))
-            failed_since = facts.last_failure and facts.last_failure.ts > span[0]
-            if facts.cron and not facts.history.complete and not failed_since:
-                slots = islice(facts.cron.slots(*span), round(self.limits.unscored_runs))
+            failed_since = summary.last_failure and summary.last_failure.ts > span[0]
+            if summary.cron and not summary.history.complete and not failed_since:
+                slots = islice(summary.cron.slots(*span), round(self.limits.unscored_runs))
                 unscored = max(unscored, len(list(slots)))
         return unscored >= max(self.limits.unscored_runs, 1)
 
@@ -117,93 +122,94 @@ class Quality:
         if len(comparable) == len(self._all):
             return None
         first = next(mark for mark in comparable if mark.scorer)
-        recent = self.facts.at - comparable[0].ts < self.limits.recent_s
+        recent = self.summary.at - comparable[0].ts < self.limits.recent_s
         return (self._all[-len(comparable) - 1].scorer, first) if recent else None
 
-    def _failed_evals(self) -> Lapse | None:
+    def _failed_evals(self) -> Anomaly | None:
         if not (failed := self.failed_evals()):
             return None
-        first = failed[0]
-        more = f" and {len(failed) - 1} more" if len(failed) > 1 else ""
-        detail = f": {one_line(first.detail, 240).rstrip('.')}" if first.detail else ""
-        when = short_time(first.ts, self.facts.at)
-        evidence = f"failed the eval '{first.name}'{more} at {when}{detail}"
-        results = between(self.facts.history.evals, self._restart, self.facts.at)
+        first, summary = failed[0], self.summary
+        results = between(summary.history.evals, summary.restarted, summary.at)
         own = (result for result in reversed(results) if result.name == first.name)
         *_, start = (result.ts for result in takewhile(lambda result: not result.passed, own))
         poor = self._poor_latest()  # an eval is often written only once the scores have fallen
-        return Lapse("eval", min(start, poor.start) if poor else start, evidence)
+        return self._lapse(
+            "eval",
+            min(start, poor.start) if poor else start,
+            name=first.name,
+            more=len(failed) - 1 or None,
+            latest=first.ts,
+            quote=one_line(first.detail, 240).rstrip("."),
+        )
 
-    def _trend(self) -> Lapse | None:
+    def _trend(self) -> Anomaly | None:
         """A drift or else a fall: where both hold, they say the same."""
         if not self.marks:
             return None
-        comparable, reference = by_latest_scorer(self._all), self._reference
-        if not (reference and _still_applies(reference, comparable)):
-            reference = learn_reference(comparable, self.limits)
-        since_restart = between(comparable, self._restart, self.facts.at)
-        if reference and (drifted := drift(since_restart, reference, self.limits)):
-            return drifted
-        fallen = fall(comparable, self.limits)
-        return fallen if fallen and fallen.start > self._restart else None
+        summary, limits, marks = self.summary, self.limits, by_latest_scorer(self._all)
+        reference = summary.rules.score_references.get(summary.skill)
+        if not (reference and reference.until <= summary.at and _still_applies(reference, marks)):
+            reference = learn_reference(marks, limits)
+        since_restart = between(marks, summary.restarted, summary.at)
+        if reference and (slid := _drifted(since_restart, reference, limits)):
+            seen = {"mean": mean(slid), "reference": reference.mean, "scores": reference.scores}
+            return self._lapse("drift", slid[0].ts, "medium", runs=len(slid), **seen)
+        runs = max(4, round(limits.score_fall_runs))
+        for fall in latest_shifts(
+            [mark.value for mark in marks[-3 * runs :]], False, runs, 2 * runs
+        ):
+            start = marks[-fall.runs_after].ts
+            if (
+                -fall.rise > limits.score_fall
+                and fall.runs_after >= runs // 2
+                and start > summary.restarted
+            ):
+                return self._lapse("fall", start, "medium", **fall._asdict())
+        return None
 
-    def _poor_latest(self) -> Lapse | None:
-        success = self.facts.last_success
+    def _poor_latest(self) -> Anomaly | None:
+        success = self.summary.last_success
         if not self.marks or (latest := self.marks[-1]).value > self.limits.poor_score:
             return None
-        on_a_run = between(self.facts.history.outcomes, just_before(latest.ts), latest.ts)
+        on_a_run = between(self.summary.history.outcomes, just_before(latest.ts), latest.ts)
         if success and success.ts > latest.ts + (0 if on_a_run else SCORING_LAG_S):
             return None
         poor = list(takewhile(lambda m: m.value <= self.limits.poor_score, reversed(self.marks)))
-        reason = f": {one_line(latest.reason, 120).rstrip('.')}" if latest.reason else ""
-        evidence = f"scored {number(latest.value)} of 5 on its latest successful run{reason}"
-        return Lapse("latest", poor[-1].ts, evidence)
+        reason = one_line(latest.reason, 120).rstrip(".")
+        return self._lapse("latest", poor[-1].ts, score=latest.value, quote=reason)
 
-    def _repeated_flag(self) -> Lapse | None:
+    def _repeated_flag(self) -> Anomaly | None:
         flagged: Sequence[DatedScore | Run] = self.marks
-        if not self._all:
-            runs = self.facts.runs_within(float("inf"))
-            flagged = [r for r in runs if r.status == "success"] if runs and runs[-1].flags else []
+        if not self._all and self.summary.last and self.summary.last.flags:
+            flagged = [run for run in self.summary.runs_within(inf) if run.status == "success"]
         for flag in flagged[-1].flags if flagged else ():
             without = (i for i in reversed(range(len(flagged))) if not _has(flagged[i], flag))
             running = flagged[next(without, -1) + 1 :]
             if len(running) >= self.limits.repeated_flags:
-                evidence = f"flagged {one_line(flag, 40)} {counted(len(running), 'time')} running"
-                return Lapse("flag", running[0].ts, evidence)
+                return self._lapse(
+                    "flag", running[0].ts, flag=one_line(flag, 40), runs=len(running)
+                )
         return None
 
+    def _lapse(
+        self, rule: str, start: float, severity: Severity = "medium", **seen: Any
+    ) -> Anomaly:
+        lapse = self.summary.anomaly("quality", rule, start, severity, **seen)
+        return replace(lapse, category="quality-regression")
 
-def poor_output(report: Report, fleet: Fleet, rules: Rules) -> list[Finding]:
+
+def poor_output(report: Report, fleet: Fleet, rules: Rules) -> list[Anomaly]:
     """The findings of poor quality, and those that a more severe trouble of the skill leads."""
-    poor = []
-    for found in report.findings:
-        history = histories(fleet).get(found.subject)
-        if found.kind == "quality":
-            poor.append(found)
-        elif history and (facts := facts_at(history, report.at, rules.skills)):
-            lapses = Quality(facts, rules.score_references.get(found.subject)).lapses()
-            poor += (replace(found, kind="quality", detail=x.evidence) for x in lapses[:1])
-    return poor
+    troubles = ((found, *found.companions) for found in report.findings)
+    poor = (next((each for each in own if each.kind == "quality"), None) for own in troubles)
+    return list(filter(None, poor))
 
 
-def fall(marks: Sequence[DatedScore], limits: SkillLimits) -> Lapse | None:
-    """The mean of the last 10 scores, or of the last 5, against that of up to 20 before them."""
-    runs = max(2, round(limits.score_fall_runs))
-    for count in (runs, runs // 2):
-        before, after = marks[-count - 2 * runs : -count], marks[-count:]
-        if len(before) >= runs // 2 and mean(before) - mean(after) > limits.score_fall + 1e-9:
-            evidence = (
-                f"mean score fell to {mean(after):.1f} in the last {count} runs, "
-                f"from {mean(before):.1f} in the {len(before)} before"
-            )
-            return Lapse("fall", after[0].ts, evidence)
-    return None
-
-
-def drift(
+def _drifted(
     marks: Sequence[DatedScore], reference: ScoreReference, limits: SkillLimits
-) -> Lapse | None:
-    """A cumulative sum of the shortfall under the reference, which a slow slide cannot dodge."""
+) -> Sequence[DatedScore]:
+    """The scores that have drifted under the reference, by a cumulative sum of their shortfall,
+    which a slow slide cannot dodge. Empty if they have not."""
     later = between(marks, reference.until, float("inf"))
     spread = max(reference.spread, _SMALLEST_SPREAD)
     # The reference is itself an estimate: allow for the error of a mean of fewer scores than usual.
@@ -219,14 +225,7 @@ def drift(
         latest = later[max(0, index + 1 - _RECOVERY_SCORES) : index + 1]
         if not shortfall or (drifting and mean(latest) >= reference.mean - limits.drift_slack / 2):
             shortfall, first, drifting = 0.0, index + 1, False
-    if not drifting:
-        return None
-    slid = later[first:]
-    evidence = (
-        f"mean score drifted to {mean(slid):.1f} over {counted(len(slid), 'run')}, "
-        f"from a reference of {reference.mean:.1f} ({reference.scores} earlier scores)"
-    )
-    return Lapse("drift", slid[0].ts, evidence)
+    return later[first:] if drifting else ()
 
 
 def learn_reference(marks: Sequence[DatedScore], limits: SkillLimits) -> ScoreReference | None:

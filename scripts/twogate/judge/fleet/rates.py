@@ -1,32 +1,24 @@
-"""A skill's success rate, and which of its runs count towards it.
+"""A skill's success rate, the stretches in which it was poor, and when it has recovered."""
 
-`check`, `analytics` and `review` all take their rates from here.
-"""
-
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
-from twogate.base.text import number
-from twogate.base.times import HOUR
 from twogate.model.runs import Run
-from twogate.model.schedule import Cron
 
 CREDIT = {"success": 1.0, "partial": 0.5, "failed": 0.0}
-_LONGEST_BURST_S = HOUR
+STRETCH = 10  # runs, over which a rate can turn poor
+_FEWEST_TO_RECOVER, SURE_RECOVERY = 3, 20  # successes in a row
 
 
 class Rate(NamedTuple):
     successes: float
     runs: int
-    basis: str = ""  # what was counted, when it is not the runs themselves
+    basis: str = ""  # when it is not of recorded runs: "lifetime", "totals" or "stated"
 
     @property
     def value(self) -> float:
         return self.successes / self.runs
-
-    def __str__(self) -> str:
-        return f"{number(self.successes, 9)} of {self.runs}"
 
 
 def success_rate(runs: Iterable[Run], basis: str = "") -> Rate | None:
@@ -54,37 +46,56 @@ def final_attempts(runs: Sequence[Run]) -> Sequence[Run]:
     return [run for index, run in enumerate(runs) if index not in replaced]
 
 
-def without_retries(runs: Sequence[Run], cron: Cron | None, retry_s: float) -> list[Run]:
-    """A failure is a retry when it follows another quickly, or with no slot in between."""
-    attempts = list(runs[:1])
-    for before, run in pairwise(runs):
-        if before.status == run.status == "failed":
-            if run.ts - before.ts <= retry_s:
-                continue
-            if cron and not any(cron.slots(before.ts, run.ts)):
-                continue
-        attempts.append(run)
-    return attempts
+class Setback(NamedTuple):
+    """Runs that did not succeed, and the successes among them, by their places in a list."""
+
+    first: int
+    last: int
+    longest: int = 0  # the most successes in a row between the two
+
+    def extended(self, place: int) -> "Setback":
+        return Setback(self.first, place, max(self.longest, place - self.last - 1))
+
+    def is_over(self, runs: Sequence[Run], stop: int) -> bool:
+        """Whether the successes from its end up to `stop` show a clear recovery: they far
+        outnumber any streak within it, or have gone on for longer than it did."""
+        streak = stop - self.last - 1
+        if streak >= min(_FEWEST_TO_RECOVER + 2 * self.longest, SURE_RECOVERY):
+            return True
+        lasted_s = runs[self.last].ts - runs[self.first].ts
+        return streak > 1 and runs[stop - 1].ts - runs[self.last + 1].ts > lasted_s
 
 
-def without_bursts(runs: Sequence[Run], retry_s: float, at: float) -> list[Run]:
-    """A short burst of failures that is over counts as one, even with successes between them.
+def setback_of(places: Sequence[int]) -> Setback:
+    setback = Setback(places[0], places[0])
+    for place in places[1:]:
+        setback = setback.extended(place)
+    return setback
 
-    Setting a skill up looks like that: try, fix, try again, all within a few minutes.
+
+def poor_stretch(runs: Sequence[Run], limit: float, good: float, fewest: float) -> Sequence[Run]:
+    """The runs since the rate of ten in a row fell under `limit`; none if it never did, or if the
+    skill has clearly recovered, or its rate since has reached `good`.
+
+    A skill with under `fewest` runs is given successes for those that it lacks.
     """
-    dropped: set[int] = set()
-    for first, last in _bursts(runs, retry_s):
-        is_short = runs[last].ts - runs[first].ts <= min(retry_s, _LONGEST_BURST_S)
-        if is_short and last < len(runs) - 1 and at - runs[last].ts > retry_s:
-            dropped.update(range(first + 1, last + 1))
-    return [run for index, run in enumerate(runs) if index not in dropped]
+    places = [place for place, run in enumerate(runs) if run.status != "success"]
+    lost = [0.0, *accumulate(1 - CREDIT[runs[place].status] for place in places)]
+    setback, first, oldest = None, 0, 0  # `first` and `oldest` are indexes of `places`
 
+    def has_ended(setback: Setback, count: int, stop: int) -> bool:
+        runs_since = max(stop - setback.first, min(stop, STRETCH), fewest)
+        return setback.is_over(runs, stop) or 1 - (lost[count] - lost[first]) / runs_since >= good
 
-def _bursts(runs: Sequence[Run], retry_s: float) -> Iterator[tuple[int, int]]:
-    """The first and last index of each group of failures that lie within `retry_s` of the next."""
-    failed = [index for index, run in enumerate(runs) if run.status == "failed"]
-    first = 0
-    for place, index in enumerate(failed):
-        if place == len(failed) - 1 or runs[failed[place + 1]].ts - runs[index].ts > retry_s:
-            yield failed[first], index
-            first = place + 1
+    for count, place in enumerate(places):
+        while places[oldest] <= place - STRETCH:
+            oldest += 1
+        if setback and not has_ended(setback, count, place):
+            setback = setback.extended(place)
+        elif 1 - (lost[count + 1] - lost[oldest]) / max(min(place + 1, STRETCH), fewest) < limit:
+            setback, first = setback_of(places[oldest : count + 1]), oldest
+        else:
+            setback = None
+    if setback is None or has_ended(setback, len(places), len(runs)):
+        return ()
+    return runs[max(0, min(setback.first, len(runs) - STRETCH)) :]

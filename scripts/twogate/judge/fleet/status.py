@@ -1,235 +1,277 @@
-"""The status table: the first match wins."""
+"""The tests on a skill's summary, and the status that they give it."""
 
-from itertools import islice, pairwise
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice, pairwise, takewhile
 
-from twogate.base.text import counted, number, percent
-from twogate.base.times import HOUR, age, duration, short_time
-from twogate.judge.fleet.broken import tool_error_rate
-from twogate.judge.fleet.facts import SLOTS_COUNTED, STATED, SkillFacts
-from twogate.judge.fleet.history import between, count_until
-from twogate.judge.fleet.quality import Quality, mean
-from twogate.judge.fleet.rates import Rate
+from twogate.base.times import DAY, HOUR
+from twogate.judge.fleet.broken import breakages, corrections, tools_mostly_fail
+from twogate.judge.fleet.cost import cost_rise
+from twogate.judge.fleet.history import between
+from twogate.judge.fleet.quality import Quality
+from twogate.judge.fleet.rates import setback_of, success_rate
 from twogate.judge.fleet.rhythm import even_gap_s
-from twogate.model.report import FindingKind, Severity
-from twogate.model.runs import CLOCK_SKEW_S, SkillStatus
+from twogate.judge.fleet.slots import SLOTS_COUNTED
+from twogate.judge.fleet.summary import SkillSummary
+from twogate.model.report import Anomaly, Severity
+from twogate.model.runs import CLOCK_SKEW_S, Run, SkillStatus
+from twogate.model.signatures import DISPATCH_SKILL
 
-SEVERITY: dict[SkillStatus, Severity] = {
-    "CRITICAL": "critical",
-    "SILENT": "high",
-    "DEGRADED": "medium",
-    "FLAPPING": "medium",
-}
+NOT_STARTED = "nothing starts it any more"  # for a job with no schedule
+_NOT_RUNNING, _CANCELLED = "scheduled but not running", "its runs are cancelled"
 _LATEST_RUNS = 6
-_MOST_CALLS, _FEWEST_CALLS = 0.5, 5
 
 
-class Status(NamedTuple):
-    name: SkillStatus
-    evidence: str
-    kind: FindingKind = "failing"  # of the trouble, if there is any
-    start: float = 0
+def troubles(summary: SkillSummary) -> list[Anomaly]:
+    """Every test that it fails, the one that names its status first. That may be a WARNING, and
+    a rise in cost that is only Context may come last."""
+    if summary.history.is_hidden(summary.at):
+        return []
+    quality = Quality(summary)
+    tested = (
+        *run_troubles(summary),
+        quality.low_mean("medium"),
+        *breakages(summary),
+        *quality.lapses(),
+        corrections(summary),
+        cost_rise(summary),
+    )
+    found = [_as_it_stands(summary, each) for each in tested if each]
+    if not any(each.passed and each.kind in ("failing", "silent", "flapping") for each in found):
+        found += islice(filter(None, _warnings(summary, quality)), 1)
+    return sorted(found, key=lambda each: (not each.passed, each.why != "warning"))
 
-    @property
-    def is_finding(self) -> bool:
-        return self.name in SEVERITY
+
+def run_troubles(summary: SkillSummary) -> Iterator[Anomaly | None]:
+    """The findings that the outcomes and times of its runs can give, worst first."""
+    limits = summary.limits
+    if summary.is_critical:
+        yield _streak(summary, "critical")
+    if summary.slots.silent_from is not None:
+        yield _missed_slots(summary, "high")
+    yield _cancelled(summary, "medium", limits.cancelled_runs, limits.late_s)
+    if not summary.is_critical:
+        yield (
+            _low_rate(summary, "medium", limits.degraded_rate)
+            or _in_part(summary)
+            or _flapping(summary)
+        )
 
 
-def status_of(facts: SkillFacts, quality: Quality) -> Status:
-    if facts.is_hidden:
-        return Status("NO DATA", "the snapshot is from a later time")
-    limits = facts.limits
-    if facts.is_critical:
-        return _failing("CRITICAL", facts)
-    if facts.silent_from is not None:
-        return missing_slots("SILENT", facts)
+def status_of(summary: SkillSummary, found: Sequence[Anomaly]) -> tuple[SkillStatus, Anomaly]:
+    """The status of a skill with these troubles, and what shows it."""
+    if found and found[0].passed:
+        names: dict[str, SkillStatus] = {
+            "streak": "CRITICAL",
+            "missed": "SILENT",
+            "changes": "FLAPPING",
+        }
+        return names.get(found[0].rule, "DEGRADED"), found[0]
+    last, started = summary.last, summary.history.started(summary.at)
+    if found and found[0].why == "warning":
+        return "WARNING", found[0]
+    if summary.history.is_hidden(summary.at):
+        rule = "overwritten"
+    elif last is None:
+        rule = "never-finished" if summary.cancellations else "never-ran"
+    elif last.ts < started:
+        rule = "not-since-start"
+    else:
+        rule = "unread" if summary.history.unread else "idle" if summary.is_idle else "ran"
+    ran_s = summary.at - last.ts if last else None
+    shown = summary.anomaly("silent", rule, started, ran_s=ran_s)
+    return "HEALTHY" if rule in ("idle", "ran") else "NO DATA", shown
+
+
+def _as_it_stands(summary: SkillSummary, trouble: Anomaly) -> Anomaly:
+    """Makes a WARNING of a finding that nobody is waiting on.
+
+    Time never ends a failure. But a skill that people call is at rest once they stop calling it,
+    and a name that the model merely guessed is no skill.
+    """
+    is_failure = trouble.rule in ("streak", "in-part", "cancelled") or trouble.kind == "broken"
+    on_demand = summary.history.on_demand
+    at_rest = summary.is_idle and (on_demand or not is_failure)
+    if on_demand and trouble.kind == "failing" and summary.error.is_unknown_skill:
+        was_lately_lost = summary.last_success and summary.runs_within(DAY)
+        at_rest = at_rest or not was_lately_lost
     return (
-        _cancelled("DEGRADED", facts, limits.cancelled_runs, limits.late_s)
-        or _low_rate("DEGRADED", facts, limits.degraded_rate)
-        or _low_scores("DEGRADED", quality, limits.degraded_score, limits.degraded_scores)
-        or _flapping(facts)
-        or _warning(facts, quality)
-        or _quiet(facts)
+        replace(trouble, severity="low", why="warning") if at_rest and trouble.passed else trouble
     )
 
 
-def _warning(facts: SkillFacts, quality: Quality) -> Status | None:
-    last, at, limits = facts.last, facts.at, facts.limits
-    if facts.failures_in_a_row:
-        return _failing("WARNING", facts)
-    if facts.missed_slots:
-        return missing_slots("WARNING", facts)
-    if (sent := facts.unfinished_dispatch) is not None:
-        evidence = f"dispatched at {short_time(sent, at)}, and not finished after {age(at - sent)}"
-        return Status("WARNING", evidence, "silent", sent)
-    if last and last.status == "partial" and last.ts > facts.horizon:
-        evidence = f"succeeded only in part at {short_time(last.ts, at)}"
-        return Status("WARNING", evidence, "failing", last.ts)
-    return (
-        _cancelled("WARNING", facts, limits.critical_failures, 0)
-        or _low_rate("WARNING", facts, limits.warning_rate)
-        or _low_scores("WARNING", quality, limits.warning_score, 1)
-        or _never_succeeded(facts)
-        or _skips_slots(facts)
-        or _may_have_stopped(facts)
-        or _tools_mostly_fail(facts)
+def _warnings(summary: SkillSummary, quality: Quality) -> Iterator[Anomaly | None]:
+    last, limits = summary.last, summary.limits
+    if summary.failures_in_a_row:
+        yield _streak(summary, "low")
+    if summary.slots.missed:
+        yield _missed_slots(summary, "low")
+    if (sent := summary.unfinished_dispatch) is not None:
+        yield summary.anomaly("silent", "unfinished", sent, "low", waited_s=summary.at - sent)
+    if last and last.status != "success" and last.ts >= summary.history.started(summary.at):
+        rule = "partial" if last.status == "partial" else "repaired"
+        yield summary.anomaly("failing", rule, last.ts, "low", never=_never_succeeded(summary))
+    only_interrupted = not last and any(run.interrupted for run in summary.cancellations)
+    yield _cancelled(summary, "low", 1 if only_interrupted else limits.critical_failures, 0)
+    yield _low_rate(summary, "low", limits.warning_rate)
+    yield quality.low_mean("low")
+    yield _skips_slots(summary)
+    yield _may_have_stopped(summary)
+    yield tools_mostly_fail(summary)
+
+
+def _never_succeeded(summary: SkillSummary) -> bool | None:
+    counted = summary.counters.total_successes if summary.counters else None
+    return None if summary.last_success or counted else True
+
+
+def _with_error(summary: SkillSummary, trouble: Anomaly) -> Anomaly:
+    error = summary.error
+    return replace(trouble, action=error.action, cause=error.text, category=error.category)
+
+
+def _streak(summary: SkillSummary, severity: Severity) -> Anomaly:
+    count, start, limits = summary.failures_in_a_row, summary.failing_since, summary.limits
+    success = summary.last_success
+    by_time = severity == "critical" and count < limits.critical_failures
+    is_lasting = summary.at - start >= limits.still_failing_s
+    trouble = summary.anomaly(
+        "failing",
+        "streak",
+        start,
+        severity,
+        failures=count if count > 1 else None,
+        dated=summary.history.complete or None,
+        latest=summary.failures[-1].ts,
+        success=success and success.ts,
+        failing_s=limits.still_failing_s if by_time and is_lasting else None,
+        no_success_s=limits.no_success_s if by_time and not is_lasting else None,
+        unrecorded=(count > len(summary.failures) and not success) or None,
     )
+    return _with_error(summary, trouble)
 
 
-def _quiet(facts: SkillFacts) -> Status:
-    if facts.last is None:
-        return Status(
-            "NO DATA", "has never finished a run" if facts.cancellations else "has never run"
-        )
-    if facts.last.ts < (started := facts.history.started(facts.at)):
-        return Status(
-            "NO DATA", f"has not run since the fleet started at {short_time(started, facts.at)}"
-        )
-    if facts.history.unread:
-        return Status("NO DATA", "its latest runs could not be read")
-    ran = f"last ran {age(facts.at - facts.last.ts)} ago"
-    return Status("HEALTHY", f"{ran}; it has no schedule" if facts.is_idle else ran)
-
-
-def _never_succeeded(facts: SkillFacts) -> Status | None:
-    """However long ago it was tried, and whether or not a repair has been merged since."""
-    counted_successes = facts.counters.total_successes if facts.counters else None
-    if not facts.last or facts.last_success or counted_successes:
+def _in_part(summary: SkillSummary) -> Anomaly | None:
+    """As many runs in a row as would be CRITICAL, had some of them not succeeded in part."""
+    runs = list(takewhile(lambda run: run.status != "success", reversed(summary.replayed)))
+    if len(runs) < max(summary.limits.critical_failures, 1):
         return None
-    evidence = f"has never succeeded; last tried {short_time(facts.last.ts, facts.at)}"
-    return Status("WARNING", evidence, "failing", facts.history.outcomes[0].ts)
+    return _with_error(summary, summary.anomaly("failing", "in-part", runs[-1].ts, runs=len(runs)))
 
 
-def _skips_slots(facts: SkillFacts) -> Status | None:
+def _missed_slots(summary: SkillSummary, severity: Severity) -> Anomaly:
+    missed, last = summary.slots.missed, summary.last
+    rhythm = summary.slots.rhythm if last else None
+    trouble = summary.anomaly(
+        "silent",
+        "missed",
+        missed[0],
+        severity,
+        slots=len(missed),
+        more=len(missed) == SLOTS_COUNTED or None,
+        outcome=last and last.ts,
+        gap_s=rhythm and rhythm.gap_s,
+        pause_s=rhythm.pause_s if rhythm and rhythm.pause_s > 1.5 * rhythm.gap_s else None,
+        cancelled=len(between(summary.history.cancelled, missed[0], summary.at)) or None,
+        sent=summary.unfinished_dispatch,
+    )
+    if 2 * len(summary.cancellations) > max(len(missed), 2):
+        return replace(trouble, cause=_CANCELLED)  # it does start, so a dispatch would not help
+    cause = _NOT_RUNNING if summary.cron else NOT_STARTED
+    return replace(trouble, action=DISPATCH_SKILL, cause=cause)
+
+
+def _cancelled(
+    summary: SkillSummary, severity: Severity, needed: float, for_s: float
+) -> Anomaly | None:
+    """`for_s` lets pass a few quick runs that each cancel the one before."""
+    runs = summary.cancellations
+    if len(runs) < max(needed, 1) or summary.at - runs[0].ts < for_s:
+        return None
+    seen = {"outcome": summary.last and summary.last.ts, "runs": len(runs)}
+    seen["interrupted"] = all(run.interrupted for run in runs) or None
+    return replace(
+        summary.anomaly("failing", "cancelled", runs[0].ts, severity, **seen), cause=_CANCELLED
+    )
+
+
+def _low_rate(summary: SkillSummary, severity: Severity, limit: float) -> Anomaly | None:
+    failure = summary.last_failure
+    if summary.counted_rate:
+        rate, start = summary.rate, failure.ts if failure else summary.at
+        if not rate or rate.value >= limit:
+            return None
+    else:
+        runs = summary.poor_stretch(limit)
+        rate, fewest = success_rate(runs), summary.limits.recent_runs if severity != "low" else 0
+        if not rate or rate.runs < fewest:
+            return None
+        start = next(run.ts for run in runs if run.status != "success")
+    trouble = summary.anomaly(
+        "failing",
+        "rate",
+        start,
+        severity,
+        rate=rate.value,
+        successes=rate.successes,
+        runs=rate.runs,
+        **{rate.basis or "latest": True},
+        failure=failure and failure.ts,
+        since=summary.successes_in_a_row or None,
+    )
+    return _with_error(summary, trouble)
+
+
+def changes_within(summary: SkillSummary, period_s: float) -> list[Run]:
+    """The runs of the period that turned success into failure, or back."""
+    recent = between(summary.replayed, summary.at - period_s, summary.at)
+    runs = [run for run in recent if run.status != "partial"]
+    return [run for before, run in pairwise(runs) if run.status != before.status]
+
+
+def _flapping(summary: SkillSummary) -> Anomaly | None:
+    """Over the flapping period or, with about twice the changes, over the last day alone."""
+    limits, cron, needed = summary.limits, summary.cron, max(summary.limits.flapping_changes, 1)
+    for period_s, fewest in ((limits.flapping_s, needed), (DAY, 2 * needed - 1)):
+        changes = changes_within(summary, period_s)
+        if len(changes) < fewest:
+            return None
+        runs = between(summary.replayed, summary.at - period_s, summary.at)
+        # A log grown from snapshots holds every change but few of the runs between them.
+        slots = period_s // cron.gap_s if cron and not summary.history.complete else 0
+        setback = setback_of([place for place, run in enumerate(runs) if run.status == "failed"])
+        is_often = len(changes) >= limits.flapping_share * max(len(runs), slots)
+        if is_often and not setback.is_over(runs, len(runs)):
+            seen = {"changes": len(changes), "runs": len(runs), "period_s": period_s}
+            return _with_error(
+                summary, summary.anomaly("flapping", "changes", changes[0].ts, "medium", **seen)
+            )
+    return None
+
+
+def _skips_slots(summary: SkillSummary) -> Anomaly | None:
     """A job that runs now and then is never silent for long. One gap alone was an outage, and
     aeon's scheduler, like any at under an hour, is known to drop slots."""
-    cron, schedule = facts.cron, facts.schedule
+    cron, schedule = summary.cron, summary.schedule
     if not cron or cron.gap_s < HOUR or schedule.dialect != "standard":
         return None
-    runs = facts.history.outcomes[max(0, facts.known - _LATEST_RUNS) : facts.known]
+    runs = summary.history.outcomes[max(0, summary.known - _LATEST_RUNS) : summary.known]
     times = [run.ts + CLOCK_SKEW_S for run in runs if run.ts >= (schedule.ts or 0)]
     due = [len(list(islice(cron.slots(*gap), SLOTS_COUNTED))) for gap in pairwise(times)]
     ran, gaps = sum(map(bool, due)), sum(slots > 1 for slots in due)
-    if gaps < 2 or ran >= facts.limits.degraded_rate * sum(due) or not facts.history.complete:
+    if gaps < 2 or ran >= summary.limits.degraded_rate * sum(due) or not summary.history.complete:
         return None
-    evidence = f"ran for only {ran} of its last {sum(due)} slots"
-    return Status("WARNING", evidence, "silent", runs[-len(times)].ts)
+    return summary.anomaly("silent", "skips", runs[-len(times)].ts, "low", ran=ran, slots=sum(due))
 
 
-def _may_have_stopped(facts: SkillFacts) -> Status | None:
+def _may_have_stopped(summary: SkillSummary) -> Anomaly | None:
     """Its runs were too few, or too close together, to be sure that a clock started them."""
-    if facts.rhythm or not facts.last or facts.at - facts.last.ts < facts.limits.silent_s:
+    last, limits = summary.last, summary.limits
+    if not last or summary.at - last.ts < limits.silent_s or summary.slots.rhythm:
         return None
-    gap_s, last = even_gap_s(facts.starts[-_LATEST_RUNS:]), facts.last.ts
-    if not gap_s or facts.at - last < facts.limits.silent_slots * gap_s + facts.limits.late_s:
+    gap_s = even_gap_s(summary.slots.starts[-_LATEST_RUNS:])
+    if not gap_s or summary.at - last.ts < limits.silent_slots * gap_s + limits.late_s:
         return None
-    evidence = (
-        f"may have stopped: it ran about every {age(gap_s)} until {short_time(last, facts.at)}, "
-        "and not since; it has no schedule"
+    return summary.anomaly(
+        "silent", "stopped", last.ts + gap_s, "low", gap_s=gap_s, outcome=last.ts
     )
-    return Status("WARNING", evidence, "silent", last + gap_s)
-
-
-def _tools_mostly_fail(facts: SkillFacts) -> Status | None:
-    """Even where that is usual for it, and so no finding."""
-    stop = count_until(facts.history.tool_runs, facts.at)
-    latest = facts.history.tool_runs[max(0, stop - _LATEST_RUNS) : stop]
-    runs = [run for run in latest if run.ts > facts.horizon]
-    calls, rate = sum(run.tool_calls or 0 for run in runs), tool_error_rate(runs) or 0
-    if calls < _FEWEST_CALLS or min(rate, tool_error_rate(runs[-1:]) or 0) < _MOST_CALLS:
-        return None
-    evidence = f"{percent(rate)} of {calls} tool calls failed in {counted(len(runs), 'run')}"
-    return Status("WARNING", f"succeeded, but {evidence}", "broken", runs[0].ts)
-
-
-def _cancelled(name: SkillStatus, facts: SkillFacts, needed: float, for_s: float) -> Status | None:
-    """`for_s` lets pass a few quick runs that each cancel the one before."""
-    runs, at = facts.cancellations, facts.at
-    if len(runs) < max(needed, 1) or at - runs[0].ts < for_s:
-        return None
-    outcome = f"last outcome {short_time(facts.last.ts, at)}" if facts.last else "none has finished"
-    evidence = f"{counted(len(runs), 'run')} in a row cancelled since {short_time(runs[0].ts, at)}"
-    return Status(name, f"{evidence}; {outcome}", "failing", runs[0].ts)
-
-
-def _failing(name: SkillStatus, facts: SkillFacts) -> Status:
-    count, start, at = facts.failures_in_a_row, facts.failing_since, facts.at
-    latest = short_time(facts.failures[-1].ts, at)
-    if count == 1:
-        failed = f"failed at {latest}"
-    elif facts.history.complete:
-        failed = f"failed {count} times in a row since {short_time(start, at)}"
-    else:
-        failed = f"failed {count} times in a row, last at {latest}"
-    success, limits = facts.last_success, facts.limits
-    since = f"last success {short_time(success.ts, at)}" if success else "it has never succeeded"
-    if name == "CRITICAL" and count < limits.critical_failures:
-        lasting = at - start >= limits.still_failing_s
-        why = "still failing after" if lasting else "no success for"
-        since += f"; {why} {duration(limits.still_failing_s if lasting else limits.no_success_s)}"
-    if count > len(facts.failures) and not success:
-        since += ", and the first failure is not on record"
-    return Status(name, f"{failed}; {since}", "failing", start)
-
-
-def missing_slots(name: SkillStatus, facts: SkillFacts) -> Status:
-    missed, at, last = facts.missed_slots, facts.at, facts.last
-    slots = ("at least " if len(missed) == SLOTS_COUNTED else "") + counted(len(missed), "slot")
-    clauses = [
-        f"missed {slots} since {short_time(missed[0], at)}",
-        f"last outcome {short_time(last.ts, at)}" if last else "it has never run",
-    ]
-    if last and (rhythm := facts.rhythm):
-        usual = f"it has no schedule, but used to run about every {age(rhythm.gap_s)}"
-        if rhythm.pause_s > 1.5 * rhythm.gap_s:
-            usual += f", with pauses of up to {age(rhythm.pause_s)}"
-        clauses = [f"has not finished a run since {short_time(last.ts, at)}", usual]
-    if cancelled := between(facts.history.cancelled, missed[0], at):
-        clauses.append(f"{counted(len(cancelled), 'run')} cancelled")
-    if (sent := facts.unfinished_dispatch) is not None:
-        clauses.append(f"dispatched {short_time(sent, at)} but never finished")
-    return Status(name, "; ".join(clauses), "silent", missed[0])
-
-
-def _low_rate(name: SkillStatus, facts: SkillFacts, limit: float) -> Status | None:
-    rate = facts.rate
-    if not rate or rate.value >= limit:
-        return None
-    unsuccessful = (run.ts for run in facts.attempts if run.status != "success")
-    start = next(unsuccessful, facts.last_failure.ts if facts.last_failure else facts.at)
-    evidence = f"success rate {rate.value:.0%} ({_basis(rate, facts)})"
-    if failure := facts.last_failure:
-        evidence += f"; last failed {short_time(failure.ts, facts.at)}"
-        if facts.successes_in_a_row:
-            evidence += ", and has succeeded since"
-    return Status(name, evidence, "failing", start)
-
-
-def _basis(rate: Rate, facts: SkillFacts) -> str:
-    if rate.basis == STATED:
-        return STATED
-    if rate.basis:
-        return f"{rate} {rate.basis}"
-    limits = facts.limits
-    period_s = limits.recent_s if facts.cron else min(limits.recent_s, limits.unscheduled_s)
-    retried = len(facts.runs_within(period_s)) > rate.runs
-    return f"{rate} runs in {duration(period_s)}{', retries aside' if retried else ''}"
-
-
-def _low_scores(name: SkillStatus, quality: Quality, limit: float, needed: float) -> Status | None:
-    marks = quality.recent
-    if not marks or len(marks) < needed or mean(marks) >= limit:
-        return None
-    evidence = f"mean score {number(mean(marks), 3)} of 5 over {counted(len(marks), 'run')}"
-    return Status(name, evidence, "quality", next(m.ts for m in marks if m.value < limit))
-
-
-def _flapping(facts: SkillFacts) -> Status | None:
-    if not facts.is_flapping:
-        return None
-    changes, period_s = facts.changes, facts.limits.flapping_s
-    evidence = (
-        f"changed between success and failure {counted(len(changes), 'time')} "
-        f"in {len(facts.runs_within(period_s))} runs over {duration(period_s)}"
-    )
-    return Status("FLAPPING", evidence, "flapping", changes[0].ts)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from twogate.base import limits
 from twogate.base.errors import SourceError
 from twogate.base.git import git, git_command, git_environment, top_level
-from twogate.base.times import parse_time
+from twogate.base.times import HOUR, parse_time
 from twogate.model.runs import Revision, Schedule, Score
 from twogate.sources.aeon.config import CONFIG_FILE, Entry, earlier_entries
 from twogate.sources.aeon.state import STATE_FILE, StateLog
@@ -79,7 +79,7 @@ class Past:
     scores: list[Score] = field(default_factory=list)
     configs: Configs = field(default_factory=list)  # each with the time of its commit
     revisions: list[Revision] = field(default_factory=list)
-    newcomers: list[float] = field(default_factory=list)  # each person's first edit of the fleet
+    newcomers: list[float] = field(default_factory=list)  # when a person or a fork took it over
     lacking: str = ""  # why this is not the whole history; empty if it is
 
 
@@ -155,7 +155,14 @@ def _main_line(root: Path) -> tuple[Configs, list[Revision], list[float]]:
                 models[skill] = entry.model
                 revisions.append(Revision(skill, committed, "model", entry.model))
     first_edits = {v.author: v.committed for v in reversed(versions) if "[bot]" not in v.author}
-    return configs, revisions, sorted(first_edits.values())
+    return configs, revisions, sorted([*first_edits.values(), *_departures(root)])
+
+
+def _departures(root: Path) -> Iterator[float]:
+    """For each remote, a moment just before the first commit that it lacks, as a fork has."""
+    for remote in git(root, "remote").split():
+        own = git(root, "log", "--format=%ct", "HEAD", "--not", f"--remotes={remote}").split()
+        yield from (min(map(float, own)) - HOUR,) if own else ()  # a run begins before its commit
 
 
 def skill_revisions(versions: Sequence[Version]) -> list[Revision]:

@@ -130,7 +130,7 @@ def fleet_starts(
     newcomers: Sequence[float],
 ) -> list[float]:
     """Its first sign of life, and each one that ended a pause of a week, or a pause of half a day
-    in which someone edited the fleet for the first time.
+    in which someone edited the fleet for the first time, or it left one of its remotes.
 
     A fork has the commits, and often the runs, of the repository that it came from. The slots
     from then until its own first run were never its to miss.
