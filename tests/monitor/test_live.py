@@ -1,12 +1,16 @@
-"""A service that is scraped every 15 seconds, in a real Prometheus, with 5-minute steps."""
+"""A service that is scraped every 15 seconds, in real databases, and watched at 5-minute steps."""
 
+import time
+from contextlib import contextmanager
+from functools import partial
 from itertools import accumulate
 
 import numpy as np
 import pytest
+import requests
 
 from support import live, run, run_json, servers
-from support.backends import START, write_healthcheck
+from support.backends import START, fetch, write_healthcheck
 from twogate.base.times import HOUR, MINUTE, iso, parse_time
 
 FAULT = START + 3 * HOUR + 2 * MINUTE
@@ -16,14 +20,14 @@ DURING = (TIMES > FAULT) & (TIMES <= OVER)
 FIRST = int(DURING.argmax())
 
 
-def scraped(job, requests=60, failed=0, seconds=0.03, kept=slice(None)):
+def scraped(job, mean=60, failed=0, seconds=0.03, kept=slice(None)):
     """The counters of one job, from what each scrape added."""
-    requests = np.random.default_rng(1).poisson(requests, len(TIMES))
-    failed = np.round(requests * failed)
+    served = np.random.default_rng(1).poisson(mean, len(TIMES))
+    failed = np.round(served * failed)
     added = {
-        f'http_total{{job="{job}",code="200"}}': requests - failed,
+        f'http_total{{job="{job}",code="200"}}': served - failed,
         f'http_total{{job="{job}",code="500"}}': failed,
-        f'http_seconds_total{{job="{job}"}}': requests * seconds,
+        f'http_seconds_total{{job="{job}"}}': served * seconds,
     }
     return {
         name: list(zip(TIMES[kept], np.array([*accumulate(each)])[kept], strict=True))
@@ -35,8 +39,28 @@ def only(*places, share):
     return np.isin(np.arange(len(TIMES)), FIRST + np.array(places)) * share
 
 
-@pytest.fixture(scope="module")
-def url():
+@contextmanager
+def victoria(series, *flags):
+    """VictoriaMetrics, once it has taken in these samples."""
+    lines = (f"{name} {value} {at * 1000}\n" for name, own in series.items() for at, value in own)
+    with servers.victoria_metrics("-search.disableCache", *flags, newer=True) as server:
+        requests.post(f"{server.url}/api/v1/import/prometheus", "".join(lines), timeout=60)
+        listed, asked = [], {"match[]": '{__name__=~".+"}', "start": START, "end": FAULT}
+        for _ in range(100):
+            requests.get(f"{server.url}/internal/force_flush", timeout=60)
+            listed = requests.get(f"{server.url}/api/v1/series", asked, timeout=60).json()["data"]
+            if len(listed) == len(series):
+                break
+            time.sleep(0.2)
+        yield server
+
+
+@pytest.fixture(
+    scope="module",
+    params=[partial(servers.prometheus, newer=True), victoria],
+    ids=["Prometheus 3", "VictoriaMetrics"],
+)
+def url(request):
     jobs = {
         "steady": {},
         "failing": {"failed": 0.4 * DURING},
@@ -44,13 +68,13 @@ def url():
         "straddle": {"failed": only(0, 1, share=0.1)},
         "slow": {"seconds": np.where(DURING, 2, 0.03)},
         "hiccup": {"seconds": 0.03 + only(0, 1, share=1.0)},
-        "deserted": {"requests": np.where(DURING, 0, 60)},
-        "bursty": {"requests": np.where(np.arange(len(TIMES)) % 20 < 2, 600, 0)},
+        "deserted": {"mean": np.where(DURING, 0, 60)},
+        "bursty": {"mean": np.where(np.arange(len(TIMES)) % 20 < 2, 600, 0)},
         "blind": {"kept": ~DURING},
         "minutely": {"failed": 0.4 * DURING, "kept": slice(None, None, 4)},
     }
     series = {n: p for job, how in jobs.items() for n, p in scraped(job, **how).items()}
-    with servers.prometheus(series) as server:
+    with request.param(series) as server:
         yield server.url
 
 
@@ -126,6 +150,14 @@ def test_ten_minutes_of_history_are_enough_to_say_healthy_and_to_rank(home, url)
     assert run_json(*since, iso(FAULT + MINUTE))["suspects"][0]["component"] == "slow"
     calm = "explain", "web", "--since", iso(FAULT - HOUR + 1), "--at", iso(FAULT - HOUR + 20)
     assert "Too early to say" in run(*calm).output
+
+
+def test_a_query_past_the_limits_of_victoria_metrics_is_split():
+    with victoria(scraped("steady"), "-search.maxSamplesPerSeries=500") as server:
+        source = {"type": "prometheus", "url": server.url}
+        found = fetch(source, {"name": "http_seconds_total"}, until=START + 3 * HOUR)
+    assert "http_seconds_total" not in found, found
+    assert len(found['http_seconds_total{job="steady"}']) == 36
 
 
 def test_a_recorded_outage_of_live_software_is_found_sooner_than_by_a_plain_rule(tmp_path):

@@ -99,6 +99,25 @@ def narrowed(query: str, step_s: int) -> str:
     return "" if re.search(r"[\[@$]|\boffset\b", rest) else query
 
 
+def with_rate_range(query: str, range_s: int, if_sampled: bool) -> str:
+    """The query with this range for each rate over `$step`.
+
+    `if_sampled` drops the zero that VictoriaMetrics gives for a range with no sample.
+    """
+
+    def replaced(found: re.Match[str]) -> str:
+        function, own = found[1], f"{found[2]}[{range_s}s]"
+        if not function.endswith("rate"):
+            return found[0]
+        return (
+            f"({function}({own}) and (count_over_time({own}) > 0))"
+            if if_sampled
+            else f"{function}({own})"
+        )
+
+    return _NARROWABLE.sub(replaced, query)
+
+
 def without_exporter(query: str) -> str:
     """Drops `or up == 0` after an exporter's own word on its server, as old drafts have it.
 

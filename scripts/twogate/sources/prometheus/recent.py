@@ -1,6 +1,5 @@
 """Asking for a metric's newest samples at the rate at which they were scraped."""
 
-import re
 from dataclasses import replace
 from math import ceil
 
@@ -11,6 +10,7 @@ from twogate.sources.prometheus.promql import (
     selectors,
     selects_many_names,
     with_first_samples,
+    with_rate_range,
 )
 
 COUNTED_S = 5 * MINUTE  # the span in which scrapes are counted
@@ -46,10 +46,13 @@ def can_narrow(metric: Metric, step_s: int) -> bool:
     return bool(selectors(query) and narrowed(query, step_s))
 
 
-def at_scrape_rate(metric: Metric, step_s: int, scrapes: float) -> Metric | None:
+def at_scrape_rate(
+    metric: Metric, step_s: int, scrapes: float, looks_back: bool = False
+) -> Metric | None:
     """The metric with a step of one scrape, or of a few quick ones. None if that gains little.
 
     Its values keep their unit, so a count is still what a whole `step_s` would hold at that rate.
+    `looks_back`: the server's `rate` takes in the sample before its range, as in VictoriaMetrics.
     """
     interval_s = min(_INTERVALS_S, key=lambda each: abs(COUNTED_S / each - scrapes))
     short_s = interval_s * ceil(_LEAST_STEP_S / interval_s)
@@ -60,5 +63,5 @@ def at_scrape_rate(metric: Metric, step_s: int, scrapes: float) -> Metric | None
     if metric.kind in ("errors", "availability", "traffic"):
         query = with_first_samples(query, short_s)
     # A rate over this range spans just one step, so that no request is counted in two.
-    query = re.sub(r"(?<=rate)(\([^[]*)\[\$step]", rf"\1[{short_s + interval_s}s]", query)
+    query = with_rate_range(query, short_s if looks_back else short_s + interval_s, looks_back)
     return replace(metric, query=query, step_s=short_s, counter=False)

@@ -71,6 +71,7 @@ class Prometheus(Backend):
         if ca_file and not (healthcheck.root / ca_file).exists():
             raise settings.error("ca_file", f"there is no file {ca_file}", "Check the path.")
         self._labels: dict[str, Labels] = {}  # of each series fetched, for `reproduce`
+        self._is_victoria = False  # known from its first reply
         self.validate(healthcheck.metrics)
 
     def query_of(self, metric: Metric) -> str:
@@ -116,7 +117,8 @@ class Prometheus(Backend):
             reply = read_series(self.query_range(scrapes_query(some), grid))
             for labels, _, counts in reply:
                 if metric := {str(n): m for n, m in enumerate(some)}.get(labels.get("n", "")):
-                    found.append(at_scrape_rate(metric, self.step_s(metric), counts.max()))
+                    step_s = self.step_s(metric)
+                    found.append(at_scrape_rate(metric, step_s, counts.max(), self._is_victoria))
         return list({(metric.name, metric.step_s): metric for metric in found if metric}.values())
 
     def discover(self, at: float) -> list[Draft]:
@@ -181,6 +183,7 @@ class Prometheus(Backend):
         if method != "GET":
             content = {"data": urlencode(form, doseq=True).encode(), "headers": _FORM}
         reply = self._client.request(method, f"api/v1/{path}", repeatable=True, **content)
+        self._is_victoria = "x-server-hostname" in reply.headers
         body = (path == "query_range" and parsed(reply.body)) or reply.json()
         if not isinstance(body, dict) or "status" not in body:
             remedy = "Check the URL; Mimir's ends in /prometheus."
@@ -214,6 +217,7 @@ def _with_fixed_component(metric: Metric) -> Metric:
 
 
 def _asks_too_much(error: HttpError) -> bool:
+    """Whether Prometheus, Mimir or VictoriaMetrics refused a query for its size."""
     complaints: tuple[str, ...] = ("too many samples", "exceeds the limit", "exceeded the maximum")
-    complaints += ("cannot select more than", "not enough memory")  # VictoriaMetrics'
+    complaints += ("cannot select more than", "cannot process more than", "not enough memory")
     return error.status == 413 or any(words in error.problem for words in complaints)
