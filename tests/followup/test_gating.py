@@ -9,6 +9,7 @@ from support import run_process, tree
 from support.ledger import received, recorder
 from support.loopback import Response
 from support.oncall import MISSING, SERIOUS, at, declared, history
+from support.services import replace_in
 
 BAD = [(0, 9, SERIOUS)]
 NOTIFY = {"flags": ["--notify"]}
@@ -150,3 +151,34 @@ def test_a_trial_run_sends_and_remembers_nothing(oncall, monkeypatch):
     assert oncall.check(1, **NOTIFY) == []
     assert "TWOGATE_NO_NOTIFY is set" in oncall.last.stderr
     assert tree(oncall.home) == before
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new"),
+    [
+        ("references/known-chronic.md", "\n", "\n<!-- unclosed\n"),
+        ("references/baselines.md", "|---|---|---|\n", "|---|---|---|\n<<<<<<< HEAD\n"),
+        ("healthchecks/api.md", "\n```\n", '\n[[notify]]\ntype = "webhok"\n```\n'),
+        ("healthchecks/api.md", "[source]", "[source"),
+    ],
+    ids=["chronic", "baselines", "channel", "source"],
+)
+def test_a_file_that_cannot_be_read_is_told_at_once_and_only_once(oncall, file, old, new):
+    oncall.service(p99=[(2, 9, SERIOUS)])
+    (oncall.home / "references" / "known-chronic.md").write_text("# Known chronic issues\n")
+    replace_in(oncall.home / file, old, new)
+    said = oncall.news([0, 1, 3])
+    assert said == {0: "unknown"} | ({} if new == "[source" else {3: "new"})
+    assert oncall.texts[0].startswith(f"Not all could be checked: {file}:")
+
+
+def test_a_command_is_run_with_no_room_for_a_single_byte(oncall, monkeypatch):
+    resource = pytest.importorskip("resource")
+    oncall.service(p99=BAD)
+    monkeypatch.setenv("TWOGATE_NOTIFY_COMMAND", "sh -ec 'echo sending; mkdir paged'")
+    done = run_process(
+        *("check", "--record", "--notify", "--at", at(1)),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0)),
+    )
+    assert (done.returncode, (oncall.home / "paged").is_dir()) == (1, True)
+    assert "cannot be written" in done.stderr

@@ -258,6 +258,7 @@ def test_an_aeon_repository_with_no_index_gets_no_issue(fleet):
     (fleet.folder / "INDEX.md").unlink()
     assert (fleet.record(4), fleet.issues) == ([], [])
     assert "SKILL_HEALTH_ISSUE_TRACKER_MISSING" in fleet.log
+    assert "INDEX.md is missing" in fleet.oncall.last.stderr
 
 
 @pytest.mark.parametrize("name", ["INDEX.md", "ISS-001.md"])

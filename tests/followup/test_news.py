@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from support import run
+from support.loopback import Response
 from support.oncall import HIGH, MINOR, MISSING, SERIOUS, at, declared, every, history
-from support.services import add_row
+from support.services import NOW, add_row, replace_in, service, wave
 
 FIRST = (0, 1, SERIOUS)
 TOLD_AND_CLEARED = {0.5: "new", 3: "cleared"}
@@ -209,3 +210,83 @@ def test_an_outage_is_announced_once_and_then_its_first_and_last_recovery(oncall
 def test_skills_that_fail_apart_from_an_outage_are_each_news(oncall):
     oncall.fleet(history("x", "SS"), history("y", "SS"), failing("a", 1, 4), failing("b", 2, 5))
     assert [hour for hour, *_ in changes(oncall, range(1, 7))] == [1, 2, 4, 5]
+
+
+def test_an_outage_between_two_checks_is_told_and_recorded_once(oncall):
+    oncall.service(p99=[(1, 4, SERIOUS)])
+    assert oncall.news([0, 7, 8]) == {7: "new"}
+    assert [(row["start"], row["end"]) for row in oncall.rows] == [(at(1), at(4))]
+
+
+def test_an_outage_between_two_checks_is_not_hidden_by_a_later_one_that_goes_on(oncall):
+    oncall.service(a=[(1, 4, SERIOUS), (11, 20, MINOR)], b=[(1, 4, SERIOUS), (11, 20, MINOR)])
+    assert oncall.news([0, 11.5]) == {11.5: "new"}
+    assert "It also happened since the last check: 13:00Z to 16:00Z." in oncall.texts[0]
+    spans = {(row["id"], row["start"], row["end"]) for row in oncall.rows}
+    assert spans == {("INC-001", at(1), at(4)), ("INC-002", at(11), None)}
+
+
+@pytest.mark.parametrize("broken", ["source", "channel"])
+def test_an_outage_while_the_source_or_channel_was_down_is_told_afterwards(oncall, broken):
+    oncall.service(p99=[(1, 2, SERIOUS)])
+    oncall.check(0)
+    data, handler = oncall.home / "api.csv", oncall.chat.handler
+    if broken == "source":
+        data.rename("away.csv")
+    else:
+        oncall.chat.handler = lambda _: Response(400)
+    oncall.news([1.5, 3, 5])
+    oncall.chat.handler = handler
+    if broken == "source":
+        (oncall.home / "away.csv").rename(data)
+    assert oncall.news([5.5, 6]) == {5.5: "new"}
+
+
+def test_a_level_that_only_lasts_is_never_worse(oncall):
+    times, values = wave(end=NOW + 12 * 3600, level=1, swing=0, noise=0, step=60)
+    service(oncall.home, times, toml=declared("up", kind="availability"), up=values * (times < NOW))
+    assert oncall.news([*every(5, 0.1, 1.5), 5, 11]) == {0.1: "new"}
+
+
+@pytest.mark.parametrize("reopen", ["24h", "1439m", "3d"])
+def test_reopen_does_not_move_the_all_clear_or_hide_a_serious_return(oncall, reopen):
+    oncall.service(p99=[FIRST, (8, 9, SERIOUS)])
+    oncall.setting("reopen", reopen)
+    assert oncall.news([0.5, 1.5, 1.75, 8.5]) == {0.5: "new", 1.75: "cleared", 8.5: "new"}
+
+
+def test_all_clear_sets_the_wait_and_a_return_within_it_is_the_same_incident(oncall):
+    oncall.service(p99=[FIRST, (8, 9, SERIOUS)])
+    oncall.setting("all_clear", "12h")
+    assert oncall.news([0.5, 3, 8.5, 20, 21]) == {0.5: "new", 21: "cleared"}
+    assert [(row["start"], row["end"]) for row in oncall.rows] == [(at(0), at(9))]
+
+
+def test_live_samples_get_a_quick_all_clear_until_the_trouble_has_come_back(oncall):
+    oncall.service(step=30, hours=3, p99=[(0, 0.1, SERIOUS), (0.5, 0.6, SERIOUS)])
+    said = oncall.news([0.05, 0.15, 0.2, 0.55, 0.75, 1.2, 1.3])
+    assert said == {0.05: "new", 0.2: "cleared", 0.55: "new", 1.3: "cleared"}
+    assert [row["id"] for row in oncall.rows] == ["INC-001", "INC-002"]
+
+
+@pytest.mark.parametrize("ahead", [40, 24 * 400], ids=["with samples", "beyond them"])
+def test_what_was_remembered_under_a_wrong_clock_silences_nothing(oncall, ahead):
+    oncall.service(p99=[(2, 3, MINOR), (39, 45, SERIOUS)], dark=[(1, 20, MISSING)])
+    oncall.news([0, ahead, ahead + 0.1])
+    assert oncall.news([2.5, 4, 9]) == {2.5: "new", 4: "cleared", 9: "unknown"}
+    assert (at(2), at(3)) in [(row["start"], row["end"]) for row in oncall.rows]
+    assert all(row["issue"] for row in oncall.rows)
+
+
+def test_a_metric_that_is_removed_in_trouble_gets_a_last_word_and_no_all_clear(oncall):
+    oncall.service(p99=[(0, 9, SERIOUS)], cpu=[])
+    oncall.check(0.5)
+    replace_in(oncall.home / "healthchecks" / "api.md", declared("p99"), "")
+    assert oncall.news([1, 2]) == {1: "dropped"}
+    assert oncall.texts[1].startswith("No longer watched: p99")
+
+
+def test_only_a_success_ends_a_failure(oncall):
+    oncall.fleet(history("digest", "FFF"), history("digest", "S" * 9, 60 * 24)[10:])
+    said = oncall.news([4, 20 * 24, 59 * 24, 61 * 24])
+    assert [hour for hour, kinds in said.items() if "cleared" in kinds] == [61 * 24]

@@ -99,6 +99,15 @@ def resolve_readable(argument: str, home_option: Path | None, env: str = "prod")
     return replace(target, faults=faults)
 
 
+def stand_in(name: str, home_option: Path | None, env: str) -> Target | None:
+    """Returns an empty target for a healthcheck that cannot be read at all, so that is told."""
+    with suppress(InputError):
+        if (home := find_home(home_option)) and name in home.names():
+            empty = Healthcheck(name, home.root, Settings({"type": "file"}))
+            return Target(name if env == "prod" else f"{name}@{env}", empty, home)
+    return None
+
+
 def named(home: Home, name: str, env: str = "prod") -> Target:
     from twogate.home.healthcheck import DEFAULT_ENV, parse_healthcheck
 
