@@ -67,7 +67,6 @@ def test_it_outlives_a_failing_channel_and_source_and_tells_each_thing_once(onca
         watch.more_checks()
         (oncall.home / "away.csv").rename(data)
         watch.more_checks()
-    assert len(delivered) == 2, delivered
     page, lost = delivered
     assert ("New: p99" in page, "Lost sight of open trouble: p99" in lost) == (True, True)
     assert watch.err.read_text().count("could not notify") == 1
