@@ -8,17 +8,33 @@ import yaml
 
 from support import program, run
 from support.backends import write_healthcheck
-from support.loopback import Response, serve
+from support.loopback import Response, refusing_url, serve
 from twogate.base.times import DAY, HOUR
 from twogate.detect.learn import learn
 from twogate.detect.scan import scan
 from twogate.model.series import Metric, Series
 from twogate.setup.export.limits import Slots, numbers_of
 
-SOURCE = {"type": "prometheus", "url": "http://127.0.0.1:9090"}
+SOURCE = {"type": "prometheus"}
 LATENCY = {"name": "latency", "worse": "high"}
 CPU = {"name": "cpu", "role": "context"}
 HOUR_HEADER = "| Hour | Low | Median | High | Noise | Mark |\n|---|---|---|---|---|---|\n"
+
+
+@pytest.fixture(autouse=True)
+def scrapes(monkeypatch):
+    """A source that says how often each metric was scraped in 5 minutes, if that is set."""
+    counted = {"in 5m": 0}
+
+    def answer(request):
+        asked = request.query or request.form
+        values = [[float(asked["end"]), str(counted["in 5m"])]]
+        result = [{"metric": {"n": str(n)}, "values": values} for n in range(9) if counted["in 5m"]]
+        return {"status": "success", "data": {"resultType": "matrix", "result": result}}
+
+    with serve(answer) as server:
+        monkeypatch.setitem(SOURCE, "url", server.url)
+        yield counted
 
 
 @pytest.fixture
@@ -28,21 +44,23 @@ def firing(home):
     Samples are five minutes apart, and `100x3` is four of them.
     """
 
-    def check(series, expected, alert="TwogateFinding", step="5m", by="twogate_metric, route"):
+    def check(
+        series, expected, alert="TwogateFinding", step="5m", every="5m", by="twogate_metric, route"
+    ):
         promtool = program("promtool")
-        run("export", "prometheus", "--at", "1970-01-01", "--output", "rules.yml", code=0)
+        run("export", "prometheus", "--at", "1970-01-01T00:30:00Z", "--output", "rules.yml", code=0)
         alerts = f'ALERTS{{alertname="{alert}", alertstate="firing"}}'
         moments = [
             {
                 "expr": f"group by ({by}) ({alerts})",
-                "eval_time": f"{minute}m",
+                "eval_time": f"{minute * 60:.0f}s",
                 "exp_samples": [{"labels": labelled(name), "value": 1} for name in names],
             }
             for minute, names in expected.items()
         ]
         inputs = [{"series": name, "values": values} for name, values in series.items()]
         test = {"interval": step, "input_series": inputs, "promql_expr_test": moments}
-        suite = {"rule_files": ["rules.yml"], "evaluation_interval": "5m", "tests": [test]}
+        suite = {"rule_files": ["rules.yml"], "evaluation_interval": every, "tests": [test]}
         # The bands come last, as on a ruler that stores a rule's result only after the others ran.
         groups = yaml.safe_load((home / "rules.yml").read_text())["groups"]
         suite["group_eval_order"] = [group["name"] for group in reversed(groups)]
@@ -309,3 +327,63 @@ def test_a_dry_run_writes_no_file(home):
     home_files(home, LATENCY)
     assert "+groups:" in run("export", "prometheus", "-o", "r.yml", "--dry-run", code=0).stdout
     assert not (home / "r.yml").exists()
+
+
+REPLIES = {
+    "name": "requests",
+    "kind": "traffic",
+    "unit": "/s",
+    "query": "sum(rate(replies_total[$step]))",
+}
+FAILED = 'sum(rate(replies_total{code="500"}[$step])) / sum(rate(replies_total[$step]))'
+FAILURES = {
+    "name": "errors",
+    "kind": "errors",
+    "unit": "ratio",
+    "volume": "requests",
+    "query": FAILED,
+}
+
+
+def replies(*failing, each=60):
+    """Counters with a scrape every 15 s: 20 good minutes, then these failures in each scrape."""
+    bad = np.cumsum([100] + [0] * 80 + [*failing] + [0] * 8)
+    good = 1000 + each * np.arange(len(bad)) - bad
+    return {
+        f'replies_total{{code="{code}"}}': " ".join(map(str, counts))
+        for code, counts in (("200", good), ("500", bad))
+    }
+
+
+@pytest.mark.parametrize(
+    ("failing", "fires_after_s"), [([25] * 8, 30), ([5] * 8, 45), ([40], None), ([4, 4], None)]
+)
+def test_harm_fires_within_three_scrapes_and_a_restart_does_not(
+    home, firing, scrapes, failing, fires_after_s
+):
+    scrapes["in 5m"] = 20
+    home_files(home, REPLIES, FAILURES, bands={"requests": (3, 5), "errors": (0, 0.001)})
+    moments = {20 + s / 60: ["errors"] * (s >= (fires_after_s or 99)) for s in (15, 30, 45, 60)}
+    firing(replies(*failing), moments, step="15s", every="15s")
+
+
+def test_a_latency_far_past_its_band_fires_within_three_scrapes(home, firing, scrapes):
+    scrapes["in 5m"] = 20
+    home_files(home, LATENCY | {"kind": "latency"})
+    series = {"latency": "100x80 300x3 900x4"}
+    firing(series, {21: [], 21.5: [], 21.75: ["latency"]}, step="15s", every="15s")
+
+
+def test_a_source_that_cannot_be_asked_gives_slow_rules_and_says_so(home, waits):
+    with refusing_url() as SOURCE["url"]:
+        home_files(home, LATENCY)
+        exported = run("export", "prometheus", code=0)
+    assert ("high band" in exported.stdout, "whole steps" in exported.stderr) == (True, True)
+
+
+def test_a_push_that_could_crowd_out_a_tenants_own_series_is_warned_of(home):
+    bands = {f'latency{{route="/{n}"}}': (80, 120) for n in range(50)}
+    home_files(home, LATENCY, bands=bands)
+    push = ("export", "prometheus", "--push", SOURCE["url"], "--dry-run", "--good-for")
+    assert "--push adds 16,850 series" in run(*push, "14d", code=0).stderr
+    assert "--push adds" not in run(*push, "26h", code=0).stderr

@@ -68,10 +68,10 @@ def prometheus(
     if not HOUR <= good_for_s <= 2 * WEEK:
         raise InputError("--good-for is not between 1h and 14d", "For a daily push, give 26h.")
     exported = export_prometheus(names, home, env, at, good_for_s if push else None)
-    if push and not dry_run:
-        exported.push(push, at)
     for note in exported.notes:
         options.warn(note)
+    if push and not dry_run:
+        exported.push(push, at)
     if output is None:
         click.echo(exported.text, nl=False)
     else:

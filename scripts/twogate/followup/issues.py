@@ -37,7 +37,7 @@ from twogate.home.targets import Target
 from twogate.model.incident_rows import IncidentRow
 from twogate.model.issue import STATUSES, Issue
 from twogate.model.report import Report
-from twogate.monitor.chat_report import chat_form
+from twogate.monitor.chat_report import chat_headline
 from twogate.monitor.check import Checked
 
 
@@ -295,7 +295,7 @@ def _log_fields(checked: Checked, result: LedgerResult) -> dict[str, str]:
         "view": f"health of {report.only_skill}" if report.only_skill else "health",
         **({"healthcheck": healthcheck} if healthcheck else {}),
         "at": iso(report.at),
-        "verdict": chat_form(report, {}, 0, 0, None).partition("\n")[0],
+        "verdict": chat_headline(report),
         "findings": f"{len(report.findings)} (set {findings_hash(report)[:12]})",
         "filed": ", ".join(result.filed) or "none",
         "resolved": ", ".join(result.resolved) or "none",

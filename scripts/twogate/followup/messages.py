@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from functools import cached_property, partial
 from typing import Any
 
-from twogate.base.text import one_line
+from twogate.base.text import capped, one_line
 from twogate.base.times import iso, short_time
 from twogate.followup.channels.message import Message, whole_lines
 from twogate.followup.news import Notice
@@ -141,8 +141,7 @@ def _service_text(
     for label, some in (("Runbook", runbooks), ("Issue", issues)):
         after += [f"{label}: {one}" for one in list(dict.fromkeys(filter(None, some)))[:2]]
     for shown in range(NAMED, -1, -1):
-        more = [f"+{len(rows) - shown} more"] if len(rows) > shown else []
-        fitted = [*map(one_line, (*lines, *rows[:shown], *more, *after))]
+        fitted = [*map(one_line, (*lines, *capped(rows, shown), *after))]
         if len("\n".join(fitted)) <= room:
             break
     return whole_lines(fitted, room)
@@ -239,9 +238,8 @@ def _fleet_message(story: Story) -> Message:
     runbook = [f"Runbook: {story.runbook('')}"] if story.runbook("") and report.findings else []
 
     def write(room: int) -> str:
-        news = _fleet_news(story, room // 2)
-        headline, _, rest = form(room - len(news) - 1).partition("\n")
-        return whole_lines([headline, *news.split("\n"), *rest.splitlines(), *runbook], room)
+        text = form(room, _fleet_news(story, room // 2))
+        return whole_lines([*text.split("\n"), *runbook], room)
 
     return Message(
         write,
@@ -253,7 +251,7 @@ def _fleet_message(story: Story) -> Message:
     )
 
 
-def _fleet_news(story: Story, room: int) -> str:
+def _fleet_news(story: Story, room: int) -> list[str]:
     """Returns what changed, naming fewer subjects until it fits."""
     report, notice = story.report, story.notice
     over = "All clear" if report.verdict == "healthy" and not report.only_skill else "Cleared"
@@ -266,7 +264,7 @@ def _fleet_news(story: Story, room: int) -> str:
         lines += [stale_line(report)] if notice.stale else []
         if len("\n".join(lines)) <= room:
             break
-    return whole_lines([one_line(line) for line in lines], room)
+    return whole_lines([one_line(line) for line in lines], room).split("\n")
 
 
 def _details(

@@ -242,7 +242,8 @@ def _blind_spots(
     since = {subject: state.unknown_since.get(subject, report.at) for subject in subjects}
     due = {*state.unknown_told, *lost, *broken}
     told = [s for s in since if s in due or report.at - since[s] >= limits.unknown_notice_s]
-    fresh = dict.fromkeys([*lost, *(s for s in told if s not in state.unknown_told)])
+    said = {*state.unknown_told, *(broken if lost else ())}  # it is given as why they are lost
+    fresh = dict.fromkeys([*lost, *(subject for subject in told if subject not in said)])
     stale = report.stale_age_s is not None
     after = replace(state, unknown_since=since, unknown_told=tuple(told), stale_told=stale)
     return after, tuple(fresh), stale and not state.stale_told

@@ -51,7 +51,7 @@ class _Spell:
 def proposals(
     rows: Sequence[IncidentRow], rules: Rules, at: float, zone: str = "UTC"
 ) -> Iterator[Proposal]:
-    """`rows` are one healthcheck's. A confirmed incident was real, so is never proposed."""
+    """Yields an entry for each pattern in one healthcheck's rows, leaving out confirmed ones."""
     groups: dict[tuple[str, str], list[_Spell]] = defaultdict(list)
     for row in rows:
         if row.end is None or row.peak is None or row.usual is None or row.review == "confirmed":

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from twogate.base.text import one_line
+from twogate.base.text import capped, one_line
 from twogate.base.times import age
 from twogate.followup.issues import LedgerResult
 from twogate.followup.news import News, Notice
@@ -66,16 +66,13 @@ class Story:
 
 def name_list(names: Sequence[str], named: int) -> str:
     names = list(dict.fromkeys(names))
-    if not named:
-        return str(len(names))
-    more = [f"+{len(names) - named} more"] if len(names) > named else []
-    return ", ".join([*names[:named], *more])
+    return ", ".join(capped(names, named)) if named else str(len(names))
 
 
 def _unknowns(report: Report, subjects: Sequence[str], named: int) -> str:
     wanted = set(subjects)
     gaps = [gap for gap in report.unknown if gap.subject in wanted]
-    why = next((gap.why for gap in (*gaps, *report.unknown)), "")
+    why = next((gap.why for gap in (*gaps, *report.unknown)), report.error)
     what, owners = name_list(subjects, named), [gap.component for gap in gaps]
     if len(owners) > named > 0 and all(owners) and not report.is_fleet:
         what = f"{len(subjects)} series of {name_list(owners, named)}"

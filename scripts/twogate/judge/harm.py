@@ -14,8 +14,8 @@ from twogate.model.baseline import ACCEPTED
 from twogate.model.report import Anomaly
 from twogate.model.series import HARMFUL_SHARE, Floats, Span
 
-_HEAVY = 0.25  # of events. A restart that straddles two scrapes fails fewer
-_SCRAPES = 3  # bad ones confirm harm, and two if it is heavy
+HEAVY = 0.25  # of events. A restart that straddles two scrapes fails fewer
+SCRAPES = 3  # bad ones confirm harm, and two if it is heavy
 _PART_DOWN_S = 5 * MINUTE  # for which a rolling restart may keep some replicas down
 
 
@@ -72,9 +72,9 @@ def _needed(signal: Signal, failing: float, is_counted: bool) -> float:
     if metric.persistence or step_s >= MINUTE:
         return persistence_of(metric, step_s)
     if is_counted:
-        return _SCRAPES - (failing >= _HEAVY)
-    is_part_down = metric.kind == "availability" and failing < 1 - _HEAVY
-    return _PART_DOWN_S / step_s if is_part_down else _SCRAPES
+        return SCRAPES - (failing >= HEAVY)
+    is_part_down = metric.kind == "availability" and failing < 1 - HEAVY
+    return _PART_DOWN_S / step_s if is_part_down else SCRAPES
 
 
 def _usual_and_edges(signal: Signal, times: Floats) -> tuple[Floats, Floats]:

@@ -16,8 +16,8 @@ from twogate.judge.volume import shortfalls
 from twogate.model.report import Anomaly
 from twogate.model.series import FULL_ROOM, Bools, Floats, Span
 
-_FAR = 3.0  # times the band's high edge, or that many times under its low edge
-_FELT_DELAY = {"s": 0.2, "seconds": 0.2, "ms": 200.0}  # a lesser one waits for whole steps
+FAR = 3.0  # times the band's high edge, or that many times under its low edge
+FELT_DELAY = {"s": 0.2, "seconds": 0.2, "ms": 200.0}  # a lesser one waits for whole steps
 _SCRAPES = 3
 _FEW_EVENTS = 10  # a latency of fewer, or a loss of fewer, may be chance
 _STEPS_AHEAD = 3
@@ -32,11 +32,11 @@ def large_moves(recent: Signal, window: Span) -> Iterator[Anomaly]:
         return
     samples = Samples.of(recent.series, recent.step_s, window[1])
     places = (scan.series.times.searchsorted(samples.times, side="right") - 1).clip(min=0)
-    far = 1 if scan.baseline.provisional else _FAR  # a provisional band is that wide already
+    far = 1 if scan.baseline.provisional else FAR  # a provisional band is that wide already
     if metric.kind == "traffic" or metric.worse == "low":
         bad = (samples.values < scan.low[places] / far) & (scan.low[places] > 0)
     else:
-        felt = _FELT_DELAY.get(metric.unit, 0) if metric.kind == "latency" else 0
+        felt = FELT_DELAY.get(metric.unit, 0) if metric.kind == "latency" else 0
         bad = samples.values > np.maximum(far * scan.high[places], scan.high[places] + felt)
     confirmed = 0
     for own, is_over in samples.stretches(bad):

@@ -18,18 +18,26 @@ def chat_form(
     open_count: int,
     resolved_count: int,
     limit: int | None = None,
+    news: Sequence[str] = (),
 ) -> str:
-    """`issues` gives a subject's issue id. To fit `limit` characters, whole rows are left out."""
+    """Returns the message, with `news` under its headline. `issues` gives a subject's issue id.
+
+    To fit `limit` characters, whole rows are left out.
+    """
     sections = _sections(report, issues)
     footer = f"Open issues: {open_count} · Resolved this run: {resolved_count}"
     headline = _headline(sections)
     for rows in range(_ROWS, -1, -1):
-        lines = [headline, *_body(report, sections, rows), footer]
+        lines = [headline, *news, *_body(report, sections, rows), footer]
         text = "\n".join(one_line(line, _LINE_CHARACTERS) for line in lines)
         if limit is None or len(text) <= limit:
             return text
-    shortest = f"{headline}\n{footer}"
-    return shortest if limit is None or len(shortest) <= limit else headline
+    shortest = "\n".join([headline, *news, footer])
+    return shortest if limit is None or len(shortest) <= limit else "\n".join([headline, *news])
+
+
+def chat_headline(report: Report) -> str:
+    return _headline(_sections(report, {}))
 
 
 def _headline(sections: Mapping[str, list[str]]) -> str:

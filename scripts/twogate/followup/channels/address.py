@@ -42,12 +42,12 @@ class Address:
 
     @property
     def identity(self) -> str:
-        """A variable's name stays the same when its secret is rotated."""
+        """The URL or the variable's name, which stays the same when its secret is rotated."""
         return self.written or self.variable
 
 
 def variable_in(table: Settings, key: str) -> str:
-    """The error does not quote the value, which may be the secret itself."""
+    """Returns the variable that `key` names. An error never quotes it: it may be the secret."""
     name = table.text(key, "")
     if name and not _VARIABLE.fullmatch(name):
         problem = f"'{key}' must be the name of an environment variable"
@@ -60,5 +60,5 @@ def bearer(variable: str) -> dict[str, str]:
 
 
 def channel_key(kind: str, *identity: str) -> str:
-    """Names a channel in the stored state, without giving its address away."""
+    """Returns a name for a channel in the stored state that does not give its address away."""
     return f"{kind}-{hashlib.sha256(repr(identity).encode()).hexdigest()[:10]}"

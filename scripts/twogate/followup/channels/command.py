@@ -75,8 +75,10 @@ class Command:
             raise SourceError(problem, "" if ran.started else "A script needs a #! line.")
 
     def _takes_severity(self) -> bool:
-        """aeon's newer script drops all that is under its least severity, and takes a message with
-        none for `info`. Its older script would send the flag as the message."""
+        """Whether it is aeon's newer script, which drops a message with no `--severity` as `info`.
+
+        Its older script would send the flag as the message.
+        """
         script = Path(self._program())
         if not script.name.startswith("notify") or "--severity" in self.arguments:
             return False

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from twogate.base.secrets import mask
 from twogate.base.settings import Settings
-from twogate.base.text import one_line
+from twogate.base.text import capped, one_line
 from twogate.followup.trouble import SERIOUS
 
 SHORTEST_LIMIT = 140
@@ -34,13 +34,13 @@ class Message:
 
     @property
     def level(self) -> Literal["critical", "warn", "success"]:
-        """Nothing is merely `info`, which several services drop."""
+        """How grave it is. Nothing is merely `info`, which several services drop."""
         if self.all_clear:
             return "success"
         return "critical" if self.severity in SERIOUS else "warn"
 
     def fitted(self, limit: int, escape: Callable[[str], str] = str) -> str:
-        """Rows are dropped before escaping, so that no escape is ever cut in half."""
+        """Returns its text within `limit`. Rows go before escaping, so no escape is cut in half."""
         room = limit
         while True:
             text = "\n".join(escape(disarm(line)) for line in self.write(room).split("\n"))
@@ -51,7 +51,7 @@ class Message:
 
 
 def disarm(line: str) -> str:
-    """One line that no chat service takes for a mention, a link with a label, or code."""
+    """Returns one line that no chat service takes for a mention, a link with a label, or code."""
     line = one_line(mask(line))
     for pattern, replacement in _DISARMED:
         line = pattern.sub(replacement, line)
@@ -59,10 +59,9 @@ def disarm(line: str) -> str:
 
 
 def whole_lines(lines: Sequence[str], limit: int) -> str:
-    """As many of the first lines as fit, and how many were left out."""
+    """Returns as many of the first lines as fit, and how many were left out."""
     for kept in range(min(len(lines), limit), 0, -1):
-        more = [f"+{len(lines) - kept} more"] if kept < len(lines) else []
-        if len(text := "\n".join([*lines[:kept], *more])) <= limit:
+        if len(text := "\n".join(capped(lines, kept))) <= limit:
             return text
     return one_line(lines[0], limit)
 

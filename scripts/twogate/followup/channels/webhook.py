@@ -90,7 +90,7 @@ class Webhook:
 
 
 def _disarmed(value: Any) -> Any:
-    """Whatever receives these fields is likely to paste them into a chat."""
+    """Returns JSON with each text made safe for a chat, into which a receiver may paste it."""
     if isinstance(value, dict):
         return {key: _disarmed(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -33,6 +33,7 @@ class Watched:
     subjects: Sequence[str]  # those with a baseline
     labels: Sequence[str]  # that tell them apart; a pod's are left out, so its siblings stand in
     slots: Slots
+    interval_s: int  # at which its rules are evaluated
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class Expressions:
             return f"({value} or {self.on} {zeros})"
         if self.volume:
             thin = f"{self.events()} < {self.enough()}"
-            return f"(({value} unless {self._on_volume()} {thin}) or {self.mean(LONGEST_POOL_S)})"
+            return f"(({value} unless {self.on_volume()} {thin}) or {self.mean(LONGEST_POOL_S)})"
         return value
 
     def beyond_chance(self, whole: float, samples: int) -> str:
@@ -74,9 +75,7 @@ class Expressions:
         events = f"sqrt({busy} or {self.events(LONGEST_POOL_S)})"
         failing = f"sqrt(clamp_min({self.failing(self.value, whole)}, 0))"
         excess = f"({failing} - {self.on} group_left () sqrt({self.number(USUAL)}))"
-        return (
-            f"{excess} * {self._on_volume()} group_left () {events} >= {sqrt(SIGNIFICANT / 2):.3}"
-        )
+        return f"{excess} * {self.on_volume()} group_left () {events} >= {sqrt(SIGNIFICANT / 2):.3}"
 
     def held(self, condition: Condition) -> str:
         """Where a condition has been true for its whole time."""
@@ -112,19 +111,19 @@ class Expressions:
     def mean(self, window_s: float) -> str:
         if not self.volume:
             return f"avg_over_time({steps(self.watched, window_s)})"
-        on = f"{self._on_volume()} group_left ()"
-        weighed = steps(self.watched, window_s, f"{_finite(self.watched)} * {on} {self._counts()}")
+        on = f"{self.on_volume()} group_left ()"
+        weighed = steps(self.watched, window_s, f"{finite(self.watched)} * {on} {self.counts()}")
         return f"(sum_over_time({weighed}) / {on} ({self.events(window_s)} > 0))"
 
     def events(self, window_s: float = 0) -> str:
         """Behind each series, in the newest step or in a longer time."""
-        counts = steps(self.watched, window_s, self._counts())
+        counts = steps(self.watched, window_s, self.counts())
         return f"{'sum' if window_s else 'last'}_over_time({counts})"
 
-    def _counts(self) -> str:
+    def counts(self) -> str:
         volume = self.volume or self.watched
         shared = by_labels(shared_labels(self.watched, volume))
-        return f"(sum by {shared} ({_finite(volume)}) * {self._per_step()})"
+        return f"(sum by {shared} ({finite(volume)}) * {self._per_step()})"
 
     def _per_step(self) -> int:
         return self.volume.step_s if self.volume and self.volume.metric.unit.endswith("/s") else 1
@@ -132,11 +131,11 @@ class Expressions:
     def enough(self) -> float:
         return self.metric.min_volume * self._per_step() or ENOUGH_EVENTS
 
-    def _on_volume(self) -> str:
+    def on_volume(self) -> str:
         return f"on {by_labels(shared_labels(self.watched, self.volume or self.watched))}"
 
 
-def _finite(watched: Watched) -> str:
+def finite(watched: Watched) -> str:
     if watched.metric.counter:  # a fall is a restart
         return f"(idelta({steps(watched, 2 * watched.step_s, watched.query)}) >= 0)"
     return f"(({watched.query}) > -Inf < +Inf)"
@@ -145,7 +144,7 @@ def _finite(watched: Watched) -> str:
 def steps(watched: Watched, window_s: float, of: str = "") -> str:
     """The samples at the ends of the steps. Prometheus 2 would include both ends of the range."""
     window_ms = max(window_s, watched.step_s) * 1000 - 1
-    return f"({of or _finite(watched)})[{window_ms:.0f}ms:{watched.step_s}s]"
+    return f"({of or finite(watched)})[{window_ms:.0f}ms:{watched.step_s}s]"
 
 
 def newest(watched: Watched) -> str:

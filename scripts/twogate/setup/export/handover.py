@@ -41,7 +41,7 @@ def labelled(expression: str, labels: Mapping[str, str]) -> str:
 
 
 def recording_rules(numbers: Iterable[Number]) -> Iterator[Rule]:
-    """As few as the length of a query allows."""
+    """Yields rules that record the numbers, as few as the length of a query allows."""
     for name, alike in groupby(sorted(numbers, key=lambda n: n.name), lambda n: n.name):
         parts: list[list[str]] = []
         size = LONGEST_QUERY
@@ -69,7 +69,7 @@ def by_labels(labels: Sequence[str]) -> str:
 
 
 def _by_time(number: Number) -> str:
-    """`or` takes the first that applies, so each run of equal slots names only its end."""
+    """Returns a query for the present slot's value. `or` takes the first term that applies."""
     slots, values = number.slots, number.values.tolist()
     a_day = DAY // slots.length_s
     if a_day and values == values[:a_day] * (len(values) // a_day):

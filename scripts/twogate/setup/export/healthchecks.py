@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from twogate.base.errors import InputError
+from twogate.base.errors import InputError, SourceError
 from twogate.base.text import one_line, suggested
 from twogate.base.times import HOUR, WEEK, duration
 from twogate.home.files import idle_entry_notes, read_home_files
@@ -27,18 +27,21 @@ from twogate.setup.export.handover import (
     remote_writes,
 )
 from twogate.setup.export.limits import Number, Slots, furthest, numbers_of
-from twogate.setup.export.rules import STALE_AT, Alerts, interval_s, stale_alert
+from twogate.setup.export.quick import open_ended, quick_alerts
+from twogate.setup.export.rules import STALE_AT, Alerts, stale_alert
 from twogate.sources.prometheus.promql import selects_many_names
+from twogate.sources.prometheus.recent import COUNTED_S
 from twogate.sources.prometheus.source import Prometheus
 
 _RULES_A_GROUP, _GROUPS = 20, 70  # Mimir's default limits
+_SERIES = 150_000  # and its limit on a tenant's active series
+_SERIES_SHARE = 0.1  # of that: a push of more is warned of
 _HEADER = f"""\
 Written by `twogate export prometheus`. Edit the living files, and export again.
 
 These rules leave out some of what `twogate check` does:
 - frozen values, slow creep, faults that come and go, and small moves that last 18 hours;
-- the surprise rule, for steps under 5 minutes, and the allowance for a first weekend or weekday;
-- the smaller size at which a move passes once it has lasted 90 minutes;
+- the allowance for a first weekend or weekday, and series that only move together;
 - keeping a loss of traffic open through the night, when it lies inside its band;
 - dismissed incidents, and chronic entries that hold only during releases;
 - incidents, suspects and severities. Group alerts by twogate_healthcheck for one message.
@@ -76,7 +79,7 @@ class Exported:
 def export_prometheus(
     names: Sequence[str], home: Path | None, env: str, at: float, good_for_s: float | None
 ) -> Exported:
-    """With no names, every healthcheck that reads from Prometheus. No server is asked.
+    """Returns the rules of these healthchecks or, with none, of all that read from Prometheus.
 
     With `good_for_s` the numbers for that long are kept apart, to be pushed.
     """
@@ -93,7 +96,11 @@ def export_prometheus(
         source = Prometheus(target.healthcheck)
         service, numbers = _service(target, source, at, good_for_s, exported.notes)
         for watched in service.metrics.values():
-            by_interval[interval_s(watched)] += Alerts(service, watched)
+            by_interval[watched.interval_s] += Alerts(service, watched)
+        scraped = _scraped(service, source, exported.notes)
+        for fine in scraped.metrics.values():
+            for rule in quick_alerts(service, scraped, fine):
+                by_interval[fine.step_s].append(rule)
         if numbers and numbers[-1].name == STALE_AT:
             by_interval[max(by_interval)].append(stale_alert(service, numbers[-1].slots))
         if good_for_s is None:
@@ -106,6 +113,12 @@ def export_prometheus(
     for seconds, rules in sorted(by_interval.items()):
         exported.groups += _groups(f"{title} {duration(seconds)}", seconds, rules)
     exported.notes += _beyond_default_limits(exported.groups, good_for_s is None)
+    pushed = sum(len(number.values) for _, numbers in exported.numbers for number in numbers)
+    if pushed > _SERIES_SHARE * _SERIES:
+        exported.notes.append(
+            f"--push adds {pushed:,} series, and Mimir allows a tenant {_SERIES:,} by default. "
+            "Over that it refuses your own new series too. A shorter --good-for needs fewer"
+        )
     return exported
 
 
@@ -126,6 +139,8 @@ def _service(
     metrics: dict[str, Watched] = {}
     numbers: list[Number] = []
     for metric in healthcheck.metrics:
+        if metric.alert:
+            continue  # it was imported from a rule that the ruler already has
         if selects_many_names(metric.query):
             problem = f"{metric.name} selects several metric names, which a rule cannot keep apart"
             raise metric.settings.error("query", problem, "Give each name its own [[metric]].")
@@ -144,6 +159,27 @@ def _service(
     return Service(target.name, metrics, replace(rules, chronic=muting), at, good_for_s), numbers
 
 
+def _scraped(service: Service, source: Prometheus, notes: list[str]) -> Service:
+    """Returns the service with each query at the rate of its slowest scrapes, which are asked."""
+    try:
+        metrics = [each.metric for each in service.metrics.values()]
+        found = source.scraped(metrics, service.at - COUNTED_S, service.at)
+    except SourceError as error:
+        notes.append(
+            f"{service.name}'s rules wait for whole steps. Its scrape rate is unknown: {error}"
+        )
+        found = []
+    fine = {
+        metric.name: replace(
+            service.metrics[metric.name],
+            query=open_ended(source.query_of(metric)),
+            step_s=source.step_s(metric),
+        )
+        for metric in sorted(found, key=source.step_s)
+    }
+    return replace(service, metrics=fine)
+
+
 def _watched(
     metric: Metric,
     source: Prometheus,
@@ -159,13 +195,15 @@ def _watched(
     # Numbers in the file repeat each week. Pushed ones also cover the hour that has begun.
     span_s = WEEK if good_for_s is None else good_for_s + max(step_s, HOUR)
     slots = Slots.covering(at, span_s, step_s, metric.calendar.zone)
-    return Watched(metric, query, step_s, list(baselines), labels, slots)
+    return Watched(
+        metric, query, step_s, list(baselines), labels, slots, min(step_s, SLOWEST_INTERVAL_S)
+    )
 
 
 def _numbers(
     watched: Watched, baselines: Mapping[str, Baseline], own: dict[str, str], is_volume: bool
 ) -> Iterator[Number]:
-    """The pods of one service share the widest of their limits."""
+    """Yields a metric's numbers. The pods of one service share the widest of their limits."""
     shared: defaultdict[tuple[str, tuple[tuple[str, str], ...]], list[Floats]] = defaultdict(list)
     for subject, baseline in baselines.items():
         labels = tuple(pair for pair in labels_of(subject).items() if pair[0] in watched.labels)

@@ -88,6 +88,8 @@ def numbers_of(
             large = sign * usually.usual + _least_move(metric, baseline, usually, sign)
         band_decides = usually.pinned | (bool(metric.percentiles) or not baseline.limits)
         limits = sign * np.where(band_decides, sign * edge, np.fmax(sign * edge, large))
+        harmless = sign * metric.harmless[sign > 0]  # only a person's band goes beyond it
+        limits = sign * np.minimum(sign * limits, np.maximum(harmless, sign * edge))
         if is_volume and sign < 0:
             limits = np.minimum(limits, _unlikely_below(metric, usually.median, step_s))
         numbers[side] = furthest(limits.reshape(times.shape).T, side)

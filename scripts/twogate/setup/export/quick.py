@@ -4,6 +4,7 @@ As in a check, scrapes are trusted only when several in a row show plain harm, o
 the band that was learned for whole steps.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -49,5 +50,16 @@ def quick_alerts(service: Service, scraped: Service, fine: Watched) -> Iterator[
         elif metric.kind == "latency":
             far += f"\nand {value} - {FELT_DELAY.get(metric.unit, 0):g} > {limit}"
             if counts.volume:
-                far += f"\nand {counts.on_volume()} {counts.counts()} >= {_FEW_EVENTS / SCRAPES:.3g}"
+                far += (
+                    f"\nand {counts.on_volume()} {counts.counts()} >= {_FEW_EVENTS / SCRAPES:.3g}"
+                )
         yield alerts.finding(f"far {side}", side, far, (SCRAPES - 1) * fine.step_s)
+
+
+def open_ended(query: str) -> str:
+    """Returns the query with each rate's range a moment shorter.
+
+    Prometheus 2 includes both ends of a range, and would then see one bad scrape twice.
+    """
+    rate = re.compile(r"(?<=rate)(\([^[]*)\[(\d+)s]")
+    return rate.sub(lambda found: f"{found[1]}[{int(found[2]) * 1000 - 1}ms]", query)

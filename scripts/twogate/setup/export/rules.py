@@ -38,11 +38,7 @@ from twogate.sources.backend import quoted
 STALE_AT = "stale_at"
 
 _FINDING = "TwogateFinding"
-_PAST = {"high": ">", "low": "<"}
-
-
-def interval_s(watched: Watched) -> int:
-    return min(watched.step_s, SLOWEST_INTERVAL_S)
+PAST = {"high": ">", "low": "<"}
 
 
 def stale_alert(service: Service, slots: Slots) -> Rule:
@@ -64,7 +60,7 @@ class Alerts:
     def __iter__(self) -> Iterator[Rule]:
         metric, needed = self.metric, persistence_of(self.metric, self.step_s)
         for side in sides_of(metric) if self.watched.subjects else ():
-            beyond = f"{self.value} {_PAST[side]} {self.on} group_left () {self.terms.number(side)}"
+            beyond = f"{self.value} {PAST[side]} {self.on} group_left () {self.terms.number(side)}"
             if (whole := whole_of(metric)) and (side == "high") == (metric.kind == "errors"):
                 beyond += f"\nand {self.terms.beyond_chance(whole, needed)}"
             yield self._finding(f"{side} band", side, beyond, needed, metric.role == "impact")
@@ -98,12 +94,12 @@ class Alerts:
         yield self._finding("full", side, f"{self.value} and {full}", samples)
         if not self.watched.subjects:
             return
-        unusual = f"{self.value} {_PAST[side]} {self.on} group_left () {self.terms.number(USUAL)}"
+        unusual = f"{self.value} {PAST[side]} {self.on} group_left () {self.terms.number(USUAL)}"
         for span_s, ahead_s in FORECASTS_S[:-1]:
             # The last third of the time must point the same way, as it does not after one jump.
             third_s = max(span_s // 3, 2 * self.step_s)
             soon = "\nand ".join(
-                f"predict_linear({steps(self.watched, s)}, {a}) {_PAST[side]} {limit}"
+                f"predict_linear({steps(self.watched, s)}, {a}) {PAST[side]} {limit}"
                 for s, a in ((3 * third_s, ahead_s), (third_s, 2 * ahead_s))
             )
             filling = f"{unusual}\nand {soon}\nunless {full}"
@@ -150,6 +146,13 @@ class Alerts:
         yield self._alert("TwogateUnknown", gone, {}, "has no samples", silence_s)
 
     def _finding(self, test: str, side: str, past: str, samples: int, hurts: bool = True) -> Rule:
+        for_s = (samples - 1) * self.step_s
+        if self.service.good_for_s is None and "band" in test and self.step_s > SLOWEST_INTERVAL_S:
+            for_s = max(for_s, 3 * SLOWEST_INTERVAL_S)  # until the new hour's numbers are stored
+        return self.finding(test, side, past, for_s, hurts)
+
+    def finding(self, test: str, side: str, past: str, for_s: float, hurts: bool = True) -> Rule:
+        """Returns the alert for `past` holding that long, unless a chronic entry mutes it."""
         for entry in self.service.rules.chronic:
             ceiling = entry.ceiling
             if (
@@ -166,11 +169,8 @@ class Alerts:
         if not hurts:
             felt = f'alertname="{_FINDING}", {HEALTHCHECK}={quoted(self.service.name)}'
             felt += f', {IMPACT}="true", alertstate="firing"'
-            together_s = max(self.service.rules.check.together_s, 2 * interval_s(self.watched))
+            together_s = max(self.service.rules.check.together_s, 2 * self.watched.interval_s)
             past = f"({past})\nand on () last_over_time(ALERTS{{{felt}}}[{together_s:.0f}s])"
-        for_s = (samples - 1) * self.step_s
-        if self.service.good_for_s is None and "band" in test and self.step_s > SLOWEST_INTERVAL_S:
-            for_s = max(for_s, 3 * SLOWEST_INTERVAL_S)  # until the new hour's numbers are stored
         shown = "humanizePercentage" if self.metric.unit == "ratio" else "humanize"
         labels = {TEST: test, IMPACT: str(hurts).lower()}
         return self._alert(
@@ -181,7 +181,7 @@ class Alerts:
         self, name: str, expression: str, labels: Mapping[str, str], summary: str, for_s: float
     ) -> Rule:
         # Half an interval less, so that a tick that comes a moment early does not cost a step.
-        for_s -= interval_s(self.watched) / 2
+        for_s -= self.watched.interval_s / 2
         alert = _alert(name, expression, self.terms.own, summary, for_s)
         alert["labels"] |= {KIND: self.metric.kind, **labels}
         if component := _component(self.watched):
@@ -193,7 +193,7 @@ class Alerts:
 
 
 def _component(watched: Watched) -> str:
-    """As a template of the alert's labels."""
+    """Returns the series' component, as a template of the alert's labels."""
     template, subject = watched.metric.component, next(iter(watched.subjects), watched.metric.name)
     if not template and (found := component_of(subject)):
         fits = (f"{{{k}}}" for k in watched.labels if component_of(subject, f"{{{k}}}") == found)
@@ -217,5 +217,5 @@ def _alert(name: str, query: str, own: Mapping[str, str], summary: str, for_s: f
 
 
 def _plain(text: str) -> str:
-    """A ruler runs an alert's labels and annotations as templates, so `{` is kept from them."""
+    """Returns text with `{` escaped, since a ruler runs labels and annotations as templates."""
     return text.replace("{", '{{ "{" }}')
