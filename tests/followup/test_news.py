@@ -288,5 +288,5 @@ def test_a_metric_that_is_removed_in_trouble_gets_a_last_word_and_no_all_clear(o
 
 def test_only_a_success_ends_a_failure(oncall):
     oncall.fleet(history("digest", "FFF"), history("digest", "S" * 9, 60 * 24)[10:])
-    said = oncall.news([4, 20 * 24, 59 * 24, 61 * 24])
-    assert [hour for hour, kinds in said.items() if "cleared" in kinds] == [61 * 24]
+    said = oncall.news([4, 20 * 24, 59 * 24, 60 * 24 + 8.5])
+    assert [hour for hour, kinds in said.items() if "cleared" in kinds] == [60 * 24 + 8.5]

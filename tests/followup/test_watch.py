@@ -1,57 +1,13 @@
 """`check --every`, as a process of its own. Its clock starts at `--at`."""
 
-import json
-import os
 import signal
-import subprocess
-import sys
-import time
-from contextlib import contextmanager
 
 import pytest
 
-from support import REPOSITORY, run
+from support import run
 from support.loopback import Response
-from support.oncall import SERIOUS, at
+from support.oncall import SERIOUS, at, until, watching
 from support.services import add_row, replace_in
-
-
-def until(holds, what):
-    """Waits for something that is sure to come, however busy the machine is."""
-    deadline = time.monotonic() + 120
-    while not holds():
-        assert time.monotonic() < deadline, f"never saw {what}"
-        time.sleep(0.05)
-
-
-class Watching:
-    def __init__(self, process, folder):
-        self.process, self.out, self.err = process, folder / "stdout", folder / "stderr"
-
-    @property
-    def checks(self):
-        lines = self.out.read_text().splitlines(keepends=True)
-        return [json.loads(line) for line in lines if line.endswith("\n")]
-
-    def more_checks(self, count=2):
-        wanted = len(self.checks) + count
-        until(lambda: len(self.checks) >= wanted, "another check")
-
-
-@contextmanager
-def watching(folder, *arguments, stop=signal.SIGTERM, **options):
-    command = [sys.executable, "-m", "twogate", "check", "--every", "1s", "--record", "--notify"]
-    environment = os.environ | {"PYTHONPATH": str(REPOSITORY / "scripts")}
-    with (folder / "stdout").open("w") as out, (folder / "stderr").open("w") as err:
-        process = subprocess.Popen(
-            [*command, *arguments], env=environment, stdout=out, stderr=err, **options
-        )
-    try:
-        yield Watching(process, folder)
-    finally:
-        process.send_signal(stop)
-        assert process.wait(120) == 0
-    assert "Traceback" not in (folder / "stderr").read_text()
 
 
 def test_it_outlives_a_failing_channel_and_source_and_tells_each_thing_once(oncall):

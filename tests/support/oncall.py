@@ -5,10 +5,16 @@ that how far it goes decides how grave it is, whatever the detector would learn.
 """
 
 import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
 
 import numpy as np
 
-from support import run, run_json
+from support import REPOSITORY, run, run_json
 from support.fleets import config_text, fleet, repository, state_commits, write_files, write_log
 from support.ledger import INDEX
 from support.services import NOW, edit_row, write_csv, write_healthcheck
@@ -115,3 +121,41 @@ class OnCall:
     @property
     def issues(self):
         return read_issues(self.memory / "issues")
+
+
+def until(holds, what):
+    """Waits for something that is sure to come, however busy the machine is."""
+    deadline = time.monotonic() + 120
+    while not holds():
+        assert time.monotonic() < deadline, f"never saw {what}"
+        time.sleep(0.05)
+
+
+class Watching:
+    """`check --every`, running as a process of its own."""
+
+    def __init__(self, folder):
+        self.out, self.err = folder / "stdout", folder / "stderr"
+
+    @property
+    def checks(self):
+        lines = self.out.read_text().splitlines(keepends=True)
+        return [json.loads(line) for line in lines if line.endswith("\n")]
+
+    def more_checks(self, count=2):
+        wanted = len(self.checks) + count
+        until(lambda: len(self.checks) >= wanted, "another check")
+
+
+@contextmanager
+def watching(folder, *arguments, stop=signal.SIGTERM):
+    command = [sys.executable, "-m", "twogate", "check", "--every", "1s", "--record", "--notify"]
+    environment = os.environ | {"PYTHONPATH": str(REPOSITORY / "scripts")}
+    with (folder / "stdout").open("w") as out, (folder / "stderr").open("w") as err:
+        process = subprocess.Popen([*command, *arguments], env=environment, stdout=out, stderr=err)
+    try:
+        yield Watching(folder)
+    finally:
+        process.send_signal(stop)
+        assert process.wait(120) == 0
+    assert "Traceback" not in (folder / "stderr").read_text()
