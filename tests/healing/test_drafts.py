@@ -29,7 +29,7 @@ def drafts(fleet, *arguments, code=0):
     return fleet.json("evals", *arguments, code=code)["drafts"]
 
 
-def test_a_repeated_reason_becomes_an_eval_that_counts_only_once_accepted(fleet, model):
+def test_poor_scores_become_an_eval_that_counts_only_once_accepted(fleet, model):
     history(fleet, model)
     model.answers["draft"] = [SOURCES]
     (draft,) = drafts(fleet, "--draft")
@@ -38,7 +38,7 @@ def test_a_repeated_reason_becomes_an_eval_that_counts_only_once_accepted(fleet,
         *["Fails"] * 2,
         *["Passes"] * 2,
     ]
-    assert "one reason 2 times" in fleet.read(FILE) and "status: proposed" in fleet.read(FILE)
+    assert "2 outputs scored poorly" in fleet.read(FILE) and "status: proposed" in fleet.read(FILE)
     again = fleet.json("evals", "--draft")
     assert (again["evals"], [each["outcome"] for each in again["drafts"]]) == ([], ["proposed"])
     assert len(model.material("draft")) == 1
@@ -51,8 +51,8 @@ def test_a_repeated_reason_becomes_an_eval_that_counts_only_once_accepted(fleet,
     assert drafts(fleet, "--draft") == []
 
 
-def test_poor_scores_for_different_reasons_draft_nothing(fleet, model):
-    history(fleet, model, reasons=("No story names a source.", "Far too long."))
+def test_one_poor_score_drafts_nothing(fleet, model):
+    history(fleet, model, bad=BAD[:1])
     assert "Nothing needs a draft" in fleet.command("evals", "--draft", code=0).stdout
 
 

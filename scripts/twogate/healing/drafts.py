@@ -1,6 +1,6 @@
 """`evals --draft`: write the evals and rubrics that are missing, for a person to accept.
 
-An eval is drafted when the scorer keeps giving one reason, or an issue is open, and no eval fails
+An eval is drafted when two recent outputs scored poorly, or an issue is open, and no eval fails
 on the output in question. It is kept only if it fails on the bad outputs and passes on good ones.
 """
 
@@ -38,15 +38,11 @@ RUBRIC = "rubric"
 
 _EXAMPLES = 3  # of each kind
 _LATEST_SCORES = 10
-_SHARED_WORDS = 0.4  # of the shorter reason, for two to count as the same
 _RUBRICS_A_RUN = 3  # a person has to read each
 _TRIES = 2
 _HANDLED = Check("judge", "It does what the prompt asks, and nothing failed")
 # Issues of these categories are about what a skill wrote, and not about a run that failed.
 _ABOUT_OUTPUT = ("quality-regression", "output-format", "prompt-bug")
-_FILLER_WORDS = frozenset(
-    {"that", "this", "with", "from", "have", "does", "there", "which", "output"}
-)
 
 
 @dataclass(frozen=True)
@@ -215,13 +211,10 @@ def _case(context: HealingContext, name: str, issues: Sequence[Issue]) -> _Case 
     good = [output for output, mark in scores.items() if mark.value >= GOOD_SCORE]
     # A merged repair has dealt with the outputs before it.
     recent = [o for o in kept[:_LATEST_SCORES] if o.ts > history.restarted(context.at)]
-    poor = [output for output in recent if output in scores and output not in good]
-    bad = max(
-        ([o for o in poor if _alike(scores[o], scores[p])] for p in poor), key=len, default=[]
-    )
+    bad = [output for output in recent if output in scores and output not in good]
     about = (i for i in issues if name in i.affected_skills and _is_about_output(i))
     if len(bad) > 1:
-        origin = f"the scorer has given one reason {len(bad)} times: {scores[bad[0]].reason}"
+        origin = f"{len(bad)} outputs scored poorly, the latest because: {scores[bad[0]].reason}"
         complaints = [scores[output].reason or ", ".join(scores[output].flags) for output in bad]
     elif issue := next(about, None):
         origin = f"{issue.id} is open: {issue.title}"
@@ -242,16 +235,6 @@ def _score_of(output: KeptOutput, marks: Sequence[DatedScore]) -> DatedScore | N
     """Ours has the output's own time. A fleet's own score is given at about that time."""
     nearest = min(marks, key=lambda mark: abs(mark.ts - output.ts), default=None)
     return nearest if nearest and abs(nearest.ts - output.ts) <= SCORING_LAG_S else None
-
-
-def _alike(one: DatedScore, other: DatedScore) -> bool:
-    first, second = (
-        {word[:5] for word in set(re.findall(r"\w{4,}", mark.reason.lower())) - _FILLER_WORDS}
-        for mark in (one, other)
-    )
-    if not (first and second):
-        return one is other or bool(set(one.flags) & set(other.flags))
-    return len(first & second) >= _SHARED_WORDS * min(len(first), len(second))
 
 
 def _is_about_output(issue: Issue) -> bool:

@@ -114,7 +114,8 @@ def _score(
     kept_score = any(old.ts == ts and old.score is not None for old in history)
     if scoring.score and not (kept_score and scoring.score.score is None):
         append_score(context.memory, scoring.score, context.writer)
-    return replace(scoring, note=_change_of_scorer(history, scoring.score))
+    which = f"This is the run of {iso(ts)}. " if run else ""
+    return replace(scoring, note=(which + _change_of_scorer(history, scoring.score)).strip())
 
 
 def _is_disabled(context: HealingContext, name: str) -> bool:

@@ -33,8 +33,11 @@ def parse_rows(text: str, path: Path, key: str) -> list[dict[str, Any]]:
 
 def read_rows(path: Path, key: str, shape: type[_Row]) -> list[_Row]:
     """The objects listed under `key`, as dataclasses; none if there is no file."""
-    rows = parse_rows(stored_text(path), path, key)
-    return [typed(row, shape, shown(path), _REMEDY) for row in rows]
+    return [typed_row(row, path, shape) for row in parse_rows(stored_text(path), path, key)]
+
+
+def typed_row(row: dict[str, Any], path: Path, shape: type[_Row]) -> _Row:
+    return typed(row, shape, shown(path), _REMEDY)
 
 
 def dump_rows(key: str, rows: list[dict[str, Any]]) -> str:

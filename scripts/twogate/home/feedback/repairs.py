@@ -1,13 +1,13 @@
 """`memory/repairs/history.json`: every attempt at a repair, and what became of it."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from twogate.base.times import iso, parse_time
+from twogate.base.times import iso, time_or_none
 from twogate.base.writing import Writer
-from twogate.home.stored_json import damaged, dump_rows, parse_rows, stored_text
+from twogate.home.stored_json import damaged, dump_rows, parse_rows, stored_text, typed_row
 
 _TIMES = ("at", "ended_at")
 OUTCOMES = (
@@ -109,20 +109,8 @@ def _path(memory: Path) -> Path:
 
 
 def _repair(row: dict[str, Any], path: Path) -> Repair:
-    values: dict[str, Any] = {}
-    try:
-        for field in fields(Repair):
-            if (value := row.get(field.name)) is None:
-                continue
-            if field.name in _TIMES:
-                values[field.name] = parse_time(str(value))
-            elif field.name in ("skills", "files"):
-                values[field.name] = (value,) if isinstance(value, str) else tuple(map(str, value))
-            else:
-                values[field.name] = int(value) if field.name == "number" else str(value)
-        repair = Repair(**values)
-    except (TypeError, ValueError, OverflowError):
-        raise damaged(path, f"the repair of {row.get('issue')} cannot be read") from None
+    times = {key: time_or_none(row[key]) or row[key] for key in _TIMES if row.get(key)}
+    repair = typed_row({k: v for k, v in row.items() if v is not None} | times, path, Repair)
     if repair.outcome not in OUTCOMES:
         raise damaged(path, f"the outcome of {repair.issue} is not one of {', '.join(OUTCOMES)}")
     return repair
