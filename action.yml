@@ -54,17 +54,21 @@ runs:
         PYTHON: ${{ steps.python.outputs.python-path }}
         EXTRAS: ${{ inputs.extras }}
       run: |
+        # setup-python was told to leave the job's environment alone, and its Python needs this.
+        export LD_LIBRARY_PATH="${PYTHON%/*}/../lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
         "$PYTHON" -m venv "$RUNNER_TEMP/twogate"
         "$RUNNER_TEMP/twogate/bin/python" -m pip install --quiet "$GITHUB_ACTION_PATH${EXTRAS:+[$EXTRAS]}"
 
     - id: check
       shell: bash
       env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
         TWOGATE_HOME: ${{ inputs.home }}
         TARGETS: ${{ inputs.targets }}
         REFRESH: ${{ inputs.refresh }}
         NOTIFY: ${{ inputs.notify }}
       run: |
+        export LD_LIBRARY_PATH="${PYTHON%/*}/../lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
         twogate="$RUNNER_TEMP/twogate/bin/twogate" report="$RUNNER_TEMP/twogate-report.md"
         read -ra targets <<<"${TARGETS//$'\n'/ }"
         options=(--record)

@@ -10,7 +10,8 @@ from support import run, run_json, servers, tree
 from support.backends import START, points
 from twogate.base.times import DAY, HOUR, iso
 from twogate.setup.add.imports import import_documents
-from twogate.setup.add.imports.queries import Importer, described
+from twogate.setup.add.imports.meaning import described
+from twogate.setup.add.imports.queries import Importer
 
 LEARNED_AT, FAULT_AT = START + 2 * DAY, START + 2 * DAY + 6 * HOUR
 MINUTES = np.arange(1, (2 * 24 + 8) * 60)

@@ -24,7 +24,7 @@ from twogate.monitor.refresh import refresh
 from twogate.monitor.refresh_report import Refreshed
 from twogate.setup.add.conventions import read_conventions
 from twogate.setup.add.draft import Plan, Section, extended_healthcheck, new_healthcheck
-from twogate.setup.add.imports import import_documents, read_documents
+from twogate.setup.add.imports import NothingToImportError, import_documents, read_documents
 from twogate.setup.add.imports.queries import Importer
 from twogate.setup.add.system import Survey
 from twogate.sources.backend import series_name
@@ -34,7 +34,6 @@ from twogate.sources.prometheus.source import Prometheus
 from twogate.sources.urls import source_table
 
 _GITHUB = ("https://github.com/", "github:")
-_USUAL_SERVER = "http://localhost:9090"
 
 
 @dataclass(frozen=True)
@@ -53,16 +52,25 @@ def add(home: Home, name: str, given: Sequence[str], at: float, writer: Writer) 
         raise InputError(
             f"'{name}' cannot be a healthcheck's name", "Leave out '@' and a first '_'."
         )
-    read = {source: read_documents(source) for source in given}
+    read, barren = {}, []
+    for source in given:
+        try:
+            read[source] = read_documents(source)
+        except NothingToImportError as error:  # as a glob over a folder of manifests will find
+            barren.append(error)
     documents = [document for each in read.values() for document in each]
-    tables = {mask(source): _table_for(source, home) for source in given if not read[source]}
+    if barren and not documents:
+        raise barren[0]
+    tables = {mask(source): _table_for(source, home) for source in read if not read[source]}
     if len(tables) > 1 or (documents and any(t["type"] != "prometheus" for t in tables.values())):
         remedy = (
             "Give one source; or dashboards, alert rules and objectives with one Prometheus URL."
         )
         raise InputError(f"{list(tables)[-1]} cannot be added with the others", remedy)
     if documents:
-        return _import(home, name, documents, next(iter(tables.values()), None), at, writer)
+        added = _import(home, name, documents, next(iter(tables.values()), None), at, writer)
+        added.plan.left_out += [f"{each.where}: it {each.problem}." for each in barren]
+        return added
     ((where, table),) = tables.items()
     _refuse_existing(home, name, writer.read(home.healthcheck(name)))
     probe = Healthcheck(name, home.root, Settings(table, where))
@@ -122,13 +130,16 @@ def _import(
     path = home.healthcheck(name)
     text = writer.read(path)
     old = parse_healthcheck(text, name, shown(path), home.root) if text else None
-    if old and (
-        old.source_type != "prometheus" or (source and source["url"] != old.source.text("url"))
-    ):
+    url = old.source.text("url", "") if old else ""
+    if old and (old.source_type != "prometheus" or (url and source and source["url"] != url)):
         raise InputError("already exists, for another source", "Choose another name.", shown(path))
-    source = dict(old.source.values) if old else source or _only_server(home)
+    if old and source and not url:
+        remedy = "Write the server's address there, and then give these files with no URL."
+        raise old.source.error("url", "'url' is still empty", remedy)
+    source = (dict(old.source.values) if url else None) if old else source or _only_server(home)
     probe = old or Healthcheck(name, home.root, Settings(source or {}, name))
-    importer = Importer(Catalog(Prometheus(probe), at) if source else None, probe.metrics)
+    catalog = Catalog(Prometheus(probe), at) if source else None
+    importer = Importer(catalog, probe.metrics, read_conventions(home))
     import_documents(documents, importer)
     plan = importer.plan
     if not plan.metrics and not (old and not plan.left_out) and not plan.thresholds:
@@ -138,16 +149,14 @@ def _import(
         read_home_files(home, writer).baselines.validate()  # before the first of two writes
     if not source:
         plan.advice.append(
-            f"No Prometheus URL was given, so the queries were not tried, and `url` in the "
-            f"healthcheck is {_USUAL_SERVER}. Correct it there."
+            "No Prometheus URL was given, so the queries were not tried. Fill in `url` in the "
+            "healthcheck."
         )
     if old:
         writer.update(path, lambda now: extended_healthcheck(now, shown(path), plan.sections))
         added = Added(old, plan, is_new=False)
     else:
-        added = _create(
-            home, name, source or {"type": "prometheus", "url": _USUAL_SERVER}, plan, writer
-        )
+        added = _create(home, name, source or {"type": "prometheus", "url": ""}, plan, writer)
     if plan.thresholds:
         edit_baselines(home, writer, lambda file: _threshold_rows(file, name, plan))
     return added
@@ -159,7 +168,7 @@ def _only_server(home: Home) -> Draft | None:
     for name in home.names():
         path = home.healthcheck(name)
         source = parse_healthcheck(read_text(path), name, shown(path), home.root).source
-        if source.text("type", "").lower() == "prometheus":
+        if source.text("type", "").lower() == "prometheus" and source.text("url", ""):
             keys = {"type", *Prometheus.source_keys} - {"match"}
             found[source.text("url")] = {k: v for k, v in source.values.items() if k in keys}
     return found.popitem()[1] if len(found) == 1 else None

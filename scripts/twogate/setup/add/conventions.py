@@ -4,6 +4,7 @@ import re
 import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from importlib.resources import files
 from typing import Any
 
@@ -69,6 +70,12 @@ def read_conventions(home: Home) -> list[Convention]:
     }
     defaults = tables[_USUAL].only(*set(tables[_USUAL].values) - {"owns"})
     return [_convention(key, table, defaults) for key, table in tables.items()]
+
+
+def owner_of(name: str, conventions: Sequence[Convention]) -> Convention | None:
+    """The convention that a metric belongs to, if any claims it."""
+    plain = name.replace(".", "_")
+    return next((c for c in conventions if any(fnmatchcase(plain, p) for p in c.owns)), None)
 
 
 def _convention(key: str, written: Settings, defaults: Settings) -> Convention:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 
 from twogate.base.text import listed
-from twogate.setup.add.conventions import Convention
+from twogate.setup.add.conventions import Convention, owner_of
 from twogate.setup.add.draft import Plan, Section
 from twogate.setup.add.lookup import Found, Lookup
 from twogate.sources.guess import Draft
@@ -72,9 +72,7 @@ class Drafter:
         return list(dict.fromkeys(names))
 
     def owner(self, name: str) -> Convention | None:
-        plain = name.replace(".", "_")
-        owners = (c for c in self._conventions if any(fnmatchcase(plain, p) for p in c.owns))
-        return next(owners, None)
+        return owner_of(name, self._conventions)
 
     def leave_out(self, sentence: str) -> None:
         if sentence not in self.plan.left_out:

@@ -86,8 +86,8 @@ class Survey:
     def _find_shared_jobs(self) -> None:
         """Notes the jobs that scrape an exporter, and something else that answers."""
         exporters = set[_Target]().union(*self._exporters.values())
-        answering = self._catalog.results(self._catalog.narrowed("up == 1")) if exporters else []
-        others = {_target(row) for row in answering} - exporters
+        answering = self._catalog.series(self._catalog.narrowed("up == 1")) if exporters else []
+        others = {_target(row) for row, _, _ in answering} - exporters
         self._lookup.shared_jobs = {job for job, _ in exporters} & {job for job, _ in others}
 
     def _metrics(self, convention: Convention) -> None:

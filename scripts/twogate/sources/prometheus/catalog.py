@@ -12,7 +12,7 @@ from twogate.base.times import DAY, HOUR, MINUTE
 from twogate.model.series import Metric
 from twogate.sources.grid import Grid
 from twogate.sources.prometheus.promql import label_name, rewritten, selector
-from twogate.sources.prometheus.reply import read_series
+from twogate.sources.prometheus.reply import Row, read_series
 
 if TYPE_CHECKING:
     from twogate.sources.prometheus.source import Prometheus
@@ -81,8 +81,23 @@ class Catalog:
         found = self._instant(f"quantile(0.9, idelta({recent}) / irate({recent}) > 0)")
         return found[0][1] if found else None
 
-    def results(self, query: str, span_s: float = HOUR) -> list[Labels]:
-        """The labels of each series for which a metric with this query would have a number.
+    def has_series(self, selected: str) -> bool:
+        """Whether there was any such series in the last day, whatever the source's `match`."""
+        try:
+            return bool(self._instant(f"count(last_over_time({selected}[1d]))"))
+        except RefusedError:
+            return True  # too many to count, or a fault that the whole query will show
+
+    def changes_and_falls(self, selected: str) -> tuple[float, float]:
+        """How often these series changed in the last day, and how often they fell."""
+        try:
+            found = [self._instant(f"sum({how}({selected}[1d]))") for how in ("changes", "resets")]
+        except RefusedError:
+            return 0, 0
+        return (found[0][0][1], found[1][0][1]) if all(found) else (0, 0)
+
+    def series(self, query: str, span_s: float = HOUR) -> list[Row]:
+        """Each series for which a metric with this query would have a number.
 
         Raises RefusedError.
         """
@@ -91,11 +106,11 @@ class Catalog:
         grid = Grid(int(self.at - span_s // step_s * step_s), int(self.at), step_s)
         numbers = f"({self._server.query_of(Metric('', query=query))}) > -Inf"  # which drops NaN
         with _refusals():
-            return [labels for labels, _, _ in read_series(self._server.query_range(numbers, grid))]
+            return list(read_series(self._server.query_range(numbers, grid)))
 
     def works(self, query: str, span_s: float = HOUR) -> bool:
         try:
-            return bool(self.results(f"count(({query}) > -Inf)", span_s))
+            return bool(self.series(f"count(({query}) > -Inf)", span_s))
         except RefusedError:
             return False
 

@@ -17,7 +17,7 @@ _REMEMBERED = 1024  # queries: a check asks for each one's rewriting several tim
 _LOOKBACK_S = 5 * MINUTE  # how long Prometheus repeats a sample
 _STRING = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`"""
 _MATCHERS = rf"\{{(?:{_STRING}|[^{{}}\"'`])*\}}"
-_NAME = r"[A-Za-z_:][\w:]*"
+_NAME = r":*[A-Za-z_][\w:]*"  # which the colon of a subquery, as in [1h:5m], is not
 _SELECTOR = rf"{_NAME}(?:\s*{_MATCHERS})?|{_MATCHERS}"
 _TOKENS = re.compile(
     rf"{_STRING}|\d[\w.]*|\$\w+"
@@ -195,6 +195,15 @@ def selector(name: str, matchers: Iterable[str]) -> str:
     return (name if is_plain else "") + (f"{{{inside}}}" if inside else "")
 
 
+def picks(matcher: Matcher, value: str) -> bool:
+    """Whether a matcher accepts a label with this value. False if its pattern cannot be read."""
+    pattern, sign = unquoted(matcher[2]), matcher[1]
+    with suppress(re.error):
+        found = re.fullmatch(pattern if "~" in sign else re.escape(pattern), value)
+        return bool(found) == (sign[0] == "=")
+    return False
+
+
 def one_of(label: str, values: Iterable[str], negated: bool = False) -> str:
     """A matcher for any of these values, or for none of them."""
     each = sorted(set(values))
@@ -270,13 +279,6 @@ def outermost(query: str, arithmetic: bool = False) -> list[str]:
         if not (query.startswith("(") and closed[:1] == [len(query)]):
             return [*parts, query[start:].strip()]
         query = query[1:-1].strip()
-
-
-def filters(query: str) -> bool:
-    """Whether a comparison in it drops series. One that only guards a divisor does not count."""
-    bare = re.sub(rf"{_STRING}|{_MATCHERS}", "", without_comments(query))
-    bare = re.sub(r"(/ ?\([^()]*)(>|!=) ?0\)", r"\1)", bare)
-    return bool(re.search(r"(?:[<>=!]=|[<>])(?!=| ?bool)", bare))
 
 
 def _selects(token: re.Match[str]) -> bool:

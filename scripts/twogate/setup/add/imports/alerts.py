@@ -1,36 +1,46 @@
-"""Prometheus alert rules, as queries with hard thresholds."""
+"""Prometheus alert rules, as queries with hard thresholds that are tested every minute."""
 
 import math
 import re
 from collections.abc import Mapping
 from typing import Any
 
+from twogate.base.times import HOUR
 from twogate.model.conditions import Condition
-from twogate.model.kinds import KINDS, WHOLES, Kind
-from twogate.setup.add.imports.queries import Importer, described, items_at, text_at
-from twogate.sources.backend import series_name
+from twogate.setup.add.imports.meaning import described
+from twogate.setup.add.imports.queries import Importer, at, items_at, text_at
+from twogate.sources.backend import quoted, series_name
 from twogate.sources.guess import Draft, component_setting
 from twogate.sources.prometheus import promql
 
 _MIRRORED = {">": "<", "<": ">", ">=": "<=", "<=": ">=", "==": "=="}
-_DEEPEST, _LONGEST = 3, 2_000  # how far recording rules are written out, in levels and characters
+_DEEPEST, _LONGEST = 4, 20_000  # how far recording rules are written out, in levels and characters
+_SEVERITIES = {
+    "critical": r"crit\w*|page\w*|fatal|emergency|disaster|(p|sev)[-_]?[01]",
+    "medium": r"warn\w*|medium|minor|average|(p|sev)[-_]?3",
+    "low": r"info\w*|low|notice|ticket|debug|(p|sev)[-_]?[45]",
+    "none": r"none",
+}
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800, "y": 31536000}
 _DURATION = re.compile(r"(\d+)(ms|[smhdwy])")
 
 
 def has_rules(document: Mapping[str, Any]) -> bool:
-    return any(items_at(group, "rules") for group in _groups(document))
+    """Whether it is a file of rules, even if its groups are empty."""
+    return any(
+        (isinstance(each, dict) and "name" in each) or at(each, "rules")
+        for each in _groups(document)
+    )
 
 
 def read_rules(documents: list[dict[str, Any]], importer: Importer) -> None:
     importer.begin("Prometheus alert rules")
     rules = [r for each in documents for g in _groups(each) for r in items_at(g, "rules")]
     # A ruler may never have run these files, so what they record may not be on the server.
-    recorded = {
-        name: promql.without_comments(text_at(rule, "expr"))
-        for rule in rules
-        if (name := text_at(rule, "record")) and not importer.has(name)
-    }
+    recorded: dict[str, list[object]] = {}
+    for rule in rules:
+        if (name := text_at(rule, "record")) and not importer.has(name):
+            recorded.setdefault(name, []).append(rule)
     for rule in rules:
         if not text_at(rule, "record"):
             _read_alert(rule, _inlined(text_at(rule, "expr"), recorded), importer)
@@ -49,8 +59,20 @@ def _read_alert(rule: object, expr: str, importer: Importer) -> None:
         return importer.leave_out(title, "it names no metric, so it would always fire")
     if _DURATION.sub("", lasting) not in ("", "0"):
         return importer.leave_out(title, f"`for: {lasting}` is not a duration")
+    written = text_at(rule, "labels", "severity").strip()
+    severity = next(
+        (s for s, words in _SEVERITIES.items() if re.fullmatch(words, written, re.I)), "high"
+    )
+    if severity == "none":
+        return importer.leave_out(title, "its severity is none, so it is meant for nobody")
+    if "absent" not in expr and (stranger := importer.stranger(expr)):
+        return importer.leave_out(title, f"the server has no {stranger}")
     for_s = sum(int(count) * _SECONDS[unit] for count, unit in _DURATION.findall(lasting))
-    table, op, limit = _measured(title, expr, importer) or (_firing(expr, importer), ">", 0)
+    # Any rule fires for each series that its query gives. The 0 shows that it was evaluated.
+    firing: Draft = {"query": f"group without () ({expr}) or on () vector(0)"}
+    table, op, limit = _measured(title, expr, importer) or (firing, ">", 0)
+    side = Condition("", op, limit).side
+    table |= {"kind": "other", "role": "context", "worse": side, "alert": severity, "step": "1m"}
     labels = {key: text_at(rule, "labels", key) for key in ("service", "component", "app")}
     stated = {key: value for key, value in labels.items() if value and "{{" not in value}
     if component := component_setting(series_name("", stated), stated):
@@ -60,6 +82,8 @@ def _read_alert(rule: object, expr: str, importer: Importer) -> None:
         table["runbook"] = runbook
     if name := importer.add(title, table):
         importer.plan.thresholds.append((name, Condition("", op, limit, for_s)))
+        names = (promql.split_selector(each)[0] for each in promql.selectors(expr))
+        importer.awaited += [n for n in names if n and importer.catalog and not importer.has(n)]
 
 
 def _measured(title: str, expr: str, importer: Importer) -> tuple[Draft, str, float] | None:
@@ -70,38 +94,14 @@ def _measured(title: str, expr: str, importer: Importer) -> tuple[Draft, str, fl
     query, op, limit = parts[0], parts[1], _number(parts[2])
     if limit is None:
         query, op, limit = parts[2], _MIRRORED[op], _number(parts[0])
-    # What is compared may be a filter itself, and give nothing while all is well.
-    if limit is None or query.startswith("bool") or promql.filters(query):
+    if (
+        limit is None
+        or query.startswith("bool")
+        or (importer.catalog and not importer.tried(query, HOUR))
+    ):
         return None
-    table = described(title, query)
-    if importer.is_empty(str(table["query"])):
-        return None
-    side = Condition("", op, limit).side
-    kind: Kind = next(kind for kind in KINDS if kind == table["kind"])
-    if kind == "capacity" and table.get("unit") in WHOLES:  # the share used, or the share free
-        table |= {"worse": side, "limit": 0 if side == "low" else WHOLES[str(table["unit"])]}
-    elif side != table.get("worse", KINDS[kind].worse):
-        kept = ("unit", "query", "sparse")
-        table = {key: value for key, value in table.items() if key in kept}
-        table |= {
-            "kind": "resource" if kind == "capacity" else "other",
-            "role": "context",
-            "worse": side,
-        }
-    if "predict_linear" in query:  # a forecast may pass the limit long before the thing itself does
-        table = {"kind": "other", "role": "context", "worse": side, "query": query}
-    return table, op, limit
-
-
-def _firing(expr: str, importer: Importer) -> Draft:
-    """For any other rule: a metric that is above 0 while the rule's condition holds."""
-    first, *rest = promql.outermost(expr)
-    is_steady = promql.selectors(first) and not promql.filters(first)
-    if rest and "or" not in rest[::2] and is_steady and not importer.is_empty(first):
-        query = f"({expr}) * 0 + 1 or ({first}) * 0"  # which keeps the labels of each series
-    else:
-        query = f"count({expr}) or vector(0)"
-    return {"kind": "other", "role": "context", "worse": "high", "query": query}
+    unit = described(title, query).get("unit")
+    return {"query": query} | ({"unit": unit} if unit else {}), op, limit
 
 
 def _number(written: str) -> float | None:
@@ -113,12 +113,46 @@ def _number(written: str) -> float | None:
     return float(f"{product:.12g}") if math.isfinite(product) else None
 
 
-def _inlined(expr: str, recorded: Mapping[str, str]) -> str:
-    """With each bare name of a recording rule replaced by that rule's query."""
+def _inlined(expr: str, recorded: Mapping[str, list[object]]) -> str:
+    """The query with what each recording rule would record in place of its name."""
+
+    def written_out(text: str) -> str:
+        selector = promql.selectors(text)[0]
+        name, matchers = promql.split_selector(selector)
+        parts = [_recorded(rule, matchers) for rule in recorded.get(name, ())]
+        if not any(parts):
+            return text
+        before, _, after = text.partition(selector)
+        after = re.sub(r"^ ?\[([^]:]*)\]", r"[\1:]", after)  # a range of it takes a subquery
+        return f"{before}({' or '.join(filter(None, parts))}){after}"
+
     expr = promql.without_comments(expr)
     for _ in range(_DEEPEST):
-        if len(expr) < _LONGEST:
-            expr = promql.wrapped(
-                expr, lambda name: f"({recorded[name]})" if name in recorded else name
-            )
+        expr = promql.wrapped(expr, written_out) if len(expr) < _LONGEST else expr
     return expr
+
+
+def _recorded(rule: object, matchers: list[promql.Matcher]) -> str:
+    """A query for the rule's series that these matchers pick. Empty if its labels rule it out."""
+    query, own = f"({promql.without_comments(text_at(rule, 'expr'))})", at(rule, "labels")
+    labels = {str(k): str(v) for k, v in own.items()} if isinstance(own, dict) else {}
+    if not all(promql.picks(each, labels[each[0]]) for each in matchers if each[0] in labels):
+        return ""
+    for label, value in labels.items():
+        query = _labelled(query, label, value.replace("$", "$$"))
+    for label, sign, literal in (each for each in matchers if each[0] not in labels):
+        # An expression takes no matcher, so those of its series that match are marked.
+        pattern = promql.unquoted(literal)
+        pattern = pattern if "~" in sign else promql.alternatives([pattern])
+        marked, mark = (
+            _labelled(query, "_m", "1", label, pattern),
+            _labelled("vector(1)", "_m", "1"),
+        )
+        query = _labelled(
+            f"{marked} {'and' if sign[0] == '=' else 'unless'} on (_m) {mark}", "_m", ""
+        )
+    return query
+
+
+def _labelled(query: str, label: str, value: str, source: str = "", pattern: str = "") -> str:
+    return f"label_replace({query}, {', '.join(map(quoted, (label, value, source, pattern)))})"

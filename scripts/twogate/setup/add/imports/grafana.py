@@ -5,12 +5,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from twogate.base.text import listed
-from twogate.setup.add.imports.queries import Importer, at, described, items_at, text_at
+from twogate.setup.add.imports.panels import add_panel
+from twogate.setup.add.imports.queries import Importer, at, is_promql_source, items_at, text_at
 from twogate.sources.prometheus import promql
 
 _VARIABLE = re.compile(r"\$([A-Za-z_]\w*)|\$\{(\w+)(?::[^}]*)?\}|\[\[(\w+)(?::\w+)?\]\]")
 _WINDOW = re.compile(rf"\[\s*(?:{_VARIABLE.pattern})[a-z]*\s*(?=[\]:])")  # [$__rate_interval]
-_SHORT_RATE = re.compile(r"(rate ?\([^()]*)\[(?:\d\ds|[1-5]m)\]")
+_SHORT_RATE = re.compile(r"((?:rate|increase) ?\([^()]*)\[(?:\d\ds|[1-5]m)\]")
 _UNITS = {
     **{unit: unit for unit in ("s", "ms", "ns", "bytes")},
     **dict.fromkeys(("reqps", "ops", "cps", "rps", "wps", "iops"), "/s"),
@@ -40,18 +41,20 @@ def read_dashboards(documents: list[dict[str, Any]], importer: Importer) -> None
                 f"Only what the dashboard was saved with is watched: {saved}."
             )
         for panel, target, source in targets:
-            title = _title(panel, target)
+            title = _title(panel, target, sum(each is panel for each, _, _ in targets) > 1)
+            form = {text_at(panel, "type"), text_at(target, "format")}
+            form |= {text_at(panel, "vizConfig", key) for key in ("group", "kind")}
             query = _filled(target["expr"], values)
-            if source not in ("", "datasource") and "prometheus" not in source:
+            if not is_promql_source(source):
                 importer.leave_out(title, f"its data source is {source}, not Prometheus")
             elif unknown := re.search(r"\$(?!step\b)[{A-Za-z_]\w*", query):
                 importer.leave_out(title, f"the dashboard has no saved value for {unknown[0]}")
             elif any(_is_a_label(each) for each in promql.selectors(query)[:1]):
                 importer.leave_out(title, "it shows a fact, such as a version, not a measurement")
-            elif target.get("format") == "heatmap" or text_at(panel, "type") == "heatmap":
+            elif "heatmap" in form:
                 importer.leave_out(title, "it is a heatmap, whose series are buckets")
             else:
-                importer.add(title, described(title, _unfiltered(query), _unit(panel)))
+                add_panel(importer, title, _unfiltered(query), _unit(panel))
 
 
 def _unwrapped(document: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -68,6 +71,8 @@ def _targets(node: object, panel: Any, source: str) -> Iterator[tuple[Any, Any, 
     elif isinstance(node, dict) and not (node.get("hide") or node.get("hidden")):
         panel = node if "title" in node or "targets" in node else panel
         source = text_at(node, "datasource", "type") or source
+        if at(node, "spec", "expr"):  # a query of the second schema
+            source = text_at(node, "group") or text_at(node, "kind").replace("DataQuery", source)
         if isinstance(node.get("expr"), str) and node["expr"].strip():
             yield panel, node, source
         for key, value in node.items():
@@ -123,9 +128,9 @@ def _unfiltered(query: str) -> str:
     return parts[0] if parts[1:] in ([">", "0"], ["!=", "0"]) else query
 
 
-def _title(panel: object, target: object) -> str:
+def _title(panel: object, target: object, has_others: bool) -> str:
     title = text_at(panel, "title")
-    if len(items_at(panel, "targets")) > 1 or not title:
+    if has_others or not title:
         title += " " + re.sub(r"\{\{.*?\}\}|__auto", "", text_at(target, "legendFormat"))
     words = " ".join(_VARIABLE.sub("", title).split())
     return words or promql.split_selector([*promql.selectors(text_at(target, "expr")), ""][0])[0]
@@ -133,10 +138,11 @@ def _title(panel: object, target: object) -> str:
 
 def _unit(panel: object) -> str:
     axes = items_at(panel, "yaxes")  # where the older graph panel keeps it
-    written = text_at(panel, "fieldConfig", "defaults", "unit") or text_at([*axes, {}][0], "format")
+    look = at(panel, "vizConfig", "spec") or panel
+    written = text_at(look, "fieldConfig", "defaults", "unit") or text_at([*axes, {}][0], "format")
     return _UNITS.get(written, "")
 
 
 def _is_a_label(selector: str) -> bool:
     name = promql.split_selector(selector)[0]
-    return bool(re.search(r"_(info|(start|boot)_time_seconds|uptime_seconds)$", name))
+    return bool(re.search(r"_info$|(start|boot)_time|uptime", name))

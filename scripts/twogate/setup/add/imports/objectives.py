@@ -1,17 +1,16 @@
-"""Sloth and OpenSLO objectives, as error ratios whose burn rate is judged."""
+"""Sloth, OpenSLO and Pyrra objectives, as error ratios whose burn rate is judged."""
 
 import re
 from collections.abc import Mapping
 from typing import Any
 
-from twogate.setup.add.imports.queries import Importer, at, items_at, text_at
+from twogate.setup.add.imports.queries import Importer, at, is_promql_source, items_at, text_at
 from twogate.sources.guess import Draft
 from twogate.sources.prometheus import promql
 
 # Each step is fetched by itself; the long and the short window are made from the steps.
 _WINDOW = re.compile(r"\[\s*(?:\{\{[^}]*\}\}|(?:\d+[smhdwy])+)\s*\]|\[\s*\{\{[^}]*\}\}(?=\s*:)")
 _BREACHES = {"lt": ">=", "lte": ">", "gt": "<=", "gte": "<"}  # of an objective's `op`
-_PROMQL = re.compile(r"(?i)prom|mimir|cortex|thanos|victoria|^$")
 
 
 class _UnreadableError(Exception):
@@ -24,6 +23,39 @@ def is_sloth(document: Mapping[str, Any]) -> bool:
 
 def is_openslo(document: Mapping[str, Any]) -> bool:
     return text_at(document, "apiVersion").startswith("openslo")
+
+
+def is_pyrra(document: Mapping[str, Any]) -> bool:
+    return text_at(document, "kind") == "ServiceLevelObjective" and "spec" in document
+
+
+def read_pyrra(documents: list[dict[str, Any]], importer: Importer) -> None:
+    importer.begin("Pyrra objectives")
+    for document in documents:
+        title, indicator = text_at(document, "metadata", "name"), at(document, "spec", "indicator")
+        forms = ("ratio", "latency", "latencyNative", "bool_gauge", "boolGauge")
+        sli = next(filter(None, (at(indicator, form) for form in forms)), None)
+        by = f"by ({', '.join(map(str, items_at(sli, 'grouping')))})"
+        bad, good, total = (
+            f"sum {by} (rate({metric}[$step]))" if (metric := text_at(sli, key, "metric")) else ""
+            for key in ("errors", "success", "total")
+        )
+        quick = re.fullmatch(r"(\d+(?:\.\d+)?)(ms|s|m)", text_at(sli, "latency"))
+        if total and (bad or good):
+            ratio = _share(bad, total) if bad else f"1 - {_share(good, total)}"
+        elif total and quick:
+            seconds = float(quick[1]) * {"ms": 0.001, "s": 1, "m": 60}[quick[2]]
+            ratio, total = (
+                f"1 - histogram_fraction(0, {seconds:g}, {total})",
+                f"histogram_count({total})",
+            )
+        elif gauge := text_at(sli, "metric"):
+            ratio = f"1 - avg {by} (avg_over_time({gauge}[$step]))"
+        else:
+            importer.leave_out(title, "its indicator has no metrics")
+            continue
+        service = text_at(document, "metadata", "labels", "pyrra.dev/service")
+        _add(importer, title, service, text_at(document, "spec", "target"), ratio, total)
 
 
 def read_sloth(documents: list[dict[str, Any]], importer: Importer) -> None:
@@ -64,6 +96,12 @@ def read_openslo(documents: list[dict[str, Any]], importer: Importer) -> None:
             except _UnreadableError as error:
                 importer.leave_out(title, str(error))
                 continue
+            is_sliced = text_at(spec, "budgetingMethod").lower() == "timeslices"
+            if is_sliced and " bool " not in ratio:  # the target is then a share of time
+                if not isinstance(least := at(objective, "timeSliceTarget"), int | float):
+                    importer.leave_out(title, "it counts time slices, but has no timeSliceTarget")
+                    continue
+                ratio, total = f"({ratio}) > bool {1 - least:.10g}", ""
             share = at(objective, "target")
             percent = (
                 f"{100 * share:.10g}"
@@ -80,7 +118,17 @@ def _add(
         return importer.leave_out(title, "its target is not a share of more than 1% and under 100%")
     of_service: Draft = {"component": service} if service else {}
     table: Draft = {"kind": "errors", **of_service, "unit": "ratio", "objective": float(percent)}
-    importer.add(title, table | {"query": ratio, "volume": total})
+    empty = importer.empty_selectors(ratio)
+    # Failures may be yet to come. With no bucket or no successes, the ratio is always wrong.
+    is_of_successes = "1 - ((" in ratio[:8]
+    if lost := [each for each in empty if is_of_successes or re.search(r"\ble=", each)]:
+        return importer.leave_out(title, f"the server has no series {lost[0]}")
+    count = len(importer.plan.metrics)
+    name = importer.add(title, table | {"query": ratio, "volume": total})
+    if len(importer.plan.metrics) > count:
+        importer.awaited += empty
+    elif name in (each["name"] for each in importer.plan.metrics):
+        importer.leave_out(title, f"it has the same query and target as {name}")
 
 
 def _indicator(objective: object, spec: object, named: Mapping[tuple[str, str], Any]) -> object:
@@ -127,7 +175,7 @@ def _query(metric: object, named: Mapping[tuple[str, str], Any]) -> str:
         or text_at(source, "source")
         or text_at(named.get(("DataSource", reference)), "type")
     )
-    if not _PROMQL.search(kind):
+    if not is_promql_source(kind):
         raise _UnreadableError(f"its data source is {kind}, not Prometheus")
     paths = (("spec", "query"), ("spec", "promql"), ("spec",), ("query",))
     return next(filter(None, (text_at(source, *path) for path in paths)), "")

@@ -1,36 +1,42 @@
-"""What the importers share: making a `[[metric]]` table of someone's PromQL, and trying it."""
+"""What the importers share: trying someone's PromQL, and adding it to a plan as a metric."""
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from twogate.base.text import one_line
-from twogate.base.times import DAY
+from twogate.base.text import first_few, one_line
+from twogate.base.times import DAY, HOUR
 from twogate.model.components import component_of
-from twogate.model.kinds import guess, kind_of
 from twogate.model.series import Metric
+from twogate.setup.add.conventions import Convention
 from twogate.setup.add.draft import Plan, Section
-from twogate.sources.backend import series_name
-from twogate.sources.guess import Draft, component_setting, guessed
+from twogate.sources.backend import quoted, series_name
+from twogate.sources.guess import Draft, component_setting
 from twogate.sources.prometheus import promql
-from twogate.sources.prometheus.catalog import Catalog, Labels, RefusedError
+from twogate.sources.prometheus.catalog import Catalog, RefusedError
+from twogate.sources.prometheus.reply import Row
 
-_FAILING = re.compile(r"""(?<!!)[=~]\s*["'`]\^?\(?\[?4?5\]?(\.|\\|xx|\d\d|\[)""")  # code=~"5.."
-_BY_HUNDRED = re.compile(r"(?<![\w.])100\s*\*|\*\s*100(?![\w.])")
+_WHOLE_BUCKET = re.compile(r"""\b(le|quantile) ?= ?["'](\d+)(?:\.0)?["']""")
 
 
 class Importer:
     """Gathers metrics into a plan. With a `catalog`, each query is tried on the server first."""
 
-    def __init__(self, catalog: Catalog | None, existing: Iterable[Metric] = ()) -> None:
-        self.catalog, self.plan = catalog, Plan()
-        self._by_query: dict[tuple[str, bool], str] = {}
+    def __init__(
+        self,
+        catalog: Catalog | None,
+        existing: Iterable[Metric] = (),
+        conventions: Sequence[Convention] = (),
+    ) -> None:
+        self.catalog, self.conventions, self.plan = catalog, conventions, Plan()
+        self.awaited: list[str] = []  # selectors of which the server has no series yet
+        self.doubtful: list[str] = []  # metrics that users may feel, though that is only a guess
+        self._names: dict[tuple[str, str, str], str] = {}
+        self._tried: dict[tuple[str, float], list[Row] | str] = {}
         for metric in existing:
             self.plan.claim(metric.name)
-            self._by_query[promql.without_comments(metric.query), bool(metric.objective)] = (
-                metric.name
-            )
+            self._names[_identity({**metric.settings.values, "query": metric.query})] = metric.name
 
     def begin(self, title: str) -> None:
         self.plan.sections.append(Section(one_line(title, 120)))
@@ -38,45 +44,74 @@ class Importer:
     def leave_out(self, title: str, why: str) -> None:
         self.plan.left_out.append(one_line(f"{title}: {why.rstrip('.')}.", 300))
 
+    def finish(self) -> None:
+        """Adds to the plan's advice what was not found, and what was only guessed."""
+        if awaited := list(dict.fromkeys(self.awaited)):
+            self.plan.advice.append(
+                f"Found no series yet of {first_few(awaited, 5)}. Until there is one, that counts "
+                "as zero, so see that the names are right."
+            )
+        if self.doubtful:
+            self.plan.advice.append(
+                f"These are doubtful guesses, so they cannot page: {first_few(self.doubtful, 8)}. "
+                'Where users do feel one, correct its kind and delete its role = "context".'
+            )
+
     def has(self, name: str) -> bool:
         """Whether the server has a metric. With no server to ask, nothing is taken to be there."""
         return self.catalog is not None and name in self.catalog.names
 
-    def is_empty(self, query: str) -> bool:
-        """Whether the server has the metrics of a query, and still nothing comes of it."""
-        return bool(self.catalog) and not self._absent(query) and self._tried(query) == []
+    def empty_selectors(self, query: str) -> list[str]:
+        """Those of which the server had no series in the last day."""
+        own, catalog = dict.fromkeys(promql.selectors(in_any_version(query))), self.catalog
+        return [each for each in own if catalog and not catalog.has_series(each)]
+
+    def stranger(self, query: str) -> str:
+        """A metric of the query with no relative on the server, so that none is likely to come."""
+        names = (promql.split_selector(each)[0] for each in promql.selectors(query))
+        families = {name.partition("_")[0] for name in self.catalog.names} if self.catalog else None
+        return next(
+            (n for n in names if families and n and n.partition("_")[0] not in families), ""
+        )
+
+    def tried(self, query: str, span_s: float = DAY) -> list[Row] | str:
+        """The series that a query gives, or else why it was refused."""
+        key = in_any_version(query), span_s
+        if key not in self._tried:
+            try:
+                self._tried = {key: self.catalog.series(*key) if self.catalog else []}
+            except RefusedError as error:
+                return str(error)
+        return self._tried[key]
 
     def add(self, title: str, table: Draft) -> str:
         """Returns the metric's name, or "" if it was left out.
 
         The table's `volume` is a query here. It becomes a metric too, if it counts events.
         """
-        query = promql.without_comments(str(table["query"]))
-        key = query, "objective" in table
-        if key in self._by_query:
+        query = in_any_version(str(table["query"]))
+        if known := self._names.get(key := _identity(table | {"query": query})):
             for each in self.plan.metrics if table["kind"] == "traffic" else ():
-                if each["name"] == self._by_query[key] and "role" not in table:
+                if each["name"] == known and "role" not in table:
                     each.pop("role", None)  # it was only a volume, and is now wanted for itself
-            return self._by_query[key]
-        found = self._tried(query)
-        if isinstance(found, str) or (self.catalog and not found):
-            absent = self._absent(query)
-            nothing = f"the server has no {absent[0]}" if absent else "it gave no number for a day"
-            self.leave_out(title, found if isinstance(found, str) else nothing)
+            return known
+        found = self.tried(query, HOUR if "alert" in table else DAY)
+        if isinstance(found, str) or (self.catalog and not found and "alert" not in table):
+            names = (promql.split_selector(each)[0] for each in promql.selectors(query))
+            absent = [f"the server has no {name}" for name in names if name and not self.has(name)]
+            why = found if isinstance(found, str) else [*absent, "it gave no number for a day"][0]
+            self.leave_out(title, why)
             return ""
-        name = self.plan.claim(_metric_name(title))
-        fixed = promql.fixed_labels(query)
+        name, fixed = self.plan.claim(_metric_name(title)), promql.fixed_labels(query)
+        rows = [labels for labels, _, _ in found] or [{}]
         # If its series are named by different labels, as `up` is, each keeps its usual one.
-        first, *others = {
-            component_setting(series_name("", fixed | each), fixed) for each in found or [{}]
-        }
+        first, *others = {component_setting(series_name("", fixed | row), fixed) for row in rows}
         component = table.get("component") or ("" if others else first)
-        section = self.plan.sections[-1]
-        named = {"component": component} if component else {}
+        section, named = self.plan.sections[-1], {"component": component} if component else {}
         section.metrics.append(drafted := {**table, "name": name, **named, "query": query})
-        subjects = [series_name("", labels) for labels in found or [{}]]
-        section.components |= {component_of(each, str(component)) for each in subjects} - {""}
-        self._by_query[key] = name
+        section.components |= {component_of(series_name("", r), str(component)) for r in rows}
+        section.components.discard("")
+        self._names[key] = name
         if volume := self._add_volume(title, str(drafted.pop("volume", "")), named):
             drafted["volume"] = volume
         return name
@@ -90,67 +125,14 @@ class Importer:
         events: Draft = {"kind": "traffic", **component, **unit, "role": "context", "query": query}
         return self.add(f"{title} events", events)
 
-    def _tried(self, query: str) -> list[Labels] | str:
-        """The series that it gives, or else why it was refused."""
-        try:
-            return self.catalog.results(query, DAY) if self.catalog else []
-        except RefusedError as error:
-            return str(error)
 
-    def _absent(self, query: str) -> list[str]:
-        names = (promql.split_selector(each)[0] for each in promql.selectors(query))
-        return [name for name in names if name and not self.has(name)]
+def in_any_version(query: str) -> str:
+    """The query on one line, where `le="1"` also matches the "1.0" that Prometheus 3 stores."""
 
+    def either(found: re.Match[str]) -> str:
+        return f"{found[1]}=~" + quoted(found[2] + r"(\.0)?")
 
-def described(title: str, query: str, unit: str = "") -> Draft:
-    """A table with the kind and unit that a title, or else the query, suggests."""
-    name = promql.split_selector([*promql.selectors(query), ""][0])[0]
-    is_timed = "histogram_quantile" in query or (name.endswith("_sum") and "/" in query)
-    is_rate = bool(re.search(r"\bi?rate ?\(", query)) and not is_timed
-    counts_failures = bool(_FAILING.search(query)) and not is_timed
-    counts_events = is_rate and name.endswith("_count") and len(promql.selectors(query)) == 1
-    name = re.sub(r"_(bucket|sum)$" if is_timed else r"_(milli)?seconds_count$", "", name)
-    says = "errors" if counts_failures else title
-    if kind_of(says) == "other" or (is_timed and kind_of(says) != "latency"):
-        says = name
-    if counts_events and kind_of(says) == "latency":  # a histogram's count is not its duration
-        says = "requests"
-    unit = unit or _unit(query, name, is_timed, is_rate)
-    table = {key: value for key, value in guessed(says, unit).items() if key != "unit" or unit}
-    if is_rate and table["kind"] == "capacity":  # how busy a disk is, not how full
-        table = {key: table[key] for key in table if key == "unit"} | {"kind": "resource"}
-    if is_rate and unit == "bytes":
-        table["unit"] = "B/s"
-    if table["kind"] == "other":
-        table["role"] = "context"
-    parts = promql.outermost(query, arithmetic=True)
-    is_share = parts[1::2] == ["/"] and promql.selectors(parts[2]) and not _has_modifier(parts[2])
-    if table["kind"] in ("errors", "availability", "latency") and is_share:
-        table["volume"] = _BY_HUNDRED.sub("", parts[2]).strip()
-    elif quantile := re.fullmatch(r"histogram_quantile ?\([\d. ]+,(.*)\)", query):
-        table["volume"] = promql.rewritten(
-            quantile[1].strip(),
-            metric=lambda name: re.sub("_bucket$", "_count", name),
-            label=lambda label: "" if label == "le" else label,
-        )
-    # There is no series of failures until the first one, and that must read as 0.
-    if table["kind"] == "errors" and is_share:
-        query = f"({parts[0]} or 0 * ({parts[2]})) / {parts[2]}"
-    elif counts_failures and len(promql.selectors(query)) == 1:
-        table["sparse"] = True
-    return table | {"query": query}
-
-
-def _unit(query: str, name: str, is_timed: bool, is_rate: bool) -> str:
-    """The unit that follows from the query and its first metric's name, where that is plain."""
-    is_scaled = bool(re.search(r"[*/] ?[\d(]|\d ?\*", query))
-    if is_timed:
-        return "" if re.search(r"1e3|1000", query) else guess(name).unit
-    if len(promql.selectors(query)) > 1 and "/" in query:
-        return "%" if _BY_HUNDRED.search(query) else "ratio"
-    if is_scaled or (is_rate and "seconds" in name):
-        return ""
-    return "/s" if is_rate and "bytes" not in name else guess(name).unit
+    return _WHOLE_BUCKET.sub(either, promql.without_comments(query))
 
 
 def at(node: object, *path: str) -> Any:
@@ -170,8 +152,17 @@ def items_at(node: object, *path: str) -> list[Any]:
     return found if isinstance(found, list) else []
 
 
-def _has_modifier(operand: str) -> bool:
-    return bool(re.match(r"(?i)(on|ignoring)\s*\(", operand))
+def is_promql_source(kind: str) -> bool:
+    """Whether a data source of this type, which may be unstated, speaks PromQL."""
+    return bool(
+        re.search(r"(?i)prom|mimir|cortex|thanos|victoriametrics(?!.logs)|^(datasource)?$", kind)
+    )
+
+
+def _identity(table: Draft) -> tuple[str, str, str]:
+    """What makes two tables one metric. Spaces in a query do not count."""
+    query = "".join(promql.without_comments(str(table["query"])).split())
+    return query, f"{float(str(table.get('objective', 0))):g}", str(table.get("alert", ""))
 
 
 def _metric_name(title: str) -> str:

@@ -1,0 +1,71 @@
+"""Adding a panel's query as a metric, with its meaning checked against the server's data."""
+
+import re
+from statistics import median
+
+from twogate.model.kinds import WHOLES, kind_of
+from twogate.model.series import HARMFUL_SHARE
+from twogate.setup.add.conventions import owner_of
+from twogate.setup.add.imports.meaning import counts_refusals, described, part_of
+from twogate.setup.add.imports.queries import Importer
+from twogate.sources.guess import Draft
+from twogate.sources.prometheus import promql
+
+_COUNTER_NAME = re.compile(r"_(total|count|sum|bucket)$")
+_RISES_A_RESTART = 20
+_OVERSHOOT = 1.01  # interpolated rates put a ratio slightly over its whole
+
+
+def add_panel(importer: Importer, title: str, query: str, unit: str) -> None:
+    """Adds one query of a dashboard, or says why it is left out."""
+
+    def is_plumbing(name: str) -> bool:
+        owner = owner_of(name, importer.conventions)
+        return owner is not None and not owner.requests
+
+    selectors = promql.selectors(query)
+    if selectors and "[" not in query and all(_is_counter(importer, each) for each in selectors):
+        query = promql.wrapped(query, lambda each: f"rate({each}[$step])")
+        unit = unit if "/" in query else ""
+    table = described(title, query, unit, is_plumbing)
+    failures = [each for each in selectors if part_of(each) == "bad"]
+    if table["query"] != query and (stranger := importer.stranger(query)):
+        return importer.leave_out(title, f"the server has no {stranger}")
+    doubt = "" if "role" in table else _contradiction(importer, table)
+    if doubt:
+        table = {key: table[key] for key in table if key != "limit"} | {"role": "context"}
+        table |= {"kind": "resource"} if table["kind"] == "capacity" else {}
+    is_felt = table["kind"] in ("errors", "latency", "availability") and "role" in table
+    count = len(importer.plan.metrics)
+    name = importer.add(title, table)
+    if len(importer.plan.metrics) > count:
+        importer.awaited += [each for one in failures for each in importer.empty_selectors(one)]
+        if doubt or is_felt:
+            importer.doubtful.append(f"{name} ({doubt or table['kind']})")
+
+
+def _is_counter(importer: Importer, selector: str) -> bool:
+    """Whether its series only rise, but for restarts. A disk, a lag or a clock may do so too."""
+    name, catalog = promql.split_selector(selector)[0], importer.catalog
+    is_named_so = bool(_COUNTER_NAME.search(name))
+    changes, falls = catalog.changes_and_falls(selector) if catalog else (0, 0)
+    if not changes:
+        return name.endswith("_total")
+    if is_named_so:
+        return falls * _RISES_A_RESTART < changes or (falls <= 1 < changes - falls)
+    is_stock = kind_of(name) not in ("traffic", "errors", "other") or "time" in name
+    return not is_stock and (falls + 1) * _RISES_A_RESTART < changes
+
+
+def _contradiction(importer: Importer, table: Draft) -> str:
+    """How the last day's values contradict what a share was taken for; empty if they do not."""
+    query, whole = str(table["query"]), WHOLES.get(str(table.get("unit")))
+    found = importer.tried(query)
+    if not whole or isinstance(found, str) or not found:
+        return ""
+    usual = [median(values) / whole for _, _, values in found]
+    if min(usual) < 0 or max(usual) > _OVERSHOOT:
+        return "its values are no share"
+    failing = 1 - min(usual) if table["kind"] == "availability" else max(usual)
+    is_usual = failing > HARMFUL_SHARE / 2 and counts_refusals(query)
+    return f"it counts {failing:.0%} of ordinary requests as failed" if is_usual else ""
