@@ -1,5 +1,6 @@
-"""Learn a metric's bands and limits from its history."""
+"""Learn bands and limits from history, for a matrix of series at a time. One series is one row."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,39 +9,48 @@ import numpy as np
 from twogate.base.times import DAY, HOUR
 from twogate.detect import peaks, tuning, views
 from twogate.detect.bands import explained_by
+from twogate.detect.long_term import records_of
 from twogate.detect.pattern import (
-    Weekdays,
+    growth_of,
     pattern_of,
     weekday_unseen,
     weekdays_of,
     weekend_unseen,
-    without_growth,
 )
 from twogate.detect.ranks import Groups, percentile
-from twogate.detect.rounding import rounded, rounded_band
-from twogate.detect.timing import SLOT_OF_HOUR, grid_of, local_times, on_holiday, step_of
+from twogate.detect.rounding import rounded, rounded_bands
+from twogate.detect.timing import SLOT_OF_HOUR, SLOTS, Grid, local_times, on_holiday, step_of
 from twogate.model import baseline as names
 from twogate.model.baseline import HOURS, MONDAY_ROWS, Band, Baseline, Limit
-from twogate.model.series import Floats, Metric, Series
+from twogate.model.series import Bools, Floats, Metric, Series
 
-_LEAST_SAMPLES = 3
+_MATRIX_CELLS = 1 << 17  # measured: smaller matrices repeat work, and larger ones miss the cache
 
 
-def learn(series: Series, incidents_excluded: bool = False) -> Baseline | None:
-    """None with under a day of data. The numbers come rounded as they will be written."""
-    metric, step_s = series.metric, step_of(series)
-    series = without_holidays(series)
-    least = tuning.LEAST_RUNS if metric.per_run else _LEAST_SAMPLES
-    if len(series) < least or series.times[-1] - series.times[0] + step_s < DAY:
-        return None
-    history = _History(series, step_s)
-    if metric.percentiles:
-        return history.percentile_baseline(*metric.percentiles)
-    return history.baseline()
+def learn(series: Series) -> Baseline | None:
+    return learn_all([series])[0]
 
 
 def learn_all(histories: Sequence[Series]) -> list[Baseline | None]:
-    return [learn(each) for each in histories]
+    """A baseline for each; None with under a day of data. Numbers come rounded as when written."""
+    histories = [without_holidays(each) for each in histories]
+    alike: defaultdict[object, list[int]] = defaultdict(list)
+    for index, each in enumerate(histories):
+        metric = each.metric
+        if len(each) > 2:
+            key = metric.calendar.zone, metric.step_s, metric.percentiles, _number_type(each)
+            alike[key, each.times.tobytes()].append(index)
+    learned: dict[int, Baseline] = {}
+    for indexes in alike.values():
+        first = histories[indexes[0]]
+        if first.times[-1] - first.times[0] + (step_s := step_of(first)) < DAY:
+            continue
+        grid = Grid(first.times, first.metric.calendar.zone, step_s)
+        for start in range(0, len(indexes), size := _MATRIX_CELLS // len(first) + 1):
+            some = indexes[start : start + size]
+            matrix = _Matrix([histories[index] for index in some], grid)
+            learned.update(zip(some, matrix.baselines(), strict=True))
+    return [learned.get(index) for index in range(len(histories))]
 
 
 def least_move(metric: Metric, level: float) -> float:
@@ -57,154 +67,209 @@ def without_holidays(series: Series) -> Series:
     return replace(series, times=series.times[ordinary], values=series.values[ordinary])
 
 
-class _History:
-    """`values` are the samples with growth taken out; `raw` are as they were measured."""
+def _number_type(series: Series) -> type:
+    """Single precision is twice as fast, and enough where only a move of a tenth matters.
 
-    def __init__(self, series: Series, step_s: float) -> None:
-        self.metric, self.times, self.step_s = series.metric, series.times, step_s
-        self.grid = grid_of(self.times, self.metric.calendar.zone, step_s)
-        self.slots, self.raw = self.grid.slots, series.values.clip(-tuning.LARGEST, tuning.LARGEST)
-        self.traits = {names.STEP: float(f"{step_s:.6g}")}
-        self._take(self.raw)
-        if not (self.metric.per_run or self.metric.percentiles):
-            level, growth = without_growth(self.times, self.raw, self.grid, self.floor)
-            if growth:
-                self._take(level)
-                self.traits[names.GROWTH] = rounded(growth * DAY)
-                self.traits[names.GROWTH_FROM] = float(round(self.times[-1]))
-        self.pattern = pattern_of(self.values, self.grid, self.centre, self.floor)
+    A large counter, or anything else that varies little beside its level, keeps every digit.
+    """
+    metric, least, most = series.metric, series.values.min(), series.values.max()
+    size, single = max(most, -least), np.finfo(np.float32)
+    is_fine = metric.margin is not None or metric.percentiles or metric.bounds[1] < np.inf
+    is_wide = most - least > tuning.MARGIN * size and single.eps < size < 1 / single.eps**2
+    return np.float32 if is_wide and not is_fine else np.float64
+
+
+class _Matrix:
+    """Series with the same times. `values` have growth taken out, and `raw` are as measured."""
+
+    def __init__(self, series: Sequence[Series], grid: Grid) -> None:
+        self.metrics, self.grid, self.step_s = [each.metric for each in series], grid, grid.step_s
+        self.raw = np.array([each.values for each in series], float)
+        self.least, self.most = self.raw.min(axis=1), self.raw.max(axis=1)
+        if max(self.most.max(), -self.least.min()) > tuning.LARGEST:
+            for each in (self.raw, self.least, self.most):
+                each.clip(-tuning.LARGEST, tuning.LARGEST, out=each)
+        self.traits = [{names.STEP: float(f"{grid.step_s:.6g}")} for _ in series]
+        self._take(self.raw.astype(_number_type(series[0])))
+        if not self.metrics[0].percentiles:
+            self._take_out_growth()
+        self.pattern = pattern_of(self.values, grid, self.centre, self.floor)
 
     def _take(self, values: Floats) -> None:
         self.values, self.ordered = values, np.sort(values)
         self.centre = percentile(self.ordered, 50)
-        self.floor = least_move(self.metric, self.centre)
+        self.floor = self._least_moves(self.centre)
 
-    def percentile_baseline(self, *percents: float) -> Baseline:
-        rows = self.pattern.rows
-        groups = Groups(self.slots % rows, rows)
-        low, high = groups.percentiles(self.values, percents, self.centre)
-        for edge, percent in zip((low, high), percents, strict=True):
-            edge[groups.sizes == 0] = percentile(self.ordered, percent)
-        medians = self.pattern.medians[:rows].clip(low, high)
-        return self._written(self._bands(low, medians, high, np.ones(rows)), {}, {})
+    def _least_moves(self, levels: Floats) -> Floats:
+        return np.array(list(map(least_move, self.metrics, levels.tolist())))
 
-    def baseline(self) -> Baseline:
-        per_run, step_s = self.metric.per_run, self.step_s
+    def _take_out_growth(self) -> None:
+        growing = growth_of(self.raw, self.grid.times, self.grid, self.floor)
+        for row, (level, growth) in growing.items():
+            self.values[row] = level
+            self.traits[row][names.GROWTH] = rounded(growth * DAY)
+            self.traits[row][names.GROWTH_FROM] = float(round(self.grid.times[-1]))
+        if growing:
+            self._take(self.values)
+
+    def baselines(self) -> list[Baseline]:
+        if percents := self.metrics[0].percentiles:
+            return self._written(self._percentile_bands(percents), {}, {})
         pad = tuning.PAD * (percentile(self.ordered, 95) - percentile(self.ordered, 5))
-        off, noise = self._off_the_pattern(), self.pattern.noise.take(self.slots)
-        weekdays = None if per_run else weekdays_of(off, self.grid, self.floor + pad)
-        values = self.values
-        if weekdays:  # the limits are those of an ordinary day
-            usual, off = values - off, self._off_the_weekdays(off, weekdays)
-            values = usual + off
-        if self.pattern.rows > 1:
-            # A median of few samples sits closer to those than it will to the next one.
-            per_row = len(off) / min(self.pattern.rows, self.pattern.rows * HOUR / step_s)
-            off = off * (1 + tuning.OVERFIT / per_row**2)
-        seen = views.views_of(self.times, values - self.centre, off, noise, step_s)
-        if step_s >= tuning.SLOW_STEP_S and not per_run:
-            seen = views.Views(*np.multiply(seen, 1 + tuning.FEW_SAMPLES / len(values)))
-        least, most = float(self.ordered[0]), float(self.ordered[-1])
-        margins = np.array([least_move(self.metric, most), least_move(self.metric, least)])
-        strays = peaks.strays_of(self.times, seen, step_s, self.floor, pad, margins)
-        limits = {name: Limit(*map(rounded, pair.tolist())) for name, pair in strays.limits.items()}
-        self.traits[names.CENTRE] = rounded_band(least, self.centre, most).median
-        if not per_run:
-            self._learn_traits()
-        low, high = self._edges(*strays.widths.tolist())
-        rows = self.pattern.rows
-        bands = self._bands(low, self.pattern.medians[:rows], high, self.pattern.noise[:rows])
-        return self._written(bands, self._weekday_bands(bands, weekdays), limits)
+        off, glides = self._off_the_pattern()
+        extra, always = weekdays_of(off, self.grid, self.floor + pad)
+        strays = self._strays(off, extra, always, pad)
+        self._learn_traits(glides)
+        low, high = self._edges(strays.widths, glides)
+        bands = self._bands(slice(None), low, self.pattern.medians, high, self.pattern.noise)
+        weekdays = {
+            row: self._weekday_bands(row, bands[row], extra[row], always[row])
+            for row in np.flatnonzero(extra.any(axis=1)).tolist()
+        }
+        return self._written(bands, weekdays, strays.limits)
 
-    def _learn_traits(self) -> None:
-        if (frozen_s := self._frozen_after_s()) <= tuning.MOST_FROZEN_S:
-            self.traits[names.FROZEN_AFTER] = frozen_s
-        if weekend_unseen(self.grid, self.pattern):
-            self.traits[names.WEEKEND_UNSEEN] = 1.0
-        if self.metric.kind == "traffic" and weekday_unseen(self.grid):
-            self.traits[names.WEEKDAY_UNSEEN] = 1.0
+    def _percentile_bands(self, percents: tuple[float, float]) -> Floats:
+        """The bands of `band = [5, 95]`: plain percentiles of the samples of each row."""
+        edges = np.array([percentile(self.ordered, percent) for percent in percents])
+        edges = edges[..., None].repeat(SLOTS, axis=2)
+        for rows in (HOURS, SLOTS):
+            groups, its = Groups(self.grid.slots % rows, rows), self.pattern.rows == rows
+            own = groups.percentiles(self.values[its], percents)
+            edges[:, its, :rows] = np.where(groups.sizes > 0, own, edges[:, its, :rows])
+        low, high = edges
+        medians = self.pattern.medians.clip(low, high)
+        return self._bands(slice(None), low, medians, high, np.ones_like(low))
 
-    def _off_the_pattern(self) -> Floats:
-        """Traffic glides from hour to hour, while a scheduled job steps: take the better fit."""
-        if self.pattern.rows == 1:
-            return self.values - self.centre
-        medians = self.pattern.medians
-        stepping: Floats = self.values - medians.take(self.slots)
-        gliding: Floats = self.values - self.grid.usual(medians)
-        if np.square(stepping).sum() <= np.square(gliding).sum():
-            return stepping
-        self.traits[names.MINUTE_PAST] = self.grid.minute
-        return gliding
+    def _off_the_pattern(self) -> tuple[Floats, Bools]:
+        """Each sample's distance from its usual value, and in which series that value glides.
 
-    def _off_the_weekdays(self, off: Floats, weekdays: Weekdays) -> Floats:
-        hours = self.grid.weekday_hours
-        extra = weekdays.extra.take(hours)
-        partly = explained_by(extra, off)
-        explained = np.where(weekdays.always.take(hours), extra, partly)
-        left: Floats = (off - explained) / _noisier(self.pattern.medians.take(self.slots), extra)
-        return left
+        Traffic glides from hour to hour, while a scheduled job steps: each takes the better fit.
+        """
+        stepping, glides = self.pattern.off, self.pattern.rows > 1
+        if not glides.any():
+            return stepping, glides
+        gliding = self.values - self.grid.usual(self.pattern.medians)
+        errors = [np.einsum("ij,ij->i", each, each) for each in (gliding, stepping)]
+        glides &= errors[0] < errors[1]
+        gliding[~glides] = stepping[~glides]
+        return gliding, glides
 
-    def _weekday_bands(self, bands: list[Band], weekdays: Weekdays | None) -> dict[int, Band]:
-        """The ordinary band, moved. For a weekly job it still holds the ordinary one as well."""
-        if weekdays is None:
-            return {}
-        hours = np.flatnonzero(weekdays.extra)
-        low, median, high, noise = np.array(bands)[SLOT_OF_HOUR[hours] % len(bands), :4].T
-        extra, always = weekdays.extra[hours], weekdays.always[hours]
-        wider, moved = _noisier(median, extra), median + extra
-        under, over = moved - wider * (median - low), moved + wider * (high - median)
-        under = self._above_zero(np.where(always, under, np.minimum(under, low)), moved)
-        over = np.where(always, over, np.maximum(over, high))
-        rows = self._bands(under, moved, over, (noise * wider).round(2))
-        return dict(zip((MONDAY_ROWS + hours).tolist(), rows, strict=True))
+    def _strays(self, off: Floats, extra: Floats, always: Bools, pad: Floats) -> peaks.Strays:
+        """How far each series strays on an ordinary day: its weekdays' own levels are taken out."""
+        grid, level = self.grid, self.values - self.centre[:, None]
+        if (some := extra.any(axis=1)).any():
+            shift, fixed = (each[some][:, grid.weekday_hours] for each in (extra, always))
+            left = off[some] - np.where(fixed, shift, explained_by(shift, off[some]))
+            left /= _noisier(self.pattern.medians[some][:, grid.slots], shift)
+            level[some] += left - off[some]
+            off[some] = left
+        # A median of few samples sits closer to those than it will to the next one.
+        rows, count = self.pattern.rows, len(grid.times)
+        per_row = count / (rows * min(1, HOUR / self.step_s))
+        off *= np.where(rows > 1, 1 + tuning.OVERFIT / per_row**2, 1).astype(off.dtype)[:, None]
+        noise = self.pattern.noise.take(grid.slots, axis=1)
+        seen = views.views_of(grid.times, level, off, noise, self.step_s)
+        if self.step_s >= tuning.SLOW_STEP_S:  # a few samples rarely show how far it strays
+            seen = views.Views(*np.multiply(seen, 1 + tuning.APART / count))
+        margins = np.array([self._least_moves(self.ordered[:, end]) for end in (-1, 0)])
+        return peaks.strays_of(grid.times, seen, self.step_s, self.floor, pad, margins)
 
-    def _frozen_after_s(self) -> float:
-        changes = np.flatnonzero(np.concatenate(([True], self.raw[1:] != self.raw[:-1], [True])))
-        repeats = int((changes[1:] - changes[:-1]).max()) - 1
-        return float(round(max((2 * repeats + 3) * self.step_s, tuning.LEAST_FROZEN_S)))
+    def _learn_traits(self, glides: Bools) -> None:
+        no_weekend, no_weekday = weekend_unseen(self.grid), weekday_unseen(self.grid)
+        frozen_s = np.maximum((2 * self._repeats() + 3) * self.step_s, tuning.LEAST_FROZEN_S)
+        least, most = self.ordered[:, [0, -1]].T.astype(float)
+        centres = rounded_bands(least, self.centre.astype(float), most)[1].tolist()
+        records = records_of(self.grid.times, self.raw, self.metrics)
+        for row, traits in enumerate(self.traits):
+            if glides[row]:
+                traits[names.MINUTE_PAST] = self.grid.minute
+            traits[names.CENTRE] = centres[row]
+            if frozen_s[row] <= DAY / 2:
+                traits[names.FROZEN_AFTER] = float(round(frozen_s[row]))
+            if no_weekend and self.pattern.rows[row] < SLOTS:
+                traits[names.WEEKEND_UNSEEN] = 1.0
+            if no_weekday and self.metrics[row].kind == "traffic":
+                traits[names.WEEKDAY_UNSEEN] = 1.0
+            traits |= records[row]
 
-    def _edges(self, above: float, below: float) -> tuple[Floats, Floats]:
-        """Each row's band holds the whole climb or fall of the usual value through its hour."""
-        rows = self.pattern.rows
-        medians, noise = self.pattern.medians[:rows], self.pattern.noise[:rows]
-        days = medians.reshape(-1, min(rows, HOURS))
-        # In a day of one row, as for a flat metric, each neighbour is the row itself.
-        around = np.concatenate((days[:, -1:], days, days[:, :1]), axis=1)
-        reach = max(HOUR - self.step_s, 0) / HOUR / 2 if names.MINUTE_PAST in self.traits else 0
-        early, late = (reach * (near - days).ravel() for near in (around[:, :-2], around[:, 2:]))
+    def _repeats(self) -> Floats:
+        """The most times in a row that each series repeated a value."""
+        width, same = self.raw.shape[1], np.zeros(self.raw.shape, dtype=bool)
+        np.equal(self.raw[:, 1:], self.raw[:, :-1], out=same[:, 1:])
+        at = np.flatnonzero(same)
+        firsts = np.flatnonzero(np.diff(at, prepend=-1) > 1)
+        longest = np.zeros(len(self.raw))
+        np.maximum.at(longest, at[firsts] // width, np.diff(firsts, append=len(at)).astype(float))
+        return longest
+
+    def _edges(self, widths: Floats, glides: Bools) -> tuple[Floats, Floats]:
+        """Each hour's band holds the whole climb or fall of the usual value through that hour."""
+        medians, noise = self.pattern.medians, self.pattern.noise
+        days = medians.reshape(len(medians), 2, HOURS)
+        around = np.concatenate((days[..., -1:], days, days[..., :1]), axis=2)
+        reach = glides[:, None] * max(HOUR - self.step_s, 0) / HOUR / 2
+        early, late = (
+            reach * (near - days).reshape(medians.shape)
+            for near in (around[..., :-2], around[..., 2:])
+        )
+        above, below = widths[..., None]
         low = medians + np.minimum(np.minimum(early, late), 0) - noise * below
         high = medians + np.maximum(np.maximum(early, late), 0) + noise * above
-        return self._above_zero(low, medians), high
+        return self._above_zero(slice(None), low, medians), high
 
-    def _above_zero(self, low: Floats, medians: Floats) -> Floats:
+    def _weekday_bands(
+        self, row: int, bands: Floats, extra: Floats, always: Bools
+    ) -> dict[int, Band]:
+        """The ordinary band, moved. For a weekly job it still holds the ordinary one as well."""
+        hours, its = np.flatnonzero(extra), slice(row, row + 1)
+        low, median, high, noise = bands[SLOT_OF_HOUR[hours] % self.pattern.rows[row]].T[:, None]
+        extra, always = extra[hours], always[hours]
+        wider, moved = _noisier(median, extra), median + extra
+        under, over = moved - wider * (median - low), moved + wider * (high - median)
+        under = self._above_zero(its, np.where(always, under, np.minimum(under, low)), moved)
+        over = np.where(always, over, np.maximum(over, high))
+        rows = self._bands(its, under, moved, over, noise * wider)[0].tolist()
+        return {MONDAY_ROWS + h: Band(*band) for h, band in zip(hours.tolist(), rows, strict=True)}
+
+    def _above_zero(self, rows: slice, low: Floats, medians: Floats) -> Floats:
         """What was never negative has no negative low, and an abnormal zero stays outside."""
-        if self.ordered[0] < 0:
-            return low
-        least: Floats = np.minimum(percentile(self.ordered, 1), medians.clip(0)) / 2
-        return np.maximum(low, least)
+        ordered = self.ordered[rows]
+        least = np.minimum(percentile(ordered, 1)[:, None], np.maximum(medians, 0)) / 2
+        return np.where(ordered[:, :1] < 0, low, np.maximum(low, least))
 
-    def _bands(self, low: Floats, medians: Floats, high: Floats, noise: Floats) -> list[Band]:
+    def _bands(
+        self, rows: slice, low: Floats, medians: Floats, high: Floats, noise: Floats
+    ) -> Floats:
+        """Rounded, by series and hour, with low, median, high and noise along the last axis."""
         # Bounds are a guess from the metric's name, and its own samples overrule them.
-        least, most = self.metric.bounds
-        least = least if self.raw.min() >= least else -np.inf
-        most = most if self.raw.max() <= most else np.inf
-        columns = np.array([np.minimum(low, medians), medians, high]).clip(least, most)
-        return list(map(rounded_band, *columns.tolist(), noise.tolist()))
+        least, most = np.array([metric.bounds for metric in self.metrics[rows]]).T
+        least = np.where(self.least[rows] >= least, least, -np.inf)[:, None]
+        most = np.where(self.most[rows] <= most, most, np.inf)[:, None]
+        edges = np.array([np.minimum(low, medians), medians, high], float).clip(least, most)
+        return np.stack((*rounded_bands(*edges), noise.astype(float).round(2)), axis=-1)
 
     def _written(
-        self, bands: list[Band], weekdays: dict[int, Band], limits: dict[str, Limit]
-    ) -> Baseline:
-        zone = self.metric.calendar.zone
+        self, bands: Floats, weekdays: dict[int, dict[int, Band]], limits: dict[str, Floats]
+    ) -> list[Baseline]:
+        zone = self.metrics[0].calendar.zone
         labels = {} if zone == "UTC" else {names.ZONE: zone}
-        if len(bands) == 1:
-            return Baseline(bands[0], weekdays, limits, self.traits, labels=labels)
-        least, most = min(band.low for band in bands), max(band.high for band in bands)
-        middle = min(max(rounded_band(least, self.centre, most).median, least), most)
-        hours = dict(enumerate(bands)) | weekdays
-        return Baseline(Band(least, middle, most), hours, limits, self.traits, labels=labels)
+        distinct = np.arange(SLOTS) < self.pattern.rows[:, None]
+        least = bands[..., 0].min(axis=1, where=distinct, initial=np.inf)
+        most = bands[..., 2].max(axis=1, where=distinct, initial=-np.inf)
+        middle = rounded_bands(least, self.centre.astype(float), most)[1].clip(least, most)
+        pooled = map(Band, least.tolist(), middle.tolist(), most.tolist())
+        sizes = {name: [*map(rounded, pair.T.ravel().tolist())] for name, pair in limits.items()}
+        baselines = []
+        for row, (whole, count) in enumerate(zip(pooled, self.pattern.rows.tolist(), strict=True)):
+            own = list(map(Band, *bands[row, :count].T.tolist()))
+            hours = dict(enumerate(own if count > 1 else ())) | weekdays.get(row, {})
+            its = {name: Limit(*both[2 * row : 2 * row + 2]) for name, both in sizes.items()}
+            whole = whole if count > 1 else own[0]
+            baselines.append(Baseline(whole, hours, its, self.traits[row], labels=labels))
+        return baselines
 
 
 def _noisier(usual: Floats, extra: Floats) -> Floats:
     """Three times the load comes with about three times the noise."""
-    times = np.divide(usual + extra, usual, out=np.ones(len(extra)), where=usual > 1e-100)
-    return times.clip(1, tuning.NOISIEST)
+    with np.errstate(all="ignore"):
+        return np.where(usual > 0, (usual + extra) / usual, 1).clip(1, tuning.FEW)

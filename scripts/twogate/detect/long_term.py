@@ -1,6 +1,6 @@
 """What outlasts the learning window: the record values, and the median that creep starts from."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from twogate.base.times import WEEK
 from twogate.detect import tuning
 from twogate.detect.bands import Expected
 from twogate.detect.ranks import percentile
-from twogate.detect.rounding import rounded_band
+from twogate.detect.rounding import rounded_bands
 from twogate.detect.sizes import shortfall
 from twogate.model.baseline import (
     CENTRE,
@@ -21,30 +21,35 @@ from twogate.model.baseline import (
 )
 from twogate.model.series import Bools, Floats, Metric, Series
 
-_RECENT_SAMPLES = 12  # creep is over once most of this many are back
+
+def records_of(times: Floats, values: Floats, metrics: Sequence[Metric]) -> list[dict[str, float]]:
+    """For each row of a matrix: its extremes and, if it can creep, the median of its first week."""
+    least, most = values.min(axis=1), values.max(axis=1)
+    lowest, _, highest = rounded_bands(least, least, most).tolist()
+    records = [{LOWEST: low, HIGHEST: high} for low, high in zip(lowest, highest, strict=True)]
+    rows = [row for row, metric in enumerate(metrics) if len(metric.harmful_sides) == 1]
+    if rows and times[-1] - times[0] >= WEEK:  # so that it holds a weekend
+        week = np.sort(values[rows, : times.searchsorted(times[0] + WEEK, side="right")])
+        medians = rounded_bands(week[:, 0], percentile(week, 50), week[:, -1])[1].tolist()
+        for row, median in zip(rows, medians, strict=True):
+            records[row][LONG_MEDIAN] = median
+    return records
 
 
 def long_term_traits(
-    history: Series, baseline: Baseline, known: Mapping[str, float], at: float
+    metric: Metric, baseline: Baseline, known: Mapping[str, float], at: float
 ) -> dict[str, float]:
-    """`history` has all the normal samples at hand, and `known` the traits of the last refresh."""
-    values, metric = history.values, history.metric
-    least, most = float(values.min()), float(values.max())
-    record = rounded_band(least, least, most)
+    """The records of a baseline that was just learned, merged with those that were `known`."""
+    least, most = baseline.traits[LOWEST], baseline.traits[HIGHEST]
     # A record that the old one's margin already covers is not worth a changed line.
     margin = tuning.BEYOND_RECORD / 2 * (most - least)
     traits = {
-        LOWEST: known[LOWEST] if known.get(LOWEST, np.inf) <= least + margin else record.low,
-        HIGHEST: known[HIGHEST] if known.get(HIGHEST, -np.inf) >= most - margin else record.high,
+        LOWEST: known[LOWEST] if known.get(LOWEST, np.inf) <= least + margin else least,
+        HIGHEST: known[HIGHEST] if known.get(HIGHEST, -np.inf) >= most - margin else most,
     }
-    if len(metric.harmful_sides) != 1:
-        return traits
-    if LONG_MEDIAN in known:
-        traits[LONG_MEDIAN] = known[LONG_MEDIAN]
-    elif history.times[-1] - history.times[0] >= WEEK:  # so that it holds a weekend
-        first_week = np.sort(history.between(-np.inf, history.times[0] + WEEK).values)
-        median = percentile(first_week, 50)
-        traits[LONG_MEDIAN] = rounded_band(first_week[0], median, first_week[-1]).median
+    long_term = known.get(LONG_MEDIAN, baseline.traits.get(LONG_MEDIAN))
+    if long_term is not None and len(metric.harmful_sides) == 1:
+        traits[LONG_MEDIAN] = long_term
     if LONG_MEDIAN in traits and _has_crept(metric, baseline, traits[LONG_MEDIAN], known):
         traits[CREEP_SINCE] = known.get(CREEP_SINCE, float(round(at)))
     return traits
@@ -79,7 +84,7 @@ def creep_strength(metric: Metric, level: float, long_term: float) -> float:
         return 0
     if now > before:
         return now / before / tuning.CREEP_RISE if before else np.inf
-    return tuning.CREEP_FALL * before / now if now else np.inf
+    return before / now / 2 if now else np.inf
 
 
 def creeping(series: Series, baseline: Baseline, usually: Expected) -> Bools:
@@ -92,7 +97,8 @@ def creeping(series: Series, baseline: Baseline, usually: Expected) -> Bools:
     share = np.divide(shortfall(metric, usually.usual), shortfall(metric, level))
     halfway = usually.usual - (level - long_term) / 2 * np.where(np.isfinite(share), share, 1)
     still = np.cumsum(np.where(np.sign(level - long_term) * (series.values - halfway) >= 0, 1, -1))
-    still[_RECENT_SAMPLES:] -= still[:-_RECENT_SAMPLES].copy()
+    recent = 2 * tuning.FEW  # creep is over once most of this many samples are back
+    still[recent:] -= still[:-recent].copy()
     return (still >= 0) & (creep_strength(metric, level, long_term) > 0)
 
 
@@ -111,8 +117,10 @@ def _has_crept(
     metric: Metric, baseline: Baseline, long_term: float, known: Mapping[str, float]
 ) -> bool:
     level = baseline.traits[CENTRE]
-    widths = sorted(band.high - band.low for band in baseline.hours.values() or [baseline.pooled])
+    widths = np.sort([b.high - b.low for b in baseline.hours.values() or [baseline.pooled]])
     # In a noisy metric, or one of small counts, the median itself moves a long way by chance.
     clear = metric.harmful_sides[0] * (level - long_term) > percentile(widths, 50) / 4
-    needed = 0.9 if CREEP_SINCE in known else 1  # so that it does not come and go at the edge
+    needed = (
+        1 - tuning.MARGIN if CREEP_SINCE in known else 1
+    )  # so that it does not come and go at the edge
     return clear and creep_strength(metric, level, long_term) >= needed

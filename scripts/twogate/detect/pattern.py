@@ -1,136 +1,156 @@
-"""What is usual when: steady growth, the shape of a day, and the weekdays that differ from it."""
+"""What is usual when: steady growth, the shape of a day, and the weekdays that differ from it.
+
+A matrix has a row for each series, and all of them have the times of one grid.
+"""
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 
-from twogate.base.times import DAY, HOUR
-from twogate.detect import tuning
-from twogate.detect.ranks import Ints, percentile, sorted_threes
+from twogate.base.times import DAY, HOUR, WEEK
+from twogate.detect.ranks import Ints, middle_of_three, percentile
 from twogate.detect.timing import SATURDAY, SLOTS, WEEK_HOURS, Grid
+from twogate.detect.tuning import APART, DAILY_GAIN, FAR, FEW, MOST, SETTLED, STEADY
 from twogate.model.baseline import HOURS
 from twogate.model.series import Bools, Floats
 
-_HOURS_SEEN = 20 / HOURS  # of a day's hours, each seen twice, before there can be hourly rows
-# A job that fills a quarter of its hour shows at this percentile, though not in the median.
-_BUSY_PERCENT = 80
-_BUSY_DAYS = 6  # in a shorter history, one incident would show there too
-_BUSY_TIMES = 4  # ordinary noise is less than this many times its median there
 _WEEKEND_HOURS = 4  # of the day, in which a weekend must differ if the other hours are alike
-_WHOLE_WEEKEND_S = 40 * HOUR
-_FRIDAY_NOON = SATURDAY - 12
-_BEFORE, _AFTER = np.roll(np.arange(HOURS), 1), np.roll(np.arange(HOURS), -1)
-
-_TREND_POINTS = 6  # the fewest days, or parts of a shorter history, that can show growth
-_AGREEMENT = 0.15  # of its distance from an ordinary day: how closely the weeks must agree on it
-_MOST_DAYS = 4
-_RARER = 1.25
-_WHOLE_DAY_S = 6 * HOUR  # a weekday that differs for this long is a different kind of day
 
 
 @dataclass(frozen=True, eq=False)
 class Pattern:
-    """`medians` and `noise` have an entry for each of the SLOTS; the first `rows` are distinct."""
+    """`medians` and `noise` have a column for each of the SLOTS."""
 
-    rows: int  # 1, HOURS or SLOTS
+    rows: Ints  # how many of each series' columns are distinct: 1, HOURS or SLOTS
     medians: Floats
     noise: Floats
+    off: Floats  # each sample's distance from its median
 
 
-@dataclass(frozen=True, eq=False)
-class Weekdays:
-    """Each array has an entry for each hour of the week."""
-
-    extra: Floats  # how far that hour lies from an ordinary day's; 0 where it does not differ
-    always: Bools  # False: like a weekly job, which may fill part of the hour, or not run
-
-
-def pattern_of(values: Floats, grid: Grid, centre: float, floor: float) -> Pattern:
-    """`floor` is the smallest move that matters."""
-    hours, slots = grid.by_hour, grid.slots
+def pattern_of(values: Floats, grid: Grid, centre: Floats, floor: Floats) -> Pattern:
+    """Return the simplest pattern that fits. `floor` is the smallest move that matters."""
+    hours, centre, ones = grid.by_hour, centre[:, None], np.ones((len(values), SLOTS), values.dtype)
     seen = hours.sizes >= 2
-    if np.count_nonzero(seen) < max(2, _HOURS_SEEN * DAY / max(grid.step_s, HOUR)):
-        return _flat(centre)
+    if np.count_nonzero(seen) < max(2, MOST * DAY / max(grid.step_s, HOUR)):
+        return Pattern(np.ones(len(values), np.intp), centre * ones, ones, values - centre)
     # With a step of several hours, an hour that has no samples borrows from the nearest.
     nearest = _nearest(hours.sizes > 0)
-    rows, medians = HOURS, _twice(hours.percentiles(values, (50,), centre)[0][nearest])
-    errors = np.abs(values - medians.take(slots))
+    daily = np.tile(hours.percentiles(values, (50,))[0][:, nearest], 2)
+    medians, has_weekend = _with_weekends(values, daily, grid, nearest, floor)
+    rows, off = np.where(has_weekend, SLOTS, HOURS), values - medians.take(grid.slots, axis=1)
+    errors = np.abs(off)
+    # A job that fills a fifth of its hour shows in these, but in a few days so would one incident.
+    busy_percent = 100 * MOST if len(grid.slots) * grid.step_s > FEW * DAY else 50
+    usual, busy = hours.percentiles(errors, (50, busy_percent))[..., nearest]
+    busiest = (np.abs(medians[:, :HOURS] - centre) + busy).max(axis=1)
+    has_job = (busiest > APART * percentile(np.sort(busy), 50)) & (busiest > floor)
+    share = (1 - DAILY_GAIN) * (1 - rows * seen.mean() / len(grid.slots))  # some is by chance
+    some = grid.sample
+    is_daily = has_job | _improves(errors[:, some], np.abs(values[:, some] - centre), share)
+    noise = np.tile(_noise(np.maximum(usual, busy / FAR)), 2)
+    if (flat := ~is_daily).any():
+        rows[flat], medians[flat], noise[flat] = 1, centre[flat], 1
+        off[flat] = values[flat] - centre[flat]
+    return Pattern(rows, medians, noise, off)
+
+
+def _with_weekends(
+    values: Floats, daily: Floats, grid: Grid, nearest: Ints, floor: Floats
+) -> tuple[Floats, Bools]:
+    """Return the medians, with a weekend's own where it differs, and in which series it does."""
     weekdays, weekends = grid.by_slot.sizes.reshape(2, HOURS)[:, nearest]
-    if weekends.min() >= 2 and weekdays.min() >= 4:
-        apart = grid.by_slot.percentiles(values, (50,), centre).reshape(2, HOURS)[:, nearest]
-        errors_apart = np.abs(values - apart.take(slots))
-        gains = _improves(errors_apart, errors, 1 - tuning.WEEKEND_GAIN)
-        if gains or _differs_in_some_hours(apart, errors_apart, grid, floor):
-            rows, medians, errors = SLOTS, apart.ravel(), errors_apart
-    busy_percent = _BUSY_PERCENT if len(values) * grid.step_s > _BUSY_DAYS * DAY else 50
-    usual, busy = hours.percentiles(errors, (50, busy_percent), 0)[:, nearest]
-    busiest = (np.abs(medians[:HOURS] - centre) + busy).max()
-    has_job = busiest > tuning.JOB * percentile(np.sort(busy), 50) and busiest > floor
-    share = (1 - tuning.DAILY_GAIN) * (1 - rows * seen.mean() / len(values))  # some is by chance
-    if not has_job and not _improves(errors, np.abs(values - centre), share):
-        return _flat(centre)
-    return Pattern(rows, medians, _twice(_noise(np.maximum(usual, busy / _BUSY_TIMES))))
+    if weekends.min() < 2 or weekdays.min() < 4:
+        return daily, np.zeros(len(values), dtype=bool)
+    columns = np.append(nearest, nearest + HOURS)
+    apart = grid.by_slot.percentiles(values, (50,))[0][:, columns]
+    slots, some = grid.slots[grid.sample], values[:, grid.sample]
+    differs = _improves(np.abs(some - apart[:, slots]), np.abs(some - daily[:, slots]), MOST)
+    # An office's empty weekend is a small share of all the samples, but a plain one.
+    gaps = np.abs(apart[:, :HOURS] - apart[:, HOURS:]) - 2 * floor[:, None]
+    if (maybe := ~differs & ((gaps > 0).sum(axis=1) >= _WEEKEND_HOURS)).any():
+        errors = np.abs(values[maybe] - apart[maybe].take(grid.slots, axis=1))
+        noise = grid.by_slot.percentiles(errors, (100 * MOST,))[0][:, columns]
+        noise = np.maximum(noise[:, :HOURS], noise[:, HOURS:])
+        differs[maybe] = (gaps[maybe] > FEW * noise).sum(axis=1) >= _WEEKEND_HOURS
+    return np.where(differs[:, None], apart, daily), differs
 
 
-def weekend_unseen(grid: Grid, pattern: Pattern) -> bool:
+def weekend_unseen(grid: Grid) -> bool:
     """Whether the history is too young to show what a weekend is like."""
-    young = grid.local[-1] - grid.local[0] < 8 * DAY
-    seen_s = np.count_nonzero(grid.hours >= SATURDAY) * grid.step_s
-    return bool(young and seen_s < _WHOLE_WEEKEND_S and pattern.rows < SLOTS)
+    young = grid.local[-1] - grid.local[0] < WEEK + DAY
+    return bool(young and np.count_nonzero(grid.hours >= SATURDAY) * grid.step_s < MOST * 2 * DAY)
 
 
 def weekday_unseen(grid: Grid) -> bool:
     """Whether the history began with a weekend, and is still mostly that."""
-    young = grid.local[-1] - grid.local[0] < 3.5 * DAY
+    young = grid.local[-1] - grid.local[0] < WEEK / 2
     mostly = np.count_nonzero(grid.hours >= SATURDAY) > len(grid.hours) / 2
-    return bool(young and mostly and grid.hours[0] >= _FRIDAY_NOON)
+    return bool(young and mostly and grid.hours[0] >= SATURDAY - HOURS / 2)
 
 
-def weekdays_of(off: Floats, grid: Grid, floor: float) -> Weekdays | None:
-    """The hours that were far from usual, on the same side, in nearly every week.
+def weekdays_of(off: Floats, grid: Grid, floor: Floats) -> tuple[Floats, Bools]:
+    """Find the hours that were far from usual, on the same side, in nearly every week.
 
-    `off` is each sample's distance from the daily pattern. It takes at least two weeks.
+    `off` is each sample's distance from the daily pattern. It takes at least two weeks. Both
+    results have a column for each hour of the week: how far it lies from an ordinary day's (0 where
+    it does not differ), and whether it always does. A weekly job may fill part of it, or not run.
     """
-    weeks = grid.by_week.sizes
+    extra, weeks = np.zeros((len(off), WEEK_HOURS), off.dtype), grid.by_week.sizes
+    always = np.zeros(extra.shape, dtype=bool)
     if weeks.max() < 2:
-        return None
+        return extra, always
     if grid.step_s < HOUR / 3:  # one stray sample says nothing of its hour
-        off = np.concatenate((off[:1], sorted_threes(off)[1], off[-1:]))
-    highs, lows = (each.reduceat(off, grid.hour_starts) for each in (np.maximum, np.minimum))
+        off = np.concatenate((off[:, :1], middle_of_three(off), off[:, -1:]), axis=1)
+    highs, lows = grid.extremes_by_hour(off)
     strays = np.maximum(highs, -lows)
-    far = tuning.WEEKDAY * percentile(np.sort(strays), 50) + floor
-    # From five weeks on, one week in four may be an exception.
-    nearly_all = np.arange(WEEK_HOURS), np.maximum(weeks - 1, 0) // 4
-    rise, fall = (grid.by_week.ordered(each)[nearly_all] for each in (highs, -lows))
-    differs = (weeks >= 2) & (np.maximum(rise, fall) > far)
-    if differs.any():
-        # In a bursty metric two bursts meet by chance, so they must outdo those that never repeat.
-        others = strays[~differs[grid.weekday_hours[grid.hour_starts]]]
-        # What happens on most days is a daily job, which the hour's own row and noise allow for.
-        differs &= np.tile(differs.reshape(7, HOURS).sum(axis=0) <= _MOST_DAYS, 7)
-        differs &= np.maximum(rise, fall) > _RARER * (
-            percentile(np.sort(others), 95) if len(others) else 0
-        )
-    if not differs.any():
-        return None
-    side, reach = np.where(rise >= fall, 1, -1), np.where(differs, np.maximum(rise, fall), 0)
-    means = np.add.reduceat(off, grid.hour_starts) / np.diff(grid.hour_starts, append=len(off))
-    quartiles = side * grid.by_week.percentiles(means, (25, 50, 75), 0)
-    mean = quartiles[1]
-    filled = differs & (mean > far) & (np.ptp(quartiles, axis=0) < _AGREEMENT * mean)
-    filled_s = filled.reshape(7, HOURS).sum(axis=1).repeat(HOURS) * max(grid.step_s, HOUR)
-    always = filled & (filled_s >= _WHOLE_DAY_S) & (weeks >= 2 + (grid.step_s > HOUR))
-    return Weekdays(side * np.where(always, np.minimum(mean, 1.5 * reach), reach), always)
+    far = (FAR * percentile(np.sort(strays), 50) + floor)[:, None]
+    exceptions = np.maximum(weeks - 1, 0) // 4  # from five weeks on, one in four may be one
+    rise, fall = (grid.by_week.ranked(each, exceptions) for each in (highs, -lows))
+    reach = np.where(weeks >= 2, np.maximum(rise, fall), 0)
+    for row in np.flatnonzero((reach > far).any(axis=1)):
+        differs = _weekly(reach[row] > far[row], reach[row], strays[row], grid)
+        if differs.any():
+            side = np.where(rise[row] >= fall[row], 1, -1)
+            means = np.add.reduceat(off[row], grid.hour_starts) / grid.hour_sizes
+            least, mean, most = side * grid.by_week.percentiles(means, (25, 50, 75))
+            filled = differs & (mean > far[row]) & (np.abs(most - least) < SETTLED * mean)
+            # A weekday that differs for several hours is a different kind of day.
+            hours = filled.reshape(-1, HOURS).sum(axis=1).repeat(HOURS) * max(grid.step_s / HOUR, 1)
+            always[row] = filled & (hours >= FEW) & (weeks >= 2 + (grid.step_s > HOUR))
+            level = np.where(always[row], np.minimum(mean, 2 * reach[row]), reach[row])
+            extra[row] = np.where(differs, side * level, 0)
+    return extra, always
 
 
-def without_growth(times: Floats, values: Floats, grid: Grid, floor: float) -> tuple[Floats, float]:
-    """The values as they would be at the last time, and their steady growth a second, or 0."""
+def _weekly(differs: Bools, reach: Floats, strays: Floats, grid: Grid) -> Bools:
+    """Of one series' hours that differ in every week, keep those that nothing else explains."""
+    # In a bursty metric two bursts meet by chance, so they must outdo those that never repeat.
+    others = np.sort(strays[~differs[grid.weekday_hours[grid.hour_starts]]])
+    is_rare = MOST * reach > (percentile(others, 95) if len(others) else 0)
+    # What happens on most days is a daily job, which the hour's own row and noise allow for.
+    days = differs.reshape(-1, HOURS)
+    kept: Bools = (days & (days.sum(axis=0) <= len(days) // 2 + 1)).ravel() & is_rare
+    return kept
+
+
+def growth_of(
+    raw: Floats, times: Floats, grid: Grid, floor: Floats
+) -> dict[int, tuple[Floats, float]]:
+    """For each row that grows steadily: its values as at the last time, and its growth a second."""
     starts, sizes, used = _trend_parts(grid)
     before = times - times[-1]
-    when, means = ((np.add.reduceat(each, starts) / sizes)[used] for each in (before, values))
-    if len(means) < _TREND_POINTS or abs(means[-1] - means[0]) <= floor:
-        return values, 0
+    when, means = ((np.add.reduceat(each, starts, -1) / sizes)[..., used] for each in (before, raw))
+    if len(when) < FEW:
+        return {}
+    moved = np.flatnonzero(np.abs(means[:, -1] - means[:, 0]) > floor).tolist()
+    found = {row: _growth(raw[row], before, when, means[row], floor[row]) for row in moved}
+    return {row: growth for row, growth in found.items() if growth}
+
+
+def _growth(
+    values: Floats, before: Floats, when: Floats, means: Floats, floor: float
+) -> tuple[Floats, float] | None:
+    """`before` has the samples' times and `when` those of the means, counted from the last."""
     slope, half = _slope(when, means), len(means) // 2
     ends = means - slope * when
     end = percentile(np.sort(ends), 50)
@@ -138,27 +158,26 @@ def without_growth(times: Floats, values: Floats, grid: Grid, floor: float) -> t
     line = end + slope * before
     if (np.diff(means) > 0).all() and (np.diff(values) >= 0).all():
         return values + (end - line), slope  # a running total grows, however unevenly
-    if abs(slope) * (when[-1] - when[0]) <= max(tuning.STEADY * scatter, floor):
-        return values, 0
+    if abs(slope) * (when[-1] - when[0]) <= max(STEADY * scatter, floor):
+        return None
     # A step, or a ramp that began lately, leaves one half of the history level.
     halves = _slope(when[:half], means[:half]), _slope(when[half:], means[half:])
-    if not all(0.4 < each / slope < 2.5 for each in halves):
-        return values, 0
+    if not all(MOST / 2 < each / slope < 2 / MOST for each in halves):
+        return None
     if values.min() >= 0 and end / 2 < line[0] < 2 * end:  # its busy hours grow the most
         return values * (end / line), slope
     return values + (end - line), slope
 
 
-@lru_cache(maxsize=1)
 def _trend_parts(grid: Grid) -> tuple[Ints, Ints, Bools]:
     """Each whole working day; in a young history, equal parts. Starts, sizes, and which count."""
     starts, count = grid.day_starts, len(grid.local)
     sizes = np.diff(starts, append=count)
-    used = sizes >= 0.9 * percentile(np.sort(sizes), 50)
-    if np.count_nonzero(working := used & (grid.hours[starts] < SATURDAY)) >= _TREND_POINTS:
+    used = sizes >= MOST * percentile(np.sort(sizes), 50)
+    if np.count_nonzero(working := used & (grid.hours[starts] < SATURDAY)) >= FEW:
         return starts, sizes, working
-    if np.count_nonzero(used) < _TREND_POINTS:
-        starts = np.unique(np.arange(2 * _TREND_POINTS) * count // (2 * _TREND_POINTS))
+    if np.count_nonzero(used) < FEW:
+        starts = np.unique(np.arange(2 * FEW) * count // (2 * FEW))
         sizes = np.diff(starts, append=count)
         used = sizes > 0
     return starts, sizes, used
@@ -166,49 +185,31 @@ def _trend_parts(grid: Grid) -> tuple[Ints, Ints, Bools]:
 
 def _slope(times: Floats, values: Floats) -> float:
     """The median slope between pairs of points (Theil-Sen), which a few bad days do not move."""
-    first, second = np.triu_indices(len(times), 1)
-    slopes = (values[second] - values[first]) / (times[second] - times[first])
-    return percentile(np.sort(slopes), 50)
-
-
-def _flat(centre: float) -> Pattern:
-    return Pattern(1, np.full(SLOTS, centre), np.ones(SLOTS))
+    apart = times[:, None] - times
+    return float(percentile(np.sort((values[:, None] - values)[apart > 0] / apart[apart > 0]), 50))
 
 
 def _nearest(seen: Bools) -> Ints:
     """For each hour of the day, the closest one that was seen."""
     hours, known = np.arange(HOURS), np.flatnonzero(seen)
-    if len(known) == HOURS:
-        return hours
     apart = np.abs(hours[:, None] - known)
     nearest: Ints = known[np.minimum(apart, HOURS - apart).argmin(axis=1)]
     return nearest
 
 
-def _improves(errors: Floats, before: Floats, share: float) -> bool:
-    # Errors are capped, so that a past incident cannot outweigh the ordinary days.
-    cap = percentile(np.sort(before), 90)
-    return bool(np.minimum(errors, cap).sum() < share * np.minimum(before, cap).sum())
-
-
-def _differs_in_some_hours(medians: Floats, errors: Floats, grid: Grid, floor: float) -> bool:
-    """An office's empty weekend is a small share of all the samples, but a plain one.
-
-    `medians` has a row for weekdays and one for weekends, and `errors` are measured from those.
-    """
-    gaps = np.abs(medians[0] - medians[1]) - 2 * floor
-    if np.count_nonzero(gaps > 0) < _WEEKEND_HOURS:
-        return False
-    noise = grid.by_slot.percentiles(errors, (75,), 0).reshape(2, HOURS).max(axis=0)
-    return int(np.count_nonzero(gaps > tuning.WEEKEND_APART * noise)) >= _WEEKEND_HOURS
+def _improves(errors: Floats, before: Floats, share: "Floats | float") -> Bools:
+    """Whether each row's errors are under that share of those before."""
+    # They are capped, so that a past incident cannot outweigh the ordinary days.
+    cap = percentile(np.sort(before), 90)[:, None]
+    better: Bools = np.minimum(errors, cap).sum(axis=1) < share * np.minimum(before, cap).sum(
+        axis=1
+    )
+    return better
 
 
 def _noise(errors: Floats) -> Floats:
     """Each hour's share of the errors, smoothed with its neighbours and trusted by half."""
-    smooth = errors + errors[_BEFORE] + errors[_AFTER]
-    total = smooth.sum()
-    return (0.5 + 0.5 * HOURS * (smooth / total)).round(2) if total else np.ones(HOURS)
-
-
-def _twice(hourly: Floats) -> Floats:
-    return np.concatenate((hourly, hourly))
+    around = np.concatenate((errors[:, -1:], errors, errors[:, :1]), axis=1)
+    smooth = around[:, :-2] + errors + around[:, 2:]
+    mean = smooth.mean(axis=1, keepdims=True)
+    return (1 + np.divide(smooth, mean, out=np.ones_like(smooth), where=mean > 0)) / 2

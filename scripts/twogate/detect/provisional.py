@@ -5,10 +5,10 @@ from math import inf
 import numpy as np
 
 from twogate.base.times import MINUTE
-from twogate.detect.rounding import rounded_band
+from twogate.detect.rounding import rounded_bands
 from twogate.detect.timing import step_of
 from twogate.model import baseline as names
-from twogate.model.baseline import Baseline
+from twogate.model.baseline import Band, Baseline
 from twogate.model.series import HARMFUL_SHARE, Series
 
 SHORTEST_S = 8 * MINUTE  # ten minutes of scrapes give a little less of rates
@@ -36,7 +36,8 @@ def provisional(series: Series) -> Baseline | None:
     else:
         reach = 2 * max(abs(median), most - least)
         low, high = median - reach, median + reach
-    band = rounded_band(min(max(low, floor), least), median, max(min(high, whole), most))
+    edges = [min(max(low, floor), least)], [median], [max(min(high, whole), most)]
+    band = Band(*rounded_bands(*np.array(edges)).ravel().tolist())
     traits = {names.STEP: float(f"{step_s:.6g}"), names.PROVISIONAL: float(round(span_s))}
     return Baseline(band, traits=traits)
 

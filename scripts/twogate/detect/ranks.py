@@ -1,7 +1,7 @@
 """Medians and percentiles by sorting and indexing: numpy's own cost several times as much."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,49 +9,53 @@ from numpy.typing import NDArray
 from twogate.model.series import Bools, Floats
 
 Ints: TypeAlias = NDArray[np.intp]
-_INFINITY = np.array([np.inf])
 
 
-def percentile(ordered: "Floats | Sequence[float]", percent: float) -> float:
-    """Of values already sorted, interpolating between neighbours."""
-    place = (len(ordered) - 1) * percent / 100
-    below = float(ordered[int(place)])
-    return below + (float(ordered[int(place) + 1]) - below) * (place % 1) if place % 1 else below
+def percentile(ordered: Floats, percent: float) -> Any:
+    """Of values already sorted along the last axis, interpolating between neighbours."""
+    place = (ordered.shape[-1] - 1) * percent / 100
+    below = ordered[..., int(place)]
+    return below + (ordered[..., int(place) + 1] - below) * (place % 1) if place % 1 else below
 
 
 class Groups:
-    """Samples dealt once into at most 256 numbered groups, for percentiles of several arrays."""
+    """Samples dealt once into at most 256 numbered groups, for percentiles of several arrays.
+
+    Arrays have their samples along the last axis, and results have the groups there. The result
+    for a group with no samples means nothing.
+    """
 
     def __init__(self, numbers: Ints, count: int) -> None:
         self.sizes = np.bincount(numbers, minlength=count)
         filled = np.arange(self.sizes.max()) < self.sizes[:, None]
-        # A row for each group, of its samples' indexes and then one past the last sample.
-        self._table = np.full(filled.shape, len(numbers))
+        self._table = np.zeros(filled.shape, np.intp)  # a row of sample indexes for each group
         self._table[filled] = numbers.astype(np.uint8).argsort(kind="stable")
-        self._empty = np.flatnonzero(self.sizes == 0)
-        # For some percents: the two cells of the table that each lies between, and how far along.
-        self._places: dict[tuple[float, ...], tuple[Ints, Floats]] = {}
+        self._padding = np.flatnonzero(~filled & (self.sizes > 0)[:, None])
+        self._starts = np.arange(count) * filled.shape[1]
 
-    def ordered(self, values: Floats) -> Floats:
-        """A row for each group: its values, sorted, and then infinities."""
-        table = np.concatenate((values, _INFINITY)).take(self._table)
-        table.sort(axis=1)
-        return table
+    def ranked(self, values: Floats, ranks: Ints) -> Floats:
+        """Each group's value of that rank, from 0 for its least. `ranks` may have several rows."""
+        table = values.take(self._table.ravel(), axis=-1)
+        table[..., self._padding] = np.inf
+        table.reshape(-1, self._table.shape[1]).sort()
+        return table.take(self._starts + ranks, axis=-1)
 
-    def percentiles(self, values: Floats, percents: tuple[float, ...], empty: float) -> Floats:
-        """A row for each percent, a column for each group; `empty` for one with no samples."""
-        table = self.ordered(values)
-        table[self._empty, 0] = empty
-        if percents not in self._places:
-            last = np.maximum(self.sizes - 1, 0)
-            place = np.divide(percents, 100)[:, None] * last
-            index, starts = place.astype(np.intp), np.arange(len(table)) * table.shape[1]
-            neighbours = starts + np.array([index, np.minimum(index + 1, last)])
-            self._places[percents] = neighbours, place - index
-        neighbours, share = self._places[percents]
-        below, above = table.take(neighbours)
-        result: Floats = below + (above - below) * share
-        return result
+    def percentiles(self, values: Floats, percents: Sequence[float]) -> Floats:
+        """The first axis has an entry for each percent."""
+        last = np.maximum(self.sizes - 1, 0)
+        place = np.divide(percents, 100)[:, None] * last
+        index = place.astype(np.intp)
+        both = self.ranked(values, np.array([index, np.minimum(index + 1, last)]))
+        below, above = both[..., 0, :, :], both[..., 1, :, :]
+        return (below + (above - below) * (place - index).astype(values.dtype)).swapaxes(0, -2)
+
+
+def middle_of_three(values: Floats) -> Floats:
+    """The median of each three values in a row."""
+    first, second, third = values[..., :-2], values[..., 1:-1], values[..., 2:]
+    middle = np.maximum(first, second)
+    np.minimum(middle, third, out=middle)
+    return np.maximum(middle, np.minimum(first, second), out=middle)
 
 
 def sorted_threes(values: Floats, stride: int = 1) -> tuple[Floats, Floats, Floats]:

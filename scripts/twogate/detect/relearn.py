@@ -17,7 +17,12 @@ from twogate.detect.bands import Expected, expected
 from twogate.detect.dismissals import dismissal_traits, with_dismissals
 from twogate.detect.history import LEAST_SAMPLES, LearningHistory, about, is_harm, within, without
 from twogate.detect.learn import learn, learn_all, without_holidays
-from twogate.detect.long_term import long_term_traits, silence_traits, without_records_of
+from twogate.detect.long_term import (
+    long_term_traits,
+    records_of,
+    silence_traits,
+    without_records_of,
+)
 from twogate.detect.pins import in_pinned_zone, settled
 from twogate.detect.provisional import SHORTEST_S, provisional, ready_at
 from twogate.detect.scan import Scan, persistence_of, scan
@@ -386,21 +391,21 @@ class _Refresh:
         return traits
 
     def _long_term(self, new: Baseline, unwanted: Bools) -> dict[str, float]:
-        old, history = self.old, self.history(unwanted)
+        """The records that outlast the window, and whether the metric has crept."""
+        old, metric, after = self.old, self.series.metric, self.until - self.window_s
         known = {} if old is None or self.just_accepted else dict(old.traits)
-        after = self.until - self.window_s
         if old is None and self.changed <= after:  # older samples may be at hand
-            older = self.series.between(max(self.changed, self.until - _LONG_TERM_S), after)
-            if len(older := without(older, self._reported(older))):
-                times, values = (older.times, history.times), (older.values, history.values)
-                history = replace(older, times=np.concatenate(times), values=np.concatenate(values))
+            older = self.series.between(max(self.changed, self.until - _LONG_TERM_S), self.until)
+            if len(older) and older.times[0] <= after:
+                left_out = np.isin(older.times, self.recent.times[unwanted])
+                older = without_holidays(without(older, self._reported(older) | left_out))
+                known = records_of(older.times, older.values[None], [metric])[0]
         elif unwanted.any() or len(self.series) < len(self.given):
-            given = self.given.between(after, inf)
-            known = without_records_of(known, given.values[~np.isin(given.times, history.times)])
-        known |= (
-            {name: old.traits[name] for name in old.pinned_names & {*old.traits}} if old else {}
-        )
-        return long_term_traits(without_holidays(history), new, known, self.until)
+            given, learned = self.given.between(after, inf), self.history(unwanted).times
+            known = without_records_of(known, given.values[~np.isin(given.times, learned)])
+        if old:
+            known |= {name: old.traits[name] for name in old.pinned_names & old.traits.keys()}
+        return long_term_traits(metric, new, known, self.until)
 
 
 def _learned_until(baseline: Baseline | None) -> float:

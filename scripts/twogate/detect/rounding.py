@@ -1,34 +1,38 @@
 """Numbers as they will be written, so that a baseline read back is the one that was learned."""
 
-import math
+import numpy as np
 
-from twogate.model.baseline import Band
+from twogate.model.series import Floats
 
-_DIGITS = 4
-_DIGITS_OF_WIDTH = 3  # a narrow band on a high level gets as many more digits as this takes
-_FINEST = 1e-8  # of the level; with the digits above, this stays within what a float holds
-_NEAR_ZERO = 1e-270
+_DIGITS = 4  # of a distance or a median; a band's width has one less, however high its level
 
 
 def rounded(distance: float) -> float:
     return float(f"{distance:.{_DIGITS}g}")
 
 
-def rounded_band(low: float, median: float, high: float, noise: float = 1.0) -> Band:
-    """The edges are rounded outward."""
-    width = max(high - low, max(high, -low) * _FINEST)
-    if max(high, -low) < _NEAR_ZERO:
-        return Band(0.0 if low >= 0 else -_NEAR_ZERO, 0.0, 0.0 if high <= 0 else _NEAR_ZERO, noise)
-    places = _DIGITS_OF_WIDTH - 1 - math.floor(math.log10(width))
-    if median:
-        of_median = _DIGITS - 1 - math.floor(math.log10(abs(median)))
-        places = max(places, min(of_median, places + _DIGITS))
+def rounded_bands(low: Floats, median: Floats, high: Floats) -> Floats:
+    """Return the three arrays as one, with the edges rounded outward."""
+    # A width under this share of the level would need more digits than a float holds.
+    width = np.maximum(high - low, np.maximum(high, -low) / 100**_DIGITS)
+    places = _DIGITS - 2 - _magnitude(width)
+    of_median = np.minimum(_DIGITS - 1 - _magnitude(np.abs(median)), places + _DIGITS)
+    places = np.where(median != 0, np.maximum(places, of_median), places)
     # Whole numbers divide exactly, and give the float that the written digits will be read as.
-    times, over = (1, 10**places) if places > 0 else (10**-places, 1)
-    scale = over / times
-    under, above = round(low * scale), round(high * scale)
-    down = (under - (under * times / over > low)) * times / over
-    up = (above + (above * times / over < high)) * times / over
-    if low > 0 >= down:  # zero must stay outside a band that it was outside
-        down = rounded(low / 2)
-    return Band(down, max(round(median * scale) * times / over, down), up, noise)
+    times, over = 10 ** np.maximum(-places, 0), 10 ** np.maximum(places, 0)
+    under, middle, above = np.rint(np.array([low, median, high]) * over / times)
+    under -= under * times / over > low
+    above += above * times / over < high
+    bands: Floats = np.array([under, np.maximum(middle, under), above]) * times / over + 0.0
+    if (inexact := np.abs(places) > np.finfo(float).precision).any():
+        bands[:, inexact] = [[float(f"{n:.15g}") for n in row] for row in bands[:, inexact]]
+    if (lost := (low > 0) & (bands[0] <= 0)).any():  # zero stays outside a band that it was outside
+        bands[0, lost] = [rounded(edge / 2) for edge in low[lost]]
+        bands[1] = np.maximum(bands[1], bands[0])
+    return bands
+
+
+def _magnitude(sizes: Floats) -> Floats:
+    """Return the power of ten of each size's first digit. Anything next to zero counts alike."""
+    magnitude: Floats = np.floor(np.log10(np.maximum(sizes, np.finfo(float).tiny ** 0.5)))
+    return magnitude

@@ -17,6 +17,7 @@ SATURDAY, SUNDAY = 5 * HOURS, 6 * HOURS  # the hour of the week at which each be
 SLOT_OF_HOUR = np.array([hour % HOURS + HOURS * (hour >= SATURDAY) for hour in range(WEEK_HOURS)])
 _EPOCH, _EPOCH_HOUR = date(1970, 1, 1), 3 * HOURS  # a Thursday
 _QUARTER_S = 15 * MINUTE  # clocks change on a quarter of a UTC hour
+_STRIDE = 7
 _STEP_OF_ONE_SAMPLE_S = 5 * MINUTE
 
 
@@ -65,10 +66,13 @@ def usual_at(local: Floats, medians: Floats, minute: float) -> Floats:
 
 
 class Grid:
-    """What learning needs to know of a series' local times alone."""
+    """What learning needs to know of the times alone, worked out once for all that share them."""
 
-    def __init__(self, local: Floats, step_s: float) -> None:
-        self.local, self.step_s, self.hours = local, step_s, hours_of_week(local)
+    def __init__(self, times: Floats, zone: str, step_s: float) -> None:
+        self.times, self.local, self.step_s = times, local_times(times, zone), step_s
+        self.hours = hours_of_week(self.local)
+        # Enough samples to choose between two fits. A prime stride falls on every minute in turn.
+        self.sample = slice(None, None, _STRIDE if len(times) > _STRIDE * WEEK_HOURS * 2 else 1)
         self.slots = SLOT_OF_HOUR.take(self.hours)
         self.weekday_hours = weekday_hours(self.hours, step_s)
 
@@ -84,6 +88,17 @@ class Grid:
     def hour_starts(self) -> Ints:
         """The index of the first sample in each hour of the history."""
         return _starts(self.local // HOUR)
+
+    @cached_property
+    def hour_sizes(self) -> Ints:
+        return np.diff(self.hour_starts, append=len(self.times))
+
+    def extremes_by_hour(self, values: Floats) -> tuple[Floats, Floats]:
+        """The highest and the lowest of a matrix's values, in each hour of the history."""
+        highs, lows = (
+            each.reduceat(values, self.hour_starts, 1) for each in (np.maximum, np.minimum)
+        )
+        return highs, lows
 
     @cached_property
     def day_starts(self) -> Ints:
@@ -107,16 +122,6 @@ class Grid:
     @cached_property
     def _places(self) -> tuple[Ints, Floats]:
         return _places(self.local, self.minute)
-
-
-def grid_of(times: Floats, zone: str, step_s: float) -> Grid:
-    """A source's metrics mostly share their times, so the last grid is used again if it fits."""
-    return _grid_of(times.astype(np.float64, copy=False).tobytes(), zone, step_s)
-
-
-@lru_cache(maxsize=1)
-def _grid_of(times: bytes, zone: str, step_s: float) -> Grid:
-    return Grid(local_times(np.frombuffer(times), zone), step_s)
 
 
 def _starts(labels: Floats) -> Ints:
@@ -164,7 +169,9 @@ def _places(local: Floats, minute: float) -> tuple[Ints, Floats]:
 
 
 def _along(medians: Floats, index: Ints, share: Floats) -> Floats:
-    week = medians.take(SLOT_OF_HOUR)
-    slopes = np.concatenate((week[1:], week[:1])) - week
-    usual: Floats = week.take(index) + slopes.take(index) * share
+    week = medians.take(SLOT_OF_HOUR, axis=-1)
+    slopes = np.concatenate((week[..., 1:], week[..., :1]), axis=-1) - week
+    usual = slopes.take(index, axis=-1)
+    usual *= share.astype(usual.dtype, copy=False)
+    usual += week.take(index, axis=-1)
     return usual

@@ -7,19 +7,16 @@ its rows, where a person can change it.
 from twogate.base.times import HOUR, MINUTE
 
 # Learning
-LEAST_RUNS = 8  # of a skill, before it has a baseline
 MARGIN = 0.10  # of the median: a quiet metric's band must not collapse onto its noise
 PAD = 0.05  # of the span from p5 to p95, added to every distance
-WEEKEND_GAIN = 0.2  # the share of the error that weekend rows must remove
-WEEKEND_APART = 6.0  # or, in a few hours, how many times its noise a weekend lies from a weekday
-DAILY_GAIN = 0.05  # the share that hourly rows must remove, beyond what they would by chance
-JOB = 8.0  # an hour that strays this many times as far as most also earns hourly rows
-WEEKDAY = 3.0  # an hour that strays this many times as far as most, every week, gets its own row
-NOISIEST = 5.0  # times an ordinary hour's noise, for such a row
+MOST = 0.8  # the share that counts as nearly all, or as clearly less
+FEW = 6  # samples, days or hours: fewer show nothing
+SETTLED = 0.15  # of a width or a distance: two measures this close agree
+DAILY_GAIN = 0.05  # the share of the error that hourly rows must remove, beyond chance
+APART = 8.0  # an hour that strays this many times as far as most also earns hourly rows
 STEADY = 12.0  # growth over the history, as a multiple of the days' scatter around its line
-CREEP_RISE, CREEP_FALL = 1.5, 0.5  # of the long-term median
-# A few samples rarely show how far a slow metric strays, so its peaks grow by this over n.
-SLOW_STEP_S, FEW_SAMPLES = 6 * HOUR, 8.0
+CREEP_RISE = 1.5  # of the long-term median; a fall must be to half of it
+SLOW_STEP_S = 6 * HOUR
 OVERFIT = 3.0  # errors from n samples to a row grow by this over n squared
 
 # Looking at a sample
@@ -50,7 +47,6 @@ BEYOND_RECORD = 0.05  # of the span from the long-term lowest to the highest
 STOPPED = 0.1  # of the usual value
 SLOW_STOPPED = 0.2  # the same for one sample of a slow metric
 LEAST_FROZEN_S = 30 * MINUTE
-MOST_FROZEN_S = 12 * HOUR
 
 # Announcing. A fault takes a while to show its full size, and that is not news.
 SETTLING_S = 30 * MINUTE

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from twogate.detect import tuning
-from twogate.detect.ranks import medians_of_six, sorted_threes
+from twogate.detect.ranks import medians_of_six, middle_of_three
 from twogate.model.series import Floats
 
 
@@ -25,7 +25,7 @@ def views_of(times: Floats, level: Floats, off: Floats, noise: Floats, step_s: f
     `level` is the distance from the overall median, and `off` that from the usual value.
     Where earlier samples are missing or out of reach, they are taken to have been usual.
     """
-    held, middles = off.copy(), sorted_threes(off)[1]
+    held, middles = off.copy(), middle_of_three(off)
     _fill(held, middles, times)
     drift, stride = np.zeros_like(off), drift_stride(step_s)
     spread = middles if stride > 2 else off
