@@ -9,7 +9,7 @@ from twogate.detect.deviation import deviations
 from twogate.detect.learn import learn
 from twogate.detect.ranks import Groups, medians_of_six, percentile, sorted_threes
 from twogate.detect.scan import LOOKBACK_S, scan
-from twogate.detect.timing import grid_of
+from twogate.detect.timing import Grid
 from twogate.home.baselines.editing import store_baselines
 from twogate.home.baselines.layout import baselines_template
 from twogate.home.baselines.reading import BaselinesFile
@@ -141,11 +141,13 @@ def test_percentiles_match_numpy(values, percent):
     slowly = [
         np.percentile(values[numbers == n], percent) if n in numbers else 77 for n in range(5)
     ]
-    assert Groups(numbers, 5).percentiles(values, (percent,), 77)[0] == pytest.approx(slowly)
+    groups = Groups(numbers, 5)
+    found = groups.percentiles(values, (percent,))[0]
+    assert np.where(groups.sizes, found, 77) == pytest.approx(slowly)
 
 
 @given(st.datetimes().filter(lambda moment: moment.year >= 1970))
 def test_slots_match_the_calendar(moment):
     seconds = np.datetime64(moment, "s").astype(float)
-    slots = grid_of(np.array([seconds]), "UTC", HOUR).slots
+    slots = Grid(np.array([seconds]), "UTC", HOUR).slots
     assert slots == [moment.hour + 24 * (moment.weekday() >= 5)]

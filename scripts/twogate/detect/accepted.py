@@ -8,9 +8,8 @@ import numpy as np
 from twogate.base.times import DAY, just_before
 from twogate.detect.bands import bands_at
 from twogate.detect.learn import learn
+from twogate.detect.tuning import MOST
 from twogate.model.series import Floats, Series
-
-_CLEARLY = 0.8  # of the error of a factor, which is the likelier kind of change
 
 
 def levelled(series: Series, changes: Sequence[float], trusted: Series) -> Series:
@@ -46,4 +45,4 @@ def _change(usual: Floats, now: Floats) -> tuple[float, float]:
         return 1, amount
     factor = float(np.median(now / usual))
     by_amount, by_factor = np.abs(now - usual - amount).sum(), np.abs(now - usual * factor).sum()
-    return (1, amount) if by_amount < _CLEARLY * by_factor else (factor, 0)
+    return (1, amount) if by_amount < MOST * by_factor else (factor, 0)

@@ -72,10 +72,10 @@ def _number_type(series: Series) -> type:
 
     A large counter, or anything else that varies little beside its level, keeps every digit.
     """
-    metric, least, most = series.metric, series.values.min(), series.values.max()
+    metric, least, most = series.metric, float(series.values.min()), float(series.values.max())
     size, single = max(most, -least), np.finfo(np.float32)
     is_fine = metric.margin is not None or metric.percentiles or metric.bounds[1] < np.inf
-    is_wide = most - least > tuning.MARGIN * size and single.eps < size < 1 / single.eps**2
+    is_wide = most - least > tuning.MARGIN * size and float(single.eps) < size < float(single.eps) ** -2
     return np.float32 if is_wide and not is_fine else np.float64
 
 
@@ -158,7 +158,7 @@ class _Matrix:
         """How far each series strays on an ordinary day: its weekdays' own levels are taken out."""
         grid, level = self.grid, self.values - self.centre[:, None]
         if (some := extra.any(axis=1)).any():
-            shift, fixed = (each[some][:, grid.weekday_hours] for each in (extra, always))
+            shift, fixed = extra[some][:, grid.weekday_hours], always[some][:, grid.weekday_hours]
             left = off[some] - np.where(fixed, shift, explained_by(shift, off[some]))
             left /= _noisier(self.pattern.medians[some][:, grid.slots], shift)
             level[some] += left - off[some]

@@ -212,4 +212,5 @@ def _noise(errors: Floats) -> Floats:
     around = np.concatenate((errors[:, -1:], errors, errors[:, :1]), axis=1)
     smooth = around[:, :-2] + errors + around[:, 2:]
     mean = smooth.mean(axis=1, keepdims=True)
-    return (1 + np.divide(smooth, mean, out=np.ones_like(smooth), where=mean > 0)) / 2
+    shares: Floats = np.divide(smooth, mean, out=np.ones_like(smooth), where=mean > 0)
+    return (1 + shares) / 2

@@ -2,18 +2,17 @@
 
 from dataclasses import replace
 
+from twogate.detect.tuning import MOST, SETTLED
 from twogate.model import baseline as names
 from twogate.model.baseline import HOURS, MONDAY_ROWS, Band, Baseline, Limit
 from twogate.model.series import Series
 
-# A smaller move changes no verdict that matters, and would only fill the diff.
-_OF_WIDTH = 0.15  # for a band
-_TIGHTEST, _LOOSEST = 0.95, 1.2  # for a limit, as a share of the one just learned
-_MINUTES = 3
-
 
 def settled(old: Baseline | None, new: Baseline) -> Baseline:
-    """`new`, but with the old numbers wherever they are pinned or barely moved."""
+    """`new`, but with the old numbers wherever they are pinned or barely moved.
+
+    So small a move changes no verdict that matters, and would only fill the diff.
+    """
     if old is None:
         return new
     pins = {hour: band for hour, band in old.hours.items() if band.pinned}
@@ -73,11 +72,11 @@ def in_pinned_zone(series: Series, written: Baseline | None) -> Series:
 
 
 def _settled_band(old: Band | None, new: Band) -> Band:
-    if old is None:
+    if old is None or old == new:
         return new
     width = min(old.high - old.low, new.high - new.low)
     moved = max(abs(old.low - new.low), abs(old.median - new.median), abs(old.high - new.high))
-    barely = moved <= _OF_WIDTH * width
+    barely = moved <= SETTLED * width
     # However small the move, it matters whether a fall to zero leaves the band.
     return old if old.pinned or (barely and (old.low > 0) == (new.low > 0)) else new
 
@@ -89,13 +88,13 @@ def _settled_trait(name: str, old: Baseline, new: Baseline) -> float:
     if name == names.GROWTH:
         return before if _covers(before, now) else now
     if name == names.FROZEN_AFTER:  # it must outlast the longest stillness that was seen
-        return before if 0.75 * now <= before <= 1.5 * now else now
+        return before if MOST * now <= before <= 2 * MOST * now else now
     if name == names.MINUTE_PAST:
-        return before if abs(before - now) <= _MINUTES else now
+        return before if abs(before - now) <= SETTLED * now else now
     if name in (names.CENTRE, names.GROWTH_FROM):
         widths = [band.high - band.low for band in (new.pooled, *new.hours.values())]
         moved = abs(old.traits.get(names.CENTRE, before) - new.traits[names.CENTRE])
-        return before if moved <= _OF_WIDTH / 2 * min(widths) else now
+        return before if moved <= SETTLED / 2 * min(widths) else now
     return now
 
 
@@ -105,4 +104,4 @@ def _near(old: Limit, new: Limit) -> bool:
 
 def _covers(old: float, new: float) -> bool:
     """A limit widens at once, or what has just been seen would alarm again. It narrows later."""
-    return old == new or (new != 0 and _TIGHTEST <= old / new <= _LOOSEST)
+    return old == new or (new != 0 and 1 - SETTLED / 2 <= old / new <= 1 / MOST)

@@ -37,9 +37,9 @@ def provisional(series: Series) -> Baseline | None:
         reach = 2 * max(abs(median), most - least)
         low, high = median - reach, median + reach
     edges = [min(max(low, floor), least)], [median], [max(min(high, whole), most)]
-    band = Band(*rounded_bands(*np.array(edges)).ravel().tolist())
+    low, median, high = rounded_bands(*np.array(edges)).ravel().tolist()
     traits = {names.STEP: float(f"{step_s:.6g}"), names.PROVISIONAL: float(round(span_s))}
-    return Baseline(band, traits=traits)
+    return Baseline(Band(low, median, high), traits=traits)
 
 
 def ready_at(series: Series, step_s: float, at: float) -> float:

@@ -28,17 +28,20 @@ class Groups:
     def __init__(self, numbers: Ints, count: int) -> None:
         self.sizes = np.bincount(numbers, minlength=count)
         filled = np.arange(self.sizes.max()) < self.sizes[:, None]
-        self._table = np.zeros(filled.shape, np.intp)  # a row of sample indexes for each group
+        self._table: Ints = np.zeros(
+            filled.shape, np.intp
+        )  # a row of sample indexes for each group
         self._table[filled] = numbers.astype(np.uint8).argsort(kind="stable")
         self._padding = np.flatnonzero(~filled & (self.sizes > 0)[:, None])
         self._starts = np.arange(count) * filled.shape[1]
 
     def ranked(self, values: Floats, ranks: Ints) -> Floats:
         """Each group's value of that rank, from 0 for its least. `ranks` may have several rows."""
-        table = values.take(self._table.ravel(), axis=-1)
+        table: Floats = values.take(self._table.ravel(), axis=-1)
         table[..., self._padding] = np.inf
         table.reshape(-1, self._table.shape[1]).sort()
-        return table.take(self._starts + ranks, axis=-1)
+        chosen: Floats = table.take(self._starts + ranks, axis=-1)
+        return chosen
 
     def percentiles(self, values: Floats, percents: Sequence[float]) -> Floats:
         """The first axis has an entry for each percent."""
@@ -47,7 +50,8 @@ class Groups:
         index = place.astype(np.intp)
         both = self.ranked(values, np.array([index, np.minimum(index + 1, last)]))
         below, above = both[..., 0, :, :], both[..., 1, :, :]
-        return (below + (above - below) * (place - index).astype(values.dtype)).swapaxes(0, -2)
+        between: Floats = below + (above - below) * (place - index).astype(values.dtype)
+        return between.swapaxes(0, -2)
 
 
 def middle_of_three(values: Floats) -> Floats:

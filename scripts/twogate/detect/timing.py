@@ -21,13 +21,14 @@ _STRIDE = 7
 _STEP_OF_ONE_SAMPLE_S = 5 * MINUTE
 
 
-def step_of(series: Series) -> float:
-    """The metric's declared step, or else the median spacing of its samples, in seconds."""
+def step_of(series: Series, newest: int = 0) -> float:
+    """The metric's declared step, or else the median spacing of its (newest) samples."""
     if series.metric.step_s:
         return series.metric.step_s
     if len(series) < 2:
         return _STEP_OF_ONE_SAMPLE_S
-    gaps = np.sort(series.times[1:] - series.times[:-1])
+    times = series.times[-newest:]
+    gaps = np.sort(times[1:] - times[:-1])
     return float(gaps[(len(gaps) - 1) // 2])
 
 

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from twogate.base.times import DAY, HOUR
-from twogate.detect.bands import Expected
+from twogate.base.times import HOUR
+from twogate.detect.bands import Expected, expected
 from twogate.detect.learn import least_move
-from twogate.detect.ranks import latest
-from twogate.detect.scan import Scan
+from twogate.detect.ranks import latest, percentile
+from twogate.detect.scan import Scan, persistence_of
+from twogate.detect.timing import step_of
+from twogate.detect.tuning import FEW
+from twogate.model.baseline import FROZEN_AFTER, Baseline
 from twogate.model.series import Bools, Floats, Series
-
-_CONVINCING = 6  # samples: fewer do not show that a level has come or gone
-_SAME_TROUBLE_S = DAY / 4  # harm that is back within this never went away
 
 
 @dataclass(frozen=True)
@@ -49,42 +49,81 @@ def spells_in(scanned: Scan) -> list[Spell]:
 
 
 def covered(spells: list[Spell], times: Floats) -> Bools:
-    """Whether each sample lies in a spell, or in a short pause between two."""
+    """Whether each sample lies in a spell, or in a pause of a few hours between two."""
     inside = np.zeros(len(times), dtype=bool)
     for spell in spells:
         inside[spell.samples] = True
     at = np.flatnonzero(inside)
-    for pause in np.flatnonzero((np.diff(at) > 1) & (np.diff(times[at]) <= _SAME_TROUBLE_S)):
+    for pause in np.flatnonzero((np.diff(at) > 1) & (np.diff(times[at]) <= FEW * HOUR)):
         inside[at[pause] : at[pause + 1]] = True
     return inside
 
 
-def doubtful(series: Series, usually: Expected) -> Bools:
+def is_calm(
+    series: Series, baseline: Baseline, step_s: float, is_own: bool, has_ended: bool = False
+) -> bool:
+    """A quick test, which spares most metrics a scan: whether these samples hold no trouble.
+
+    If the baseline `is_own`, it has learned them, so an end that is off its level may be trouble
+    too. What `has_ended` then matters only if it went far, or lasted.
+    """
+    metric, values = series.metric, series.values
+    if not len(values):
+        return True
+    usually = expected(series.times, values, baseline, metric.calendar, step_s)
+    outside = (values > usually.high) | (values < usually.low)
+    in_a_row = min(persistence_of(metric, step_s), 2)
+    if is_own and has_ended:
+        reach = np.where(values > usually.high, usually.high, usually.low) - usually.median
+        far = np.abs(values - usually.median) > 2 * np.abs(reach)
+        lasting = max(1, round(min(FEW, HOUR / step_s)))
+        return not (_has_run(outside, lasting) or _has_run(far & outside, in_a_row))
+    if is_own and (_end_off_level(series, usually) or _is_still(values)):
+        return False
+    still_s = int(np.count_nonzero(values[1:] == values[:-1])) * step_s
+    return not _has_run(outside, in_a_row) and still_s < baseline.traits.get(FROZEN_AFTER, np.inf)
+
+
+def doubtful(series: Series, baseline: Baseline) -> Bools:
     """What may be trouble, by a baseline that has learned it and so would not let it pass.
 
     That is an hour outside the band on a harmful side, and an end that is frozen or off its level.
-    `usually` may cover only the newest samples.
     """
-    count, metric = len(usually.median), series.metric
-    times, values = series.times[-count:], series.values[-count:]
-    spells = []
+    metric, times, values = series.metric, series.times, series.values
+    usually, spells = expected(times, values, baseline, metric.calendar, step_of(series)), []
     for side in metric.harmful_sides:
         outside = values > usually.high if side > 0 else values < usually.low
-        if np.count_nonzero(outside) >= _CONVINCING:
-            firsts = latest(~outside) + 1
-            lasts = np.flatnonzero(outside & ~np.append(outside[1:], False))
-            lasts = lasts[times[lasts] - times[firsts[lasts]] >= HOUR]
-            spells += [Spell(side, int(firsts[last]), last) for last in lasts.tolist()]
-    end = slice(-_CONVINCING, None)
-    away = float(np.median(values[end] - usually.median[end]))
-    if abs(away) > 2 * least_move(metric, float(usually.median[-1])):
-        spells.append(Spell(1 if away > 0 else -1, max(count - _CONVINCING, 0), count - 1))
+        firsts = latest(~outside) + 1
+        lasts = np.flatnonzero(outside & ~np.append(outside[1:], False))
+        lasts = lasts[times[lasts] - times[firsts[lasts]] >= HOUR]
+        spells += [Spell(side, int(firsts[last]), last) for last in lasts.tolist()]
+    if side := _end_off_level(series, usually):
+        spells.append(Spell(side, max(len(series) - FEW, 0), len(series) - 1))
     doubts = np.zeros(len(series), dtype=bool)
     for spell in spells:
-        doubts[-count:][_drawn_out(spell, values, usually.median).samples] = True
-    if (values[end] == values[-1]).all() and (moved := np.flatnonzero(values != values[-1])).size:
-        doubts[-count:][moved[-1] + 1 :] = True
+        doubts[_drawn_out(spell, values, usually.median).samples] = True
+    if _is_still(values) and (moved := np.flatnonzero(values != values[-1])).size:
+        doubts[moved[-1] + 1 :] = True
     return doubts
+
+
+def _end_off_level(series: Series, usually: Expected) -> int:
+    """1 if the last few samples lie well above what is usual, -1 if below, and otherwise 0."""
+    away = float(percentile(np.sort(series.values[-FEW:] - usually.median[-FEW:]), 50))
+    is_off = abs(away) > 2 * least_move(series.metric, float(usually.median[-1]))
+    return is_off * (1 if away > 0 else -1)
+
+
+def _is_still(values: Floats) -> bool:
+    return len(set(values[-FEW:].tolist())) == 1
+
+
+def _has_run(flags: Bools, length: int) -> bool:
+    """Whether that many flags in a row are set."""
+    at = flags.nonzero()[0]
+    return len(at) >= length and bool(
+        (at[length - 1 :] - at[: len(at) - length + 1] < length).any()
+    )
 
 
 def _drawn_out(spell: Spell, values: Floats, usual: Floats) -> Spell:
@@ -101,5 +140,5 @@ def _drawn_out(spell: Spell, values: Floats, usual: Floats) -> Spell:
 def _lead(flags: Bools) -> int:
     """How many of the flags, from the first on, are mostly set."""
     votes = np.cumsum(np.append(0, np.where(flags, 1, -1)))
-    lost = np.flatnonzero(np.maximum.accumulate(votes) - votes >= _CONVINCING)
+    lost = np.flatnonzero(np.maximum.accumulate(votes) - votes >= FEW)
     return int(votes[: lost[0] if len(lost) else None].argmax())

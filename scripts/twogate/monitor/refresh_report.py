@@ -9,7 +9,8 @@ from typing import Any
 from twogate.base.text import code_span, counted, suggested
 from twogate.base.text import escape_markdown as plain
 from twogate.base.times import age, iso
-from twogate.detect.relearn import Held, Relearned, Why
+from twogate.detect.holding import Held, Why
+from twogate.detect.relearn import Relearned
 from twogate.home.targets import Target
 from twogate.model.baseline import (
     CENTRE,

@@ -1,0 +1,95 @@
+"""One metric's learning window: its samples, less what people have said is not to be learned."""
+
+from math import inf
+
+import numpy as np
+
+from twogate.base.times import DAY, HOUR, WEEK, just_before
+from twogate.detect.accepted import levelled
+from twogate.detect.history import LEAST_SAMPLES, LearningHistory, about, is_harm, within, without
+from twogate.detect.pins import in_pinned_zone
+from twogate.detect.timing import step_of
+from twogate.model import baseline as names
+from twogate.model.baseline import Baseline
+from twogate.model.series import Bools, Series
+
+
+class Window:
+    """Samples up to `until` are learned. Later ones, up to `at`, only show what is still open.
+
+    `series` is all that was `given`, less the excluded windows. `recent` is the part of that in the
+    learning window, at the level of its latest accepted change, and `reported` marks the samples of
+    `recent` that are known to be harm before any is judged.
+    """
+
+    def __init__(
+        self,
+        series: Series,
+        old: Baseline | None,
+        learning: LearningHistory,
+        until: float,
+        at: float,
+    ) -> None:
+        self.given = self.series = series = in_pinned_zone(series, old).between(-inf, at)
+        if excluded := [(each.start, each.end) for each in about(series.name, learning.excluded)]:
+            self.series = without(series, within(series.times, excluded))
+        self.step_s = step_s = step_of(series, newest=LEAST_SAMPLES)
+        if step_s > HOUR and len(series):  # a check still judges its last two periods
+            until = min(until, at - 2 * step_s, just_before(float(series.times[-1])))
+        self.old, self.learning, self.until, self.at = old, learning, until, at
+        self.metric, self.length_s = series.metric, max(learning.window_s, LEAST_SAMPLES * step_s)
+        self.after = until - self.length_s
+        self._take_changes()
+        # The incident that a person answered by accepting its level is no longer harm.
+        self.rows = [
+            row
+            for row in learning.rows_of(series.name)
+            if row.start <= at and not row.start - DAY < self.meant <= (row.end or inf)
+        ]
+        # For a week, the samples from before a change lend it their daily shape.
+        young = [since for since in self.changes if at - since < WEEK]
+        cuts = [just_before(since) for since in self.changes if since not in young]
+        self.recent = recent = self.series.between(max([self.after, *cuts]), at)
+        if young:
+            self.recent = levelled(recent, young, without(recent, self.harm_in(recent)))
+        self.reported = self.harm_in(self.recent)
+
+    def _take_changes(self) -> None:
+        """`changed` is the time of the latest accepted change, and `meant` of a person's latest."""
+        written = self.old.traits.get(names.ACCEPTED, -inf) if self.old else -inf
+        rows = [each for each in self.learning.changes_of(self.series.name) if each.end <= self.at]
+        self.changes = [each.end for each in rows if each.end > self.after or not each.automatic]
+        self.changed = max(self.changes, default=-inf)
+        self.meant = max((each.end for each in rows if not each.automatic), default=-inf)
+        self.just_accepted = bool(self.changes) and abs(self.changed - written) > 1
+        # If the row that the old baseline rests on is gone, a person has taken it back.
+        is_gone = rows[-1].automatic and written > rows[-1].end + 1 if rows else written > -inf
+        self.withdrawn = written if is_gone else inf
+
+    @property
+    def learned_until(self) -> float:
+        """The start of the trouble that the old baseline left out; infinite if there was none."""
+        traits = self.old.traits if self.old else {}
+        return traits.get(names.LEARNED_UNTIL, traits.get(names.HELD_SINCE, inf))
+
+    def harm_in(self, series: Series) -> Bools:
+        """The recorded harm that has ended, and plain harm, unless that is most of the series."""
+        spans = [(r.start, r.end) for r in self.rows if r.end and is_harm(r, self.metric)]
+        harm = within(series.times, spans)
+        if (edges := self.metric.harmless) != (-inf, inf) and self.meant == -inf:
+            plain = (series.values < edges[0]) | (series.values > edges[1])
+            harm |= plain & (2 * np.count_nonzero(plain) < len(series))
+        return harm
+
+    def history(self, unwanted: Bools) -> Series:
+        """The samples to learn from, less those of `recent` that are unwanted."""
+        return without(self.recent, unwanted).between(-inf, self.until)
+
+    def before(self, time: float) -> Series:
+        """The samples that a refresh at that time would have learned from."""
+        earlier = self.series.between(max(time - self.length_s, self.changed), just_before(time))
+        return without(earlier, self.harm_in(earlier))
+
+    def with_settled(self, since: float) -> "Window":
+        learning = self.learning.with_settled({self.series.name: since})
+        return Window(self.given, self.old, learning, self.until, self.at)
