@@ -75,7 +75,9 @@ def _number_type(series: Series) -> type:
     metric, least, most = series.metric, float(series.values.min()), float(series.values.max())
     size, single = max(most, -least), np.finfo(np.float32)
     is_fine = metric.margin is not None or metric.percentiles or metric.bounds[1] < np.inf
-    is_wide = most - least > tuning.MARGIN * size and float(single.eps) < size < float(single.eps) ** -2
+    is_wide = (
+        most - least > tuning.MARGIN * size and float(single.eps) < size < float(single.eps) ** -2
+    )
     return np.float32 if is_wide and not is_fine else np.float64
 
 

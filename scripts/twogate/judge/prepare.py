@@ -103,10 +103,10 @@ def is_counter(series: Series, kind: object) -> bool:
     if len(values) < _COUNTER_SAMPLES or (kind in _STOCKS and not named_so):
         return False
     falls = values[1:] < values[:-1]
-    if (values[1:][falls] >= values[:-1][falls] / 2).any() or values.min() < 0:
-        return False
     rises = np.count_nonzero(values[1:] > values[:-1])
-    return bool(np.count_nonzero(falls) * 20 < rises and (named_so or 2 * rises > len(falls)))
+    if not (np.count_nonzero(falls) * 20 < rises and (named_so or 2 * rises > len(falls))):
+        return False
+    return bool((values[1:][falls] < values[:-1][falls] / 2).all() and values.min() >= 0)
 
 
 def increases(counter: Series) -> Series:
@@ -141,8 +141,8 @@ def _never_sampled(span: Span) -> str:
 def _on_its_own(series: Series, healthcheck: Healthcheck, span: Span) -> Series:
     metric = series.metric
     if not healthcheck.metrics:
-        metric = replace(healthcheck.default_metric(metric.name, metric.unit), step_s=metric.step_s)
-        metric = replace(metric, counter=is_counter(series, metric.kind))
+        guessed = healthcheck.default_metric(metric.name, metric.unit)
+        metric = replace(guessed, step_s=metric.step_s, counter=is_counter(series, guessed.kind))
     if (lost := series.discarded) is not None and len(series) and pod_labels(series.name, metric):
         # A wide export has NaN for a pod before it starts and after it ends.
         series = replace(

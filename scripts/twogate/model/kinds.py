@@ -113,7 +113,11 @@ def guess(name: str, unit: str = "") -> Guess:
     """What a metric's name, and its unit if that is known, say of it. Labels say nothing."""
     own = re.sub(r"/(?=s(ec)?\W*$)", " per ", name.partition("{")[0]).rpartition("/")[2]
     words = " ".join(_WORDS.findall(own.replace("XX", "xx"))).lower()
-    words = re.sub(r"\b(pct|percent|percentage)\b", "%", words)
+    return _guess_from(re.sub(r"\b(pct|percent|percentage)\b", "%", words), unit)
+
+
+@lru_cache(maxsize=4096)  # names often differ only in their numbers
+def _guess_from(words: str, unit: str) -> Guess:
     if counted := re.fullmatch(rf"(.+?)( (?:{_DELAY}|time))? (?:{_TIME}) count", words):
         subject = guess(counted[1]).kind  # a histogram's count of events, which are not seconds
         subject = subject if subject in ("errors", "resource", "traffic") else "other"

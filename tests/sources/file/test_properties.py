@@ -60,14 +60,11 @@ def test_reading_by_column_agrees_with_reading_row_by_row(content, chunk_bytes, 
         quick = outcome(content, **options)
         with mock.patch.object(columnar, "LARGE_BYTES", 0):
             assert quick == outcome(content, **options)
-        with mock.patch.object(columnar, "_split", return_value=None):
-            assert quick == outcome(content, **options)
 
 
-@pytest.mark.parametrize("large", [0, columnar.LARGE_BYTES])
 @pytest.mark.parametrize("held", [700, collect.HELD_SAMPLES])
-def test_clean_rows_are_read_by_column_and_come_back_exactly(large, held, monkeypatch):
-    monkeypatch.setattr(columnar, "LARGE_BYTES", large)
+def test_clean_rows_are_read_by_column_and_come_back_exactly(held, monkeypatch):
+    monkeypatch.setattr(columnar, "LARGE_BYTES", 0)
     monkeypatch.setattr(collect, "HELD_SAMPLES", held)
     monkeypatch.setattr(chunks, "CHUNK_BYTES", 8000)
     monkeypatch.delattr(table.Table, "_read_rows")

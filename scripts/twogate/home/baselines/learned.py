@@ -162,5 +162,7 @@ def _store_rows(kind: Kind, sheets: list[Sheet], wanted: dict[str, list[str]]) -
 
 
 def _new_table(kind: Kind, cells: list[list[str]]) -> list[str]:
-    lines = [table_row([_escaped(key), *rest]) for key, *rest in map(kind.with_meaning, cells)]
+    if kind.optional:
+        cells = [[_escaped(key), *rest] for key, *rest in map(kind.with_meaning, cells)]
+    lines = list(map(table_row, cells))
     return ["", *table_head(kind.columns + kind.optional), *lines] if cells else []

@@ -2,11 +2,12 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 from zlib import crc32
 
-from twogate.base.tables import parse_number, written
+from twogate.base.tables import parse_number
 from twogate.base.times import iso, parse_time
 from twogate.model.baseline import DAY_NAMES, HOURS, MEANINGS, Band, Baseline, Limit
 
@@ -39,10 +40,13 @@ _TYPED_HOUR = re.compile(r"(?:([a-z]+) )?(\d\d?)(?::00)?z?")
 Read = tuple[str, list[float], bool]
 
 
-def marked(key: str, values: Iterable[float | str], pinned: bool = False) -> list[str]:
-    spell = iso if key.endswith(_TIME) else written
-    cells = [key, *[value if isinstance(value, str) else spell(value) for value in values]]
-    return [*cells, PINNED if pinned else _mark(cells)]
+def marked(key: str, values: Sequence[Any], pinned: bool = False) -> list[str]:
+    """A row's cells: its key, its values as they are written, and its Mark."""
+    if key.endswith((_TIME, _ZONE)):
+        text = "|".join([key, *(v if isinstance(v, str) else iso(v) for v in values)])
+    else:  # as `written` spells them, but all at once
+        text = key + "|%.15g" * len(values) % tuple([value + 0.0 for value in values])
+    return [*text.rsplit("|", len(values)), PINNED if pinned else _mark(text)]
 
 
 def meaning(cells: Sequence[str]) -> str:
@@ -51,7 +55,7 @@ def meaning(cells: Sequence[str]) -> str:
 
 def read_row(cells: Sequence[str]) -> Read:
     """Raises ValueError. Respelling a number, as in 5 to 5.0, is not a change."""
-    if cells[-1] == _mark(cells[:-1]):
+    if cells[-1] == _mark("|".join(cells[:-1])):
         try:
             numbers = list(map(float, cells[1:-1]))
             if math.isfinite(sum(numbers)):
@@ -84,7 +88,7 @@ def detail_rows(baseline: Baseline) -> dict[Kind, list[list[str]]]:
         ],
         TRAITS: [marked(name, (value,), name in pins) for name, value in traits.items()],
         BY_HOUR: [
-            marked(_HOUR_KEYS[hour], (band.low, band.median, band.high, band.noise), band.pinned)
+            marked(_HOUR_KEYS[hour], band[:4], band.pinned)
             for hour, band in sorted(baseline.hours.items())
         ],
     }
@@ -176,5 +180,5 @@ def _zone(name: str) -> str:
         raise ValueError(f"'{name[:40]}' is not a time zone such as Europe/Berlin") from None
 
 
-def _mark(cells: Sequence[str]) -> str:
-    return "%06x" % (crc32("|".join(cells).encode()) & 0xFFFFFF)
+def _mark(text: str) -> str:
+    return "%06x" % (crc32(text.encode()) & 0xFFFFFF)

@@ -1,12 +1,13 @@
 """A file's samples, gathered in bounded memory and handed back by series, in time order."""
 
 import math
+import os
 import tempfile
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import IO
+from typing import IO, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +24,7 @@ from twogate.sources.file.options import Options
 
 Ids = NDArray[np.int32]
 
-HELD_SAMPLES = 500_000  # about 30 MB while they are being sorted
+HELD_SAMPLES = 6_000_000  # about 100 MB
 _PAIR_BYTES = 16
 
 # A few clashes are corrections. Beyond this share, the rows are of different series.
@@ -37,78 +38,71 @@ Labels = tuple[tuple[str, str], ...]
 
 
 class Store:
-    """Beyond `HELD_SAMPLES`, batches go to a nameless temporary file, each sorted by series."""
+    """Batches of samples, each sorted by series. Past `HELD_SAMPLES` they go to a file."""
 
     def __init__(self) -> None:
-        self._pending: list[tuple[Ids, Floats, Floats]] = []
+        # Each batch's times and values, or where those begin in the file; and each series' start.
+        self._batches: list[tuple[tuple[Floats, Floats] | int, Sequence[int]]] = []
         self._held = 0
         self._file: IO[bytes] | None = None
-        # For each batch: where it starts in the file, and where each series starts in it.
-        self._spilled: list[tuple[int, memoryview]] = []
-        self._last: tuple[Floats, Ids] = (np.empty((0, 2)), np.zeros(1, np.int32))
         self._counts = np.zeros(0, np.int64)
 
     @property
     def longest(self) -> int:
-        """The most samples that one series has, among the batches sorted so far."""
+        """The most samples that one series has."""
         return int(self._counts.max(initial=0))
 
     def count(self, series: int) -> int:
         return int(self._counts[series]) if series < len(self._counts) else 0
 
     def add(self, ids: Ids, times: Floats, values: Floats) -> None:
-        self._pending.append((ids, times, values))
-        self._held += len(ids)
-        if self._held > HELD_SAMPLES:
-            self._spill(*self._sorted())
-
-    def finish(self) -> None:
-        if self._pending:
-            self._last = self._sorted()
+        if (ids[1:] < ids[:-1]).any():
+            # numpy sorts 16-bit keys by radix, several times faster than wider ones.
+            order = (ids.astype(np.uint16) if ids.max() < 1 << 16 else ids).argsort(kind="stable")
+            ids, times, values = ids.take(order), times.take(order), values.take(order)
+        known = max(len(self._counts), int(ids[-1]) + 1 if len(ids) else 0)
+        starts = ids.searchsorted(np.arange(known + 1, dtype=ids.dtype))
+        counts = np.diff(starts)
+        counts[: len(self._counts)] += self._counts
+        self._counts, self._held = counts, self._held + len(ids)
+        kept = (times, values) if self._held <= HELD_SAMPLES else self._spilled(times, values)
+        self._batches.append((kept, starts.astype(np.int32).data))
 
     def samples(self, series: int) -> tuple[Floats, Floats]:
         """Times and values, in the order in which they were added."""
-        parts = []
-        for offset, edges in self._spilled:
-            if self._file and series + 1 < len(edges):
-                first, stop = edges[series], edges[series + 1]
-                if stop > first:
-                    self._file.seek(offset + first * _PAIR_BYTES)
-                    parts.append(self._file.read((stop - first) * _PAIR_BYTES))
-        pairs, starts = self._last
-        if series + 1 < len(starts):
-            parts.append(pairs[starts[series] : starts[series + 1]].tobytes())
-        both = np.frombuffer(b"".join(parts))
-        return both[0::2].copy(), both[1::2].copy()
+        times, values = [np.empty(0)], [np.empty(0)]
+        for kept, starts in self._batches:
+            if series + 1 < len(starts) and (first := starts[series]) < (
+                stop := starts[series + 1]
+            ):
+                if isinstance(kept, int):
+                    kept, first, stop = self._read(kept, first, stop), 0, stop - first
+                times.append(kept[0][first:stop])
+                values.append(kept[1][first:stop])
+        return np.concatenate(times), np.concatenate(values)
 
     def close(self) -> None:
         if self._file:
             with suppress(OSError):  # on a full disk, closing fails as the last write did
                 self._file.close()
 
-    def _sorted(self) -> tuple[Floats, Ids]:
-        all_ids, times, values = zip(*self._pending, strict=True)
-        ids, pairs = np.concatenate(all_ids), np.empty((self._held, 2))
-        np.concatenate(times, out=pairs[:, 0])
-        np.concatenate(values, out=pairs[:, 1])
-        self._pending, self._held = [], 0
-        counts = np.bincount(ids, minlength=len(self._counts))
-        self._counts = counts + np.pad(self._counts, (0, len(counts) - len(self._counts)))
-        if (ids[1:] < ids[:-1]).any():
-            # numpy sorts 16-bit keys by radix, several times faster than wider ones.
-            keys = ids.astype(np.uint16) if len(counts) <= 1 << 16 else ids
-            pairs = pairs.take(keys.argsort(kind="stable"), axis=0)
-        return pairs, np.concatenate(([0], counts.cumsum())).astype(np.int32)
-
-    def _spill(self, pairs: Floats, starts: Ids) -> None:
+    def _spilled(self, times: Floats, values: Floats) -> int:
+        """Write them as pairs, and return where they begin."""
         try:
             self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
-            self._spilled.append((self._file.tell(), starts.data))
-            self._file.write(pairs.data)
+            offset = self._file.seek(0, os.SEEK_END)
+            self._file.write(np.stack((times, values), axis=1).data)
             self._file.flush()
         except OSError as error:
             problem = f"a large metrics file needs temporary space ({error.strerror})"
             raise InputError(problem, "Free some, or point TMPDIR at a larger disk.") from None
+        return offset
+
+    def _read(self, offset: int, first: int, stop: int) -> tuple[Floats, Floats]:
+        file = cast("IO[bytes]", self._file)
+        file.seek(offset + first * _PAIR_BYTES)
+        pairs = np.frombuffer(file.read((stop - first) * _PAIR_BYTES))
+        return pairs[0::2], pairs[1::2]
 
 
 @dataclass(frozen=True)
@@ -259,6 +253,12 @@ class Gathering:
         self._other_rows.add(InputError(problem, "Remove such rows.", self.where(line)))
 
     def add(self, ids: Ids, times: Floats, values: Floats) -> None:
+        """`ids` and `values` may have a row for each column of the file, all with these times."""
+        ids, times, values = (
+            ids.ravel(),
+            np.broadcast_to(times, values.shape).ravel(),
+            values.ravel(),
+        )
         keep = ~np.isnan(values)
         if self.clock.repeated:  # there, even a row with no value shows which hour it is
             keep |= np.isin(times, list(self.clock.repeated))
@@ -274,8 +274,6 @@ class Gathering:
         self.add(ids.astype(np.int32), times, values)
 
     def finish(self) -> None:
-        self.store.finish()
-        self._check_length()
         self._accept(self._other_rows, self.rows)
         for series, words in self._words.items():
             name = self._names[series]

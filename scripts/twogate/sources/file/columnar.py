@@ -3,9 +3,8 @@
 Any other chunk is read row by row, which also words every error.
 """
 
-import csv
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain
@@ -18,7 +17,7 @@ from twogate.model.series import Floats
 from twogate.sources.file.cells import GAPS
 from twogate.sources.file.chunks import Chunk
 
-LARGE_BYTES = 1_500_000  # from about here, pyarrow saves more time than importing it takes
+LARGE_BYTES = 150_000  # from about here, pyarrow saves more time than importing it takes
 _AHEAD = 2  # chunks being split at once; with more, taking in their samples is what waits
 
 Codes = NDArray[np.integer[Any]]
@@ -40,16 +39,17 @@ class Block:
     texts: dict[int, Coded]
     numbers: Floats  # (columns, rows). NaN is a gap, and infinity a sample that is thrown away
 
-    def distinct(self, columns: Sequence[int]) -> tuple[list[tuple[str, ...]], Codes]:
-        """The combinations of cells in these columns, and which of them each row has."""
-        combined: list[tuple[str, ...]] = [()]
+    def distinct(self, columns: Sequence[int]) -> tuple[list[Sequence[str]], Codes]:
+        """The combinations of cells in these columns, as a list for each, and each row's own."""
+        combined: list[Sequence[str]] = []
         which: Codes = np.zeros(self.rows, np.int32)
         for cells, codes in (self.texts[column] for column in columns):
-            if len(combined) == 1:
-                combined, which = [(*combined[0], cell) for cell in cells], codes
-            else:
-                pairs, which = np.unique(which * np.int64(len(cells)) + codes, return_inverse=True)
-                combined = [(*combined[p // len(cells)], cells[p % len(cells)]) for p in pairs]
+            if not combined:
+                combined, which = [cells], codes
+                continue
+            pairs, which = np.unique(which * np.int64(len(cells)) + codes, return_inverse=True)
+            before, own = (each.tolist() for each in np.divmod(pairs, len(cells)))
+            combined = [*([each[i] for i in before] for each in combined), [cells[i] for i in own]]
         return combined, which
 
 
@@ -57,46 +57,25 @@ def blocks(chunks: Iterator[Chunk], layout: Layout) -> Iterator[tuple[Chunk, Blo
     """Each chunk in order, with its block if it is regular. Large ones are split on other cores."""
     first = next(chunks, None)
     if first and len(first.data) <= LARGE_BYTES:
-        yield from ((chunk, _split(_by_csv, chunk, layout)) for chunk in chain([first], chunks))
+        yield from ((chunk, None) for chunk in chain([first], chunks))
     elif first:
         with ThreadPoolExecutor(_AHEAD) as pool:
             running: deque[tuple[Chunk, Future[Block | None]]] = deque()
             for chunk in chain([first], chunks):
-                running.append((chunk, pool.submit(_split, _by_pyarrow, chunk, layout)))
+                running.append((chunk, pool.submit(_split, chunk, layout)))
                 if len(running) > _AHEAD:
                     done, block = running.popleft()
                     yield done, block.result()
             yield from ((done, block.result()) for done, block in running)
 
 
-def _split(how: Callable[[Chunk, Layout], Block], chunk: Chunk, layout: Layout) -> Block | None:
+def _split(chunk: Chunk, layout: Layout) -> Block | None:
     if chunk.unfinished or not layout.separator.isascii() or layout.separator == " ":
         return None
     try:
-        return how(chunk, layout)
-    except (ValueError, csv.Error):
+        return _by_pyarrow(chunk, layout)
+    except ValueError:
         return None
-
-
-def _by_csv(chunk: Chunk, layout: Layout) -> Block:
-    lines = (line + "\n" for line in chunk.lines())
-    rows = csv.reader(lines, delimiter=layout.separator, skipinitialspace=True, strict=True)
-    columns = list(zip(*rows, strict=True))
-    if len(columns) != layout.width:
-        raise ValueError("the rows are wider or narrower than the header")
-    plain = dict.fromkeys(map(ord, f"0123456789+-eE{layout.decimal}"))
-    numbers = np.empty((len(layout.numbers), len(columns[0])))
-    for into, cells in zip(numbers, (columns[index] for index in layout.numbers), strict=True):
-        if "".join(cells).translate(plain):
-            raise ValueError("a cell is not a plain number")
-        into[:] = [float(cell.replace(",", ".") or "nan") for cell in cells]
-    return Block(len(columns[0]), {i: _coded(columns[i]) for i in layout.texts}, numbers)
-
-
-def _coded(cells: Sequence[str]) -> Coded:
-    codes: dict[str, int] = {}
-    which = np.array([codes.setdefault(cell, len(codes)) for cell in cells])
-    return list(codes), which
 
 
 def _by_pyarrow(chunk: Chunk, layout: Layout) -> Block:
@@ -123,22 +102,26 @@ def _by_pyarrow(chunk: Chunk, layout: Layout) -> Block:
         pyarrow.system_memory_pool(),  # its own pool reserves a gigabyte, which `ulimit -v` forbids
     )
     columns = dict(zip(map(int, types), (each.chunk(0) for each in table.columns), strict=True))
-    numbers = np.empty((len(layout.numbers), len(table)))
-    for into, column in zip(numbers, (columns[index] for index in layout.numbers), strict=True):
-        # From the buffers, since pyarrow's `to_numpy` imports pandas wherever that is installed.
-        filled, values = column.buffers()
-        into[:] = np.frombuffer(values, count=len(into))
-        into[np.isnan(into)] = np.inf
-        if column.null_count:
-            bits = np.unpackbits(np.frombuffer(filled, np.uint8), bitorder="little")
-            into[bits[: len(into)] == 0] = np.nan
+    numbers = _numbers([columns[index] for index in layout.numbers], len(table))
     texts = {
         index: (columns[index].dictionary.to_pylist(), _int32s(columns[index].indices))
         for index in layout.texts
     }
-    if any(cell.startswith(' "') for cells, _ in texts.values() for cell in cells):
+    if b'"' in chunk.data and any(c.startswith(' "') for cells, _ in texts.values() for c in cells):
         raise ValueError("pyarrow sees no quoting after a space")
     return Block(len(table), texts, numbers)
+
+
+def _numbers(columns: Sequence[Any], rows: int) -> Floats:
+    """From the buffers, since pyarrow's `to_numpy` imports pandas wherever that is installed."""
+    numbers = np.array([np.frombuffer(each.buffers()[1], count=rows) for each in columns])
+    numbers = numbers.reshape(len(columns), rows)
+    numbers[np.isnan(numbers)] = np.inf
+    for into, column in zip(numbers, columns, strict=True):
+        if column.null_count:
+            bits = np.unpackbits(np.frombuffer(column.buffers()[0], np.uint8), bitorder="little")
+            into[bits[:rows] == 0] = np.nan
+    return numbers
 
 
 def _int32s(array: Any) -> Codes:

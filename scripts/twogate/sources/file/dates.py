@@ -105,6 +105,12 @@ class Clock:
             self._known[cell] = time
         return time
 
+    def read_all(self, cells: Sequence[str]) -> list[float]:
+        try:
+            return list(map(self._known.__getitem__, cells))
+        except KeyError:
+            return list(map(self.read, cells))
+
     def is_time(self, cell: str) -> bool:
         """Whether the cell has the form of a time, even one that needs a setting to be read."""
         try:

@@ -20,15 +20,19 @@ def read_reply(parser: str, chunks: Iterator[Chunk], gathering: Gathering) -> No
             problem = f"is over the limit of {limits.REPLY_BYTES // limits.MIB} MiB for a reply"
             raise InputError(problem, "Ask for less.", gathering.name)
     body = parse_json(data.decode(), gathering.name)
+    ids: list[int] = []
+    times: list[float] = []
+    values: list[float | None] = []
     try:
-        for name, labels, times, values in import_module(f"twogate.sources.{parser}").read_saved(
+        for name, labels, own, numbers in import_module(f"twogate.sources.{parser}").read_saved(
             body
         ):
-            ids = np.full(len(times), gathering.identify(name, tuple(labels.items()), 1), np.int32)
+            ids += [gathering.identify(name, tuple(labels.items()), 1)] * len(own)
+            times.extend(own)
             # null is a gap, and NaN a sample to throw away, which a gathering knows as infinity.
-            numbers = [np.inf if value != value else value for value in values]
-            gathering.add(ids, np.array(times, float), np.array(numbers, float))
+            values += [np.inf if value != value else value for value in numbers]
     except SourceError as error:
         raise InputError(
             error.problem, "Save the reply to a range query.", gathering.name
         ) from None
+    gathering.add(np.array(ids, np.int32), np.array(times, float), np.array(values, float))

@@ -235,7 +235,9 @@ class MetricsFile:
         past = Series(subject, metric, ordered.times, ordered.values).between(-math.inf, finished)
         # To a sparse count, no samples mean zeros, and that is for the analysis to fill in.
         if len(recent := past.between(after, finished)) or metric.sparse:
-            times, values = recent.times.copy(), recent.values.copy()
+            times, values = recent.times, recent.values
+            if len(recent) < len(ordered.times) / 2:  # so that the rest can be freed
+                times, values = times.copy(), values.copy()
             return Series(subject, metric, times, values, discarded=_discarded(ordered, until))
         if len(past):
             return Missing(subject, f"no samples since {iso(past.times[-1])}")
@@ -288,7 +290,7 @@ class MetricsFile:
 def _discarded(ordered: Ordered, until: float) -> Floats | None:
     """A sample that is later than the real clock counts as thrown away at the time of the check."""
     now = time.time()
-    ahead = np.count_nonzero(ordered.times > now + _CLOCK_SKEW_S)
+    ahead = len(ordered.times) - int(ordered.times.searchsorted(now + _CLOCK_SKEW_S, side="right"))
     if not ahead or abs(now - until) > _CLOCK_SKEW_S:
         return ordered.discarded
     return np.sort(

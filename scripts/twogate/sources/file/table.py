@@ -58,13 +58,15 @@ class Table:
             block.distinct, (self._columns.time, self._columns.keys)
         )
         try:
-            times = np.array([gathering.clock.read(" ".join(cell)) for cell in cells])[cell_of]
-            ids = np.array([self._series(key, line) for key in keys], np.int32).T.take(
+            joined = cells[0] if len(cells) == 1 else list(map(" ".join, zip(*cells, strict=True)))
+            times = np.array(gathering.clock.read_all(joined)).take(cell_of)
+            rows = zip(*keys, strict=True) if keys else [()]
+            ids = np.array([self._series(key, line) for key in rows], np.int32).T.take(
                 key_of, axis=1
             )
         except (BadCell, InputError):
             return False
-        gathering.add(ids.ravel(), np.tile(times, len(self._values)), block.numbers.ravel())
+        gathering.add(ids, times, block.numbers)
         gathering.rows += block.rows
         self._after_title = False
         return True
