@@ -5,7 +5,7 @@ import pytest
 
 from support.histories import MONDAY, ending_in, passed, seen, series_of, steady
 from twogate.base.times import DAY, HOUR
-from twogate.detect.learn import learn
+from twogate.detect.learn import learn, learn_all
 from twogate.detect.scan import scan
 from twogate.detect.timing import step_of
 
@@ -14,11 +14,6 @@ def test_a_full_day_is_needed():
     assert learn(series_of(np.arange(287))) is None
     assert learn(series_of(np.arange(288))) is not None
     assert learn(series_of([])) is None
-
-
-def test_a_skill_needs_eight_runs():
-    assert learn(series_of(range(7), DAY, per_run=True)) is None
-    assert learn(series_of(range(8), DAY, per_run=True)).hours == {}
 
 
 def test_the_declared_step_wins_over_the_spacing():
@@ -135,3 +130,28 @@ def test_two_days_of_hourly_samples_do_not_pass_for_a_perfect_fit():
         series = steady(3, HOUR, noise=15, swing=50, seed=seed)
         alarms += scan(series, learn(series.between(0, MONDAY + 2 * DAY - 1))).passing.any()
     assert alarms <= 4
+
+
+def test_a_series_learns_the_same_in_a_matrix_as_alone():
+    chance, base = np.random.default_rng(4), steady(days=15)
+    weekend, hour = (base.times - MONDAY) // DAY % 7 >= 5, base.times % DAY // HOUR
+    shapes = [1, 1 - 0.6 * weekend, 1 + 2 * (hour == 3), 1 + 2 * (weekend & (hour == 3))]
+    shapes += [np.linspace(1, 2, len(base)), 0, -1, 1e200, chance.random(len(base)) < 0.01]
+    every = [
+        series_of(steady(15, swing=swing, seed=seed).values * shape, **metric)
+        for seed, shape in enumerate(shapes)
+        for swing in (0, 40)
+        for metric in ({}, {"percentiles": (5, 95)}, {"kind": "latency", "margin": 0.01})
+    ]
+    every += [each.between(MONDAY + DAY, np.inf) for each in every[:3]] + [steady(days=0.5)]
+    assert learn_all(every) == [learn(each) for each in every]
+
+
+@pytest.mark.parametrize("metric", [{}, {"margin": 0}])
+def test_a_large_counter_keeps_every_digit(metric):
+    series = series_of(9e14 + 1000 * np.arange(4032), **metric)
+    traits = learn(series).traits
+    assert 0 <= series.values[0] - traits["long-term lowest"] <= 1e5
+    assert traits["frozen after (s)"] == 1800
+    if metric:
+        assert traits["growth a day"] == 288_000

@@ -161,3 +161,24 @@ def test_it_learns_how_long_traffic_is_usually_silent(home):
     values[(times > NOW - 5 * DAY) & (times < NOW - 4.5 * DAY)] = 0
     service(home, times, orders=values)
     assert f"| usual silence (s) | {3 * HOUR + 300} |" in references(home)
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_after_sixty_days_with_no_reviews_the_last_outage_is_found_like_the_first(home, seed):
+    chance, start = np.random.default_rng(seed), NOW - 60 * DAY
+    times, usual = wave(days=74, step=900, noise=0.03)
+    columns = {"p99_ms": usual.copy(), "requests": usual.copy(), "error_pct": usual / 1000}
+    sizes = {"p99_ms": (2.2, 20), "requests": (0.01, 0.5), "error_pct": (20, 700)}
+    outages = {}
+    for day in range(0, 60, 2):
+        name, hours = chance.choice(list(columns)), chance.choice([1, 3, 24])
+        begins = start + day * DAY + chance.integers(1, 20) * HOUR
+        size = np.exp(chance.uniform(*np.log(sizes[name])))
+        columns[name][(times > begins) & (times <= begins + hours * HOUR)] *= size
+        outages[day] = name, begins + HOUR
+    service(home, times, refreshed=None, **columns)
+    for day in range(60):
+        run("refresh", "--at", iso(start + day * DAY), code=0)
+        if day in outages:
+            name, at = outages[day]
+            assert name in {f["subject"] for f in report("--record", at=at)["findings"]}, day

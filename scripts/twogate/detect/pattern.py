@@ -213,4 +213,4 @@ def _noise(errors: Floats) -> Floats:
     smooth = around[:, :-2] + errors + around[:, 2:]
     mean = smooth.mean(axis=1, keepdims=True)
     shares: Floats = np.divide(smooth, mean, out=np.ones_like(smooth), where=mean > 0)
-    return (1 + shares) / 2
+    return ((1 + shares) / 2).round(2)

@@ -10,10 +10,10 @@ from math import inf
 
 import numpy as np
 
-from twogate.base.times import DAY, WEEK, just_before
+from twogate.base.times import DAY, WEEK
 from twogate.detect import tuning
 from twogate.detect.dismissals import dismissal_traits, with_dismissals
-from twogate.detect.history import LearningHistory, about, is_harm, within, without
+from twogate.detect.history import LearningHistory, is_harm, without
 from twogate.detect.holding import Held, held_in
 from twogate.detect.learn import learn, learn_all, without_holidays
 from twogate.detect.long_term import (
@@ -65,30 +65,10 @@ def relearn_all(
     at: float,
 ) -> list[Relearned]:
     """Learn from samples up to `until`. Later ones, up to `at`, only show what is still open."""
-    if any(each.metric.per_run for each in series):
-        return [_from_runs(*pair, learning, until, at) for pair in zip(series, olds, strict=True)]
     windows = [Window(*pair, learning, until, at) for pair in zip(series, olds, strict=True)]
     # Most metrics are in no trouble, and are learned once, together.
     plain = learn_all([window.history(window.reported) for window in windows])
     return [_relearned(*pair) for pair in zip(windows, plain, strict=True)]
-
-
-def _from_runs(
-    series: Series, old: Baseline | None, learning: LearningHistory, until: float, at: float
-) -> Relearned:
-    subjects, after = (series.name, series.name.partition("/")[0]), until - learning.window_s
-    changed = max(
-        (c.end for s in subjects for c in learning.changes_of(s) if c.end <= at), default=-inf
-    )
-    if len(runs := series.between(after, at).times):
-        # A skill's latest runs are what is on trial, so they stay out of their own baseline.
-        until = min(until, just_before(float(runs[-min(max(len(runs) - 9, 2), 5) :][0])))
-    allowed = series.between(max(after, just_before(changed)), until)
-    windows = [w for s in subjects for w in about(s, [*learning.excluded, *learning.confirmed])]
-    spans = [(w.start, w.end) for w in windows if not w.start <= changed < w.end]
-    if new := learn(without(allowed, within(allowed.times, spans))):
-        return Relearned(settled(old, new))
-    return Relearned(None if changed > after else old, ready_at=at + DAY)
 
 
 def _relearned(window: Window, plain: Baseline | None, may_settle: bool = True) -> Relearned:

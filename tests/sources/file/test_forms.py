@@ -146,3 +146,11 @@ def test_nested_objects_become_columns_and_a_key_may_come_late():
     found = read(as_json(lambda t, a, _: {"ts": t, "cpu": {"user": a}}) * 3 + late)
     assert list(found) == ["cpu.user", "late"]
     assert found["late"] == [(START + 9e5, 3)]
+
+
+@pytest.mark.parametrize("ending", ["\r", "\r\n"])
+def test_other_line_endings_are_read_past_the_longest_line_and_chunk(ending, monkeypatch):
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 101)
+    monkeypatch.setattr("twogate.base.limits.LINE_BYTES", 90)
+    rows = ["timestamp,größe", *(f"{1773273600 + 60 * n},{n}.25" for n in range(200))]
+    assert read(ending.join([*rows, ""]).encode()) == read("\n".join([*rows, ""]))
