@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import inf, isfinite
 
-from twogate.base.times import DAY, MINUTE
+from twogate.base.times import DAY, MINUTE, WEEK
 from twogate.followup.outage_news import beyond_outage, recoveries_to_tell
 from twogate.followup.repeats import is_news
 from twogate.followup.track import Event, Tracked, key_of, track
@@ -17,6 +17,7 @@ from twogate.model.check_limits import CheckLimits
 from twogate.model.incident_rows import IncidentRow
 from twogate.model.report import Anomaly, Incident, Report, worst_severity
 
+PAGES_KEPT_S = 4 * WEEK  # for `self-review`
 _REMINDER_DAYS = (1, 3, 7)  # and weekly from then on
 _CLOCKS_DIFFER_S = 15 * MINUTE  # what is remembered from further ahead was under a wrong clock
 
@@ -32,6 +33,7 @@ class NotifyState:
     unknown_told: tuple[str, ...] = ()
     stale_told: bool = False
     checked_at: float = 0  # by the last check that saw its source
+    paged_at: tuple[float, ...] = ()  # the checks that told of something new or worse
 
     def as_of(self, at: float) -> "NotifyState":
         """Returns it without what was remembered under a clock that ran ahead of `at`."""
@@ -40,7 +42,10 @@ class NotifyState:
             return self
         told = {s: t for s, t in self.told.items() if t.told_at <= at}
         told = {s: replace(t, seen_at=min(t.seen_at, at), lost_at=0) for s, t in told.items()}
-        return NotifyState(told, min(self.news_at, at), min(self.reminded_at, at))
+        paged_at = tuple(time for time in self.paged_at if time <= at)
+        return NotifyState(
+            told, min(self.news_at, at), min(self.reminded_at, at), paged_at=paged_at
+        )
 
 
 @dataclass(frozen=True)
@@ -160,12 +165,16 @@ class _Telling:
         lost = self._lost(events)
         told = {key[1]: trouble for key, trouble in self.troubles.items() if key[0] == name}
         news_at = max([before.news_at, *(trouble.told_at for trouble in told.values())])
+        paged_at = before.paged_at
+        if new or worse:
+            paged_at = (*(at for at in paged_at if at > self.at - PAGES_KEPT_S), self.at)
         state = replace(
             before,
             told=told,
             news_at=news_at,
             reminded_at=max(news_at, before.reminded_at),
             checked_at=report.at,
+            paged_at=paged_at,
         )
         reminders: tuple[str, ...] = ()
         if report.at >= _next_reminder(state, self.limits):

@@ -70,8 +70,16 @@ def proposals(
             alike, when, timing, seen = pattern
             furthest = (max if side == "high" else min)(alike, key=lambda spell: spell.peak)
             ids = tuple(spell.id for spell in alike)
-            ceiling = _ceiling(furthest, side == "high")
+            ceiling = _ceiling(furthest.peak, furthest.usual)
             yield Proposal(subject, when + suffix, ceiling, timing, seen, furthest.peak, ids)
+
+
+def ceiling_for(rows: Sequence[IncidentRow]) -> Condition | None:
+    """Returns a ceiling a little beyond the furthest of these incidents, if any has a peak."""
+    peaks = [
+        (row.peak, row.usual) for row in rows if row.peak is not None and row.usual is not None
+    ]
+    return _ceiling(*max(peaks, key=lambda each: abs(each[0] - each[1]))) if peaks else None
 
 
 _Pattern = tuple[list[_Spell], str, str, str]  # its spells, and a Proposal's when, timing and seen
@@ -163,10 +171,11 @@ def _hours(spells: list[_Spell]) -> tuple[float, float]:
     return min(starts) // _GRID_S * _GRID_S, (last // _GRID_S + 1) * _GRID_S
 
 
-def _ceiling(furthest: _Spell, rises: bool) -> Condition:
-    limit = furthest.peak + _HEADROOM * (furthest.peak - furthest.usual)
-    if not rises and furthest.peak > 0:
-        limit = max(limit, furthest.peak / 2)  # a ceiling under zero could never be passed
-    unit = 10.0 ** math.floor(math.log10(abs(limit - furthest.peak) or abs(limit) or 1))
+def _ceiling(peak: float, usual: float) -> Condition:
+    rises = peak >= usual
+    limit = peak + _HEADROOM * (peak - usual)
+    if not rises and peak > 0:
+        limit = max(limit, peak / 2)  # a ceiling under zero could never be passed
+    unit = 10.0 ** math.floor(math.log10(abs(limit - peak) or abs(limit) or 1))
     limit = float(f"{(math.ceil if rises else math.floor)(limit / unit) * unit:.12g}")
     return Condition("", ">" if rises else "<", limit)

@@ -52,7 +52,7 @@ def last_checked(
 ) -> dict[str, float]:
     """Returns, by name, the time since which each service's trouble may have gone unseen."""
     services = [target for target in targets if not target.is_fleet]
-    kept = {memory: _remembered(memory) for memory in {target.memory for target in services}}
+    kept = {memory: remembered(memory) for memory in {target.memory for target in services}}
     since = {}
     for target in services:
         if last := kept[target.memory].get(scope_of(target)):
@@ -136,8 +136,8 @@ def _record(
             say(warning)
 
 
-def _remembered(memory: Path) -> dict[str, last_report.Remembered]:
-    """Returns nothing from a faulty file, which `--notify` reports and puts aside."""
+def remembered(memory: Path) -> dict[str, last_report.Remembered]:
+    """Returns what is kept of each healthcheck; nothing from a file that is faulty."""
     path = last_report.last_report_path(memory)
     try:
         return last_report.remembered_in(stored_text(path), path)
@@ -176,7 +176,7 @@ def _new_home(checked: Checked, writer: Writer) -> Home:
 
 def _record_incidents(results: Sequence[Checked], home: Home, writer: Writer) -> None:
     memory, reports = results[0].target.memory, [each.report for each in results]
-    kept = _remembered(memory)
+    kept = remembered(memory)
     services = {
         each.target.name: scope_of(each.target) for each in results if not each.target.is_fleet
     }

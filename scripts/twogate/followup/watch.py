@@ -16,7 +16,7 @@ from twogate.home.targets import Target
 from twogate.model.baseline import PROVISIONAL
 from twogate.monitor.check import Checked
 
-_LEAST_AGE_S = 10 * MINUTE  # of a baseline before it is refreshed, and between tries that fail
+_LEAST_AGE_S = 5 * MINUTE  # of a baseline before it is refreshed, and between tries that fail
 _GROWTH = 0.5  # a provisional baseline is learned again when its history has grown by this share
 
 

@@ -14,14 +14,27 @@ from twogate.healing.commands import shared
 def command(**given: Any) -> None:
     """Write the week's article: issues, repairs, quality, and how the monitor did.
 
+    For a service: its pages, how many were right, and what would make it sharper.
+
     Example: twogate self-review . --dry-run
     """
     from twogate.base.reading import shown
-    from twogate.healing.article import article_json, self_review
+    from twogate.base.writing import Writer
+    from twogate.home.targets import resolve
 
-    week, article, path = self_review(shared.context_from(given))
+    target = resolve(given["target"], given["home"], given["env"])
+    if target.is_fleet:
+        from twogate.healing.article import article_json, self_review
+
+        week, article, path = self_review(shared.context_from(given))
+        document = article_json(week)
+    else:
+        from twogate.setup.service_review import review_json, review_service
+
+        review, article, path = review_service(target, given["at"], Writer(given["dry_run"]))
+        document = review_json(review)
     if given["form"] == "json":
-        options.print_json({**article_json(week), "file": shown(path)})
+        options.print_json({**document, "file": shown(path)})
     else:
         print_markdown(article)
     click.echo(f"{'Would write' if given['dry_run'] else 'Wrote'} {shown(path)}", err=True)
