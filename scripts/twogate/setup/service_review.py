@@ -60,7 +60,7 @@ def review_service(target: Target, at: float, writer: Writer) -> tuple[ServiceRe
     """Returns the review of the last four weeks and its article, which it writes to the path."""
     if target.home is None:
         remedy = "Give it a healthcheck with `twogate add`, and run `check --record` for a while."
-        raise InputError(f"nothing is recorded of {target.name}", remedy)
+        raise InputError(f"{target.name} is not a fleet, and has no home with its record", remedy)
     files, ends = read_home_files(target.home), range(int(at), int(at - PAGES_KEPT_S), -WEEK)
     rules, own = files.rules(target), files.baselines.incidents_of(target.name)
     rows = [row for row in own if at - PAGES_KEPT_S < row.start <= at]
