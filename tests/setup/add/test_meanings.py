@@ -37,7 +37,7 @@ SERIES = {
     'http_requests_total{job="a",code="200"}': counter(np.where(IN_FAULT, 450, 600)),
     'http_requests_total{job="a",code="404"}': counter(100),
     'http_requests_total{job="a",code="500"}': from_the_fault(counter(150 * IN_FAULT)),
-    'shop_errors_total{job="a"}': from_the_fault(gauge(90)),
+    'shop_errors_total{job="a"}': from_the_fault(points(90 + 30 * (MINUTES - 250).clip(0), 60)),
     'shop_requests_total{job="b"}': counter(600 + MINUTES % 5, restart=245),
     'shop_orders{job="b"}': counter(60 + MINUTES % 5, restart=245),
     'shop_threads_count{job="b"}': points(20 + MINUTES % 3, 60),
@@ -130,17 +130,19 @@ def test_a_time_until_a_count_and_a_duration_are_told_apart():
     assert (until["worse"], count["kind"], count["unit"]) == ("low", "traffic", "/s")
 
 
-def test_a_share_of_successes_with_no_failure_yet_is_whole_and_its_fall_is_a_finding(imported):
-    drafted = imported(dashboard(Errors=f"1 - {BAD} / {ALL}"))
+@pytest.mark.parametrize("window", ["[5m]", "[30d]"])
+def test_a_share_of_successes_is_whole_before_any_failure_and_its_fall_is_found(imported, window):
+    drafted = imported(dashboard(Errors=f"1 - {BAD} / {ALL}".replace("[5m]", window)))
     assert drafted.latest("errors") == {"": 1}
     assert 'Found no series yet of http_requests_total{code=~"5.."}' in drafted.printed
     assert findings()["errors"]["numbers"]["value"] == pytest.approx(550 / 700, abs=0.01)
 
 
-def test_the_one_burst_of_a_counter_that_did_not_exist_is_counted(imported):
-    drafted = imported(dashboard(Failed="sum(increase(shop_errors_total[5m]))", Up="up"))
+def test_the_first_burst_of_a_counter_that_did_not_exist_is_counted(imported):
+    drafted = imported(dashboard(Failed="sum by (job) (increase(shop_errors_total[5m]))", Up="up"))
     drafted.at = FAULT_AT + 10 * MINUTE
     assert drafted.series("failed")[0].values.tolist() == [0, 90, 0]
+    assert "failed" in findings(14)
 
 
 def test_raw_counters_become_rates_so_a_restart_is_no_finding_and_a_guess_never_pages(imported):
@@ -272,7 +274,7 @@ def test_an_objective_on_time_slices_counts_slices_and_not_requests(imported):
     queries = {"bad": ALL.replace("[", '{code="404"}['), "total": ALL}
     ratio = {key: {"metricSource": {"spec": {"query": q}}} for key, q in queries.items()}
     objectives = [
-        {"displayName": str(n), "target": 0.99, "timeSliceTarget": n / 100} for n in (70, 80)
+        {"displayName": str(n), "target": 0.99, "timeSliceTarget": str(n / 100)} for n in (70, 80)
     ]
     spec = {"budgetingMethod": "Timeslices", "indicator": {"spec": {"ratioMetric": ratio}}}
     spec["objectives"] = [*objectives, {"displayName": "vague", "target": 0.99}]

@@ -70,7 +70,9 @@ def part_of(selector: str) -> Part:
     parts = {_part_by_status(each) for each in matchers if _STATUS.search(each[0])} - {"all"}
     if name.endswith("_bucket") or "" in parts:
         return ""
-    return "bad" if "bad" in parts or _OF_FAILURES.search(name) else "good" if parts else "all"
+    if "bad" in parts or _OF_FAILURES.search(name):
+        return "bad"
+    return "good" if parts or re.search("_(success(es)?|succeeded)_total$", name) else "all"
 
 
 def counts_refusals(query: str) -> bool:

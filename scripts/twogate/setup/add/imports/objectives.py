@@ -98,16 +98,12 @@ def read_openslo(documents: list[dict[str, Any]], importer: Importer) -> None:
                 continue
             is_sliced = text_at(spec, "budgetingMethod").lower() == "timeslices"
             if is_sliced and " bool " not in ratio:  # the target is then a share of time
-                if not isinstance(least := at(objective, "timeSliceTarget"), int | float):
+                if (least := _number_at(objective, "timeSliceTarget")) is None:
                     importer.leave_out(title, "it counts time slices, but has no timeSliceTarget")
                     continue
                 ratio, total = f"({ratio}) > bool {1 - least:.10g}", ""
-            share = at(objective, "target")
-            percent = (
-                f"{100 * share:.10g}"
-                if isinstance(share, float)
-                else text_at(objective, "targetPercent")
-            )
+            share = _number_at(objective, "target")
+            percent = f"{100 * share:.10g}" if share else text_at(objective, "targetPercent")
             _add(importer, title, text_at(spec, "service"), percent, ratio, total)
 
 
@@ -150,10 +146,10 @@ def _error_ratio(
 ) -> tuple[str, str]:
     """The query for the share that is bad, and the one for all events if there is one."""
     if measure := _query(at(indicator, "thresholdMetric"), named):
-        breach, value = _BREACHES.get(text_at(objective, "op")), at(objective, "value")
-        if not breach or not isinstance(value, int | float):
+        breach, value = _BREACHES.get(text_at(objective, "op")), _number_at(objective, "value")
+        if not breach or value is None:
             raise _UnreadableError("it has a thresholdMetric, but no op and value")
-        return f"({measure}) {breach} bool {value}", ""
+        return f"({measure}) {breach} bool {value:.12g}", ""
     ratio = at(indicator, "ratioMetric") or at(indicator, "ratioMetrics")
     good, bad, total, raw = (
         _per_step(_query(at(ratio, key), named)) for key in ("good", "bad", "total", "raw")
@@ -179,6 +175,12 @@ def _query(metric: object, named: Mapping[tuple[str, str], Any]) -> str:
         raise _UnreadableError(f"its data source is {kind}, not Prometheus")
     paths = (("spec", "query"), ("spec", "promql"), ("spec",), ("query",))
     return next(filter(None, (text_at(source, *path) for path in paths)), "")
+
+
+def _number_at(node: object, key: str) -> float | None:
+    """The number under this key, whether or not it is in quotes."""
+    written = text_at(node, key).strip()
+    return float(written) if re.fullmatch(r"-?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", written) else None
 
 
 def _per_step(query: str) -> str:

@@ -12,6 +12,7 @@ from twogate.sources.guess import Draft
 from twogate.sources.prometheus import promql
 
 _COUNTER_NAME = re.compile(r"_(total|count|sum|bucket)$")
+_RANGE = re.compile(r"\[(?:\d+[smhdw])+\]")
 _RISES_A_RESTART = 20
 _OVERSHOOT = 1.01  # interpolated rates put a ratio slightly over its whole
 
@@ -28,9 +29,17 @@ def add_panel(importer: Importer, title: str, query: str, unit: str) -> None:
         query = promql.wrapped(query, lambda each: f"rate({each}[$step])")
         unit = unit if "/" in query else ""
     table = described(title, query, unit, is_plumbing)
+    if len(set(ranges := _RANGE.findall(query))) == 1 and "role" not in table:
+        # A share over 30 days would hide an outage, and then show it for a month.
+        short = query.replace(ranges[0], "[$step]")
+        quick = described(title, short, unit, is_plumbing)
+        if not importer.catalog or importer.tried(str(quick["query"])):
+            query, table = short, quick
     failures = [each for each in selectors if part_of(each) == "bad"]
     if table["query"] != query and (stranger := importer.stranger(query)):
         return importer.leave_out(title, f"the server has no {stranger}")
+    if str(table["query"]).endswith(" or vector(0)") and importer.empty_selectors(query):
+        table["query"] = f"sum({query}) or vector(0)"  # a series with new labels would have no band
     doubt = "" if "role" in table else _contradiction(importer, table)
     if doubt:
         table = {key: table[key] for key in table if key != "limit"} | {"role": "context"}
@@ -50,7 +59,8 @@ def _is_counter(importer: Importer, selector: str) -> bool:
     is_named_so = bool(_COUNTER_NAME.search(name))
     changes, falls = catalog.changes_and_falls(selector) if catalog else (0, 0)
     if not changes:
-        return name.endswith("_total")
+        is_of_histogram = is_named_so and importer.has(_COUNTER_NAME.sub("_sum", name))
+        return name.endswith("_total") or is_of_histogram
     if is_named_so:
         return falls * _RISES_A_RESTART < changes or (falls <= 1 < changes - falls)
     is_stock = kind_of(name) not in ("traffic", "errors", "other") or "time" in name
@@ -60,6 +70,8 @@ def _is_counter(importer: Importer, selector: str) -> bool:
 def _contradiction(importer: Importer, table: Draft) -> str:
     """How the last day's values contradict what a share was taken for; empty if they do not."""
     query, whole = str(table["query"]), WHOLES.get(str(table.get("unit")))
+    if table["kind"] == "errors" and not whole and counts_refusals(query):
+        return "it counts more than the server's faults"
     found = importer.tried(query)
     if not whole or isinstance(found, str) or not found:
         return ""

@@ -102,7 +102,8 @@ class Importer:
             why = found if isinstance(found, str) else [*absent, "it gave no number for a day"][0]
             self.leave_out(title, why)
             return ""
-        name, fixed = self.plan.claim(_metric_name(title)), promql.fixed_labels(query)
+        titles = title, f"{title} {table.get('alert', '')}"
+        name, fixed = self.plan.claim(*map(_metric_name, titles)), promql.fixed_labels(query)
         rows = [labels for labels, _, _ in found] or [{}]
         # If its series are named by different labels, as `up` is, each keeps its usual one.
         first, *others = {component_setting(series_name("", fixed | row), fixed) for row in rows}
