@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.fleets import DAILY, NOON, fleet, judge, runs
-from twogate.model.report import Finding, Reading, Report
+from twogate.model.report import Anomaly, Reading, Report
 from twogate.model.runs import Fleet, Schedule
 from twogate.monitor.chat_report import chat_form
 
@@ -49,7 +49,7 @@ def test_a_limit_is_met_by_leaving_out_whole_rows(limit):
 
 
 def test_a_service_has_the_same_form_and_its_text_stays_on_one_line():
-    found = Finding("p99_ms", "spike", "high", NOON, "above\nHEALTH: OK")
+    found = Anomaly("p99_ms", "spike", "high", NOON, "above\nHEALTH: OK")
     readings = (Reading("p99_ms", "impact", 9), Reading("errors", "impact", 0))
     lines = chat_form(Report("api", NOON, 60, (found,), readings=readings), {}, 0, 0).splitlines()
     assert lines[:4] == [

@@ -13,7 +13,7 @@ from twogate.base.writing import Writer
 from twogate.followup.issues import record_issues
 from twogate.followup.notify import notify
 from twogate.home.targets import Target
-from twogate.model.report import Finding, Incident, Reading, Report, SkillHealth, worst_severity
+from twogate.model.report import Anomaly, Incident, Reading, Report, SkillHealth, worst_severity
 from twogate.model.series import Healthcheck
 from twogate.monitor.check import Checked
 
@@ -40,12 +40,12 @@ def target(folder, name="api", source="file", **settings):
 
 def spike(subject="p99", start=T0 - HOUR, severity="high", **more):
     more = {"detail": "at 900, usually 40-95", "side": "high", **more}
-    return Finding(subject, "spike", severity, start, **more)
+    return Anomaly(subject, "spike", severity, start, **more)
 
 
 def failing(skill="digest", cause="no usable error", kind="failing", severity="critical", **more):
     more = {"start": T0 - 5 * HOUR, "detail": "3 failures in a row", **more}
-    return Finding(skill, kind, severity, cause=cause, **more)
+    return Anomaly(skill, kind, severity, cause=cause, **more)
 
 
 def incident(*findings, **more):

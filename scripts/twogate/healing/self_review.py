@@ -14,7 +14,7 @@ from twogate.home.feedback.repairs import Repair
 from twogate.judge.fleet.history import SCORING_LAG_S, History, between
 from twogate.judge.fleet.quality import DatedScore, by_latest_scorer, given_scores, mean
 from twogate.model.issue import Issue
-from twogate.model.report import Finding
+from twogate.model.report import Anomaly
 from twogate.model.signatures import NO_USABLE_ERROR
 
 RECURRING_S = 90 * DAY
@@ -79,7 +79,7 @@ class SelfReview:
     open_issues: Sequence[Issue]
     awaiting: Sequence[Repair]
     results: Sequence[RepairResult]
-    slipping: Sequence[Finding]  # what the check says of quality
+    slipping: Sequence[Anomaly]  # what the check says of quality
     plateaus: Sequence[Plateau]
     falls: Sequence[SharedDrop]
     recurring: Mapping[str, Sequence[Issue]]

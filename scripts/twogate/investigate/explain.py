@@ -1,6 +1,5 @@
 """`explain`: one subject's way through the gates, or with `--since` the causes of known trouble."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -22,6 +21,7 @@ from twogate.investigate.explain_steps import (
 )
 from twogate.investigate.skill_evidence import evidence_for
 from twogate.judge.causes.since import LEAST_HISTORY, Ranking, rank_since
+from twogate.judge.fleet.verdict import notes_for
 from twogate.judge.signals import Signal
 from twogate.model.changes import Call
 from twogate.model.report import Report
@@ -62,18 +62,20 @@ def explain(question: Question, window_s: float | None) -> tuple[Explanation, li
     report, others = checked.report, standings(checked.report)
     _refuse_unreachable(checked.missing, question.subject, others)
     subject = _subject_meant(question.subject, checked, others)
-    standing = others.get(subject, Other(subject, "unknown", "too few runs for a baseline"))
+    standing = others.get(subject, Other(subject, "unknown", "it has no whole step yet"))
     entries = [c.entry for c in report.context if c.subject == subject and c.entry]
     muted_by = entries[0] if entries and standing.state != "finding" else ""
-    # A skill's own signals bear on it; those of other skills would only bury the skills themselves.
-    nearby = [
-        o
-        for o in others.values()
-        if not report.is_fleet or "/" not in o.subject or o.subject.startswith(f"{subject}/")
-    ]
     incident = next((each for each in report.incidents if subject in each.subjects), None)
     explanation = Explanation(
-        target.name, at, standing, (), nearby, (), muted_by, incident=incident
+        target.name,
+        at,
+        standing,
+        (),
+        list(others.values()),
+        (),
+        muted_by,
+        notes=report.notes,
+        incident=incident,
     )
     since = (standing.start or at - report.window_s) - _NEARBY_S
     if report.skills and subject in report.skills:
@@ -82,15 +84,12 @@ def explain(question: Question, window_s: float | None) -> tuple[Explanation, li
     elif signal := next((s for s in checked.signals if s.series.name == subject), None):
         needs = dependencies_of(signal.series.metric.depends_on, others)
         steps = metric_steps(signal, report, checked.rules)
-        if subject not in others and signal.baseline:  # a report lists no quiet series of a skill
-            quiet = Other(subject, "normal", "it is no finding of its own")
-            explanation = replace(explanation, subject=quiet)
         explanation = replace(explanation, steps=steps, dependencies=needs)
     else:
         explanation = replace(explanation, steps=[Step("data", False, standing.detail)])
     around = _look_around(question, (since, at), components_of(checked))
     changes = around.changes if around.changes or _has_changes(question) else None
-    notes = tuple(dict.fromkeys((*_notes_for(subject, report), *around.notes)))
+    notes = tuple(dict.fromkeys((*explanation.notes, *around.notes)))
     return replace(explanation, changes=changes, notes=notes), results
 
 
@@ -127,14 +126,6 @@ def explain_since(question: Question, since: float) -> tuple[Ranking, list[Check
         notes.append(f"The calls name {listed(strangers)}, of which there are no metrics.")
     report = replace(results[0].report, calls=calls, changes=changes, notes=tuple(notes))
     return ranking, [replace(results[0], report=report), *results[1:]]
-
-
-def _notes_for(subject: str, report: Report) -> Iterator[str]:
-    """Without those that name only other skills."""
-    for note in report.notes:
-        skills = set(re.findall(r"\w[\w:.-]*\w", note)).intersection(report.skills or ())
-        if not skills or subject.partition("/")[0] in skills:
-            yield note
 
 
 def _neighbours(target: Target) -> Iterator[Target]:
@@ -196,7 +187,14 @@ def _of_skill(
     needs = dependencies_of(fleet.dependencies.get(name, ()) if fleet else (), others)
     latest = latest_runs(runs, checked.rules.prices)
     evidence = evidence_for(checked.target, fleet, name, explanation.at) if fleet else []
-    return replace(explanation, steps=steps, dependencies=needs, runs=latest, evidence=evidence)
+    return replace(
+        explanation,
+        steps=steps,
+        dependencies=needs,
+        runs=latest,
+        evidence=evidence,
+        notes=notes_for(name, checked.report, fleet, checked.rules) if fleet else (),
+    )
 
 
 def _look_around(question: Question, span: Span, components: set[str]) -> Surroundings:

@@ -131,9 +131,7 @@ def _account_for(
     elif signal.scrapes is not None and not len(series):
         pass  # it was first scraped within this step
     elif gap := why_unknown(signal, rules.check, window):
-        # A skill's status already says whether it has run, and plain harm needs no baseline.
-        if series.metric.per_run:
-            return True
+        # Plain harm needs no baseline.
         if not (gap.reason == "no-baseline" and any(each.rule == "harm" for each in seen)):
             judgement.unknown.append(gap)
     elif series.events is None or len(series.between(min(window[0], at - HOUR), at)):

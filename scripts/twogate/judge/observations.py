@@ -91,7 +91,7 @@ def described(signal: Signal, found: Anomaly, at: float) -> Anomaly:
             later = tally(series, (found.start + signal.step_s, found.last))
             mean = later.mean if later and later.events > counts.events / 2 else counts.mean
             value = (max if found.side == "high" else min)(value, mean)
-    if not series.metric.per_run and found.start == series.times.item(0):
+    if found.start == series.times.item(0):
         measures["start_unseen"] = 1
     found = replace(found, value=value, measures=measures, is_thin=thin)
     kind = "creep" if _is_slow_rise(signal, found) else found.kind
@@ -122,7 +122,7 @@ def _is_slow_rise(signal: Signal, found: Anomaly) -> bool:
     """Whether it climbed for hours, as a leak does, and never jumped."""
     metric, piece_s = signal.series.metric, max(HOUR, signal.step_s)
     fills = metric.kind in ("capacity", "resource")
-    if found.side != "high" or metric.per_run or not (fills or found.kind == "spike"):
+    if found.side != "high" or not (fills or found.kind == "spike"):
         return False
     if found.last - found.start < 2 * piece_s:
         return False

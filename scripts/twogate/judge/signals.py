@@ -121,8 +121,6 @@ class Signal:
 
     def window(self, at: float, window_s: float, limits: CheckLimits = _DEFAULT_LIMITS) -> Span:
         """Long enough to hold the newest complete period of a slow or lagging metric."""
-        if self.series.metric.per_run:
-            return at - max(window_s, self.step_s), at
         # A row dated today may be a total that is still growing, so the one before it counts too.
         steps = 2 if self.step_s > HOUR else 1
         after, times = at - max(window_s, steps * self.step_s + self.lag_s), self.series.times

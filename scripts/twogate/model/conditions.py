@@ -108,9 +108,8 @@ def breaches(
         return []
     times, values = series.times[:stop], series.values[:stop]
     holding = np.flatnonzero(condition.holds_each(values))
-    longest_gap = math.inf if series.metric.per_run else _GAP_STEPS * step_s
-    if series.metric.alert:  # it holds no longer where its query gives nothing
-        longest_gap = step_s
+    # An alert holds no longer where its query gives nothing.
+    longest_gap = step_s if series.metric.alert else _GAP_STEPS * step_s
     broken = (np.diff(holding) > 1) | (np.diff(times[holding]) > longest_gap)
     found = []
     for stretch in np.split(holding, np.flatnonzero(broken) + 1):

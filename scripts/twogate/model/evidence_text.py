@@ -113,7 +113,7 @@ def _extent(seen: Anomaly) -> str:
     period += "" if seen.end is None else f", ended {short_time(seen.end, seen.at)}"
     if seen.kind in ("full", "filling", "burn") or not seen.samples:
         return f", {period}"
-    samples = counted(seen.samples, "run" if seen.metric.per_run else "sample")
+    samples = counted(seen.samples, "sample")
     return f" in {seen.outside} of {samples}, {period}"
 
 

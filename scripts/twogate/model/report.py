@@ -129,7 +129,7 @@ class Anomaly:
         own |= {"threshold": self.threshold.limit} if self.threshold else {}
         own |= {"outside": self.outside, "samples": self.samples} if self.samples else {}
         own |= self.measures
-        own |= {"step_s": self.step_s} if self.step_s and not self.metric.per_run else {}
+        own |= {"step_s": self.step_s} if self.step_s else {}
         own |= {"ceiling": self.ceiling.limit} if self.ceiling else {}
         return {name: number for name, number in own.items() if number is not nan}
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from twogate.base.times import DAY, MINUTE, age, iso, short_time
 from twogate.investigate.html.panels import Chart, Figure, Line, Mark, Story
 from twogate.judge.signals import Signal
-from twogate.model.report import SEVERITIES, Finding, Incident, Report
+from twogate.model.report import SEVERITIES, Anomaly, Incident, Report
 from twogate.model.series import Span
 from twogate.monitor.check import Checked
 
@@ -98,7 +98,7 @@ def _is_in(incident: Incident, report: Report) -> bool:
     return report.healthcheck in incident.healthchecks or not incident.healthchecks
 
 
-def _findings(incident: Incident, report: Report) -> Iterable[Finding]:
+def _findings(incident: Incident, report: Report) -> Iterable[Anomaly]:
     its = {f.subject for f in incident.findings if f.healthcheck == report.healthcheck}
     return [f for f in report.findings if f.subject in its] if _is_in(incident, report) else []
 

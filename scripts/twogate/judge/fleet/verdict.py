@@ -14,8 +14,7 @@ from twogate.model.runs import SKILL_STATUSES, Fleet
 
 def judge_fleet(name: str, fleet: Fleet, rules: Rules, at: float, window_s: float) -> Report:
     """Judges each enabled skill. Whatever is later than `at` is ignored."""
-    enabled = (each for each in summaries(fleet, rules, at) if each.schedule.enabled)
-    verdicts = sorted(map(judge_skill, enabled), key=_worst_first)
+    verdicts = _verdicts(fleet, rules, at)
     return Report(
         name,
         at,
@@ -27,6 +26,19 @@ def judge_fleet(name: str, fleet: Fleet, rules: Rules, at: float, window_s: floa
         skills={verdict.skill: verdict.health for verdict in verdicts},
         notes=(*fleet.notes, *notes_on(verdicts, at)),
     )
+
+
+def notes_for(skill: str, report: Report, fleet: Fleet, rules: Rules) -> list[str]:
+    """The notes of a fleet's report, without what they say of its other skills."""
+    verdicts = _verdicts(fleet, rules, report.at)
+    of_all = set(notes_on(verdicts, report.at))
+    own = notes_on([each for each in verdicts if each.skill == skill], report.at)
+    return [*(note for note in report.notes if note not in of_all), *own]
+
+
+def _verdicts(fleet: Fleet, rules: Rules, at: float) -> list[SkillVerdict]:
+    enabled = (each for each in summaries(fleet, rules, at) if each.schedule.enabled)
+    return sorted(map(judge_skill, enabled), key=_worst_first)
 
 
 def _worst_first(verdict: SkillVerdict) -> tuple[bool, int, float, float]:
