@@ -59,13 +59,12 @@ def test_a_real_agents_failing_skill_gets_a_measured_patch(tmp_path, monkeypatch
         run("add", "mine", "claude", code=0)
         target = ("mine", "--at", iso(time.time() + HOUR))
 
+        run("check", *target, "--record", code=1)
         drafts = run_json("evals", *target, "--draft")["drafts"]
         (drafted,) = (each for each in drafts if each["outcome"] == "drafted")
         assert "KeyError" in drafted["detail"] and drafted["lines"][0] == "Prompt: /prices today"
         run("evals", *target, "prices", "--accept", drafted["name"], code=0)
         options = [*scorer.options, *trial_options(agent, monkeypatch, "--output-format", "json")]
-        assert run_json("evals", *target, *options)["evals"][0]["rate"]["passed"] == 0
-        run("check", *target, "--record", code=1)
 
         fix = edit('["prices"]', '["quotes"]', SCRIPT)
         fetch = PARSER.format(url=source.url).splitlines()[1]

@@ -259,8 +259,7 @@ def self_review(context: HealingContext) -> tuple[SelfReview, str, Path]:
     at, log, fleet = context.at, RepairLog(context), context.fleet
     if lost := next((gap for gap in fleet.missing if gap.unreachable and not fleet.runs), None):
         raise SourceError(lost.why)
-    known, checked = histories(fleet), check(context.target, at)
-    report = checked.report
+    known, report = histories(fleet), check(context.target, at).report
     issues = [_as_at(issue, at) for issue in log.issues.values()]
     repairs = [_repair_as_at(repair, at) for repair in log.ours]
     skills = _skills(context, list(known))
@@ -280,7 +279,7 @@ def self_review(context: HealingContext) -> tuple[SelfReview, str, Path]:
         open_issues=worst_first(issue for issue in issues if issue.is_open),
         awaiting=[repair for repair in repairs if repair.awaits_review],
         results=repair_results(repairs, known, issues, context.settings.limits, at),
-        slipping=poor_output(report, fleet, checked.rules),
+        slipping=poor_output(report),
         plateaus=plateaus(known, set(report.skills or ()) - found, at),
         falls=falls,
         recurring=recurring_causes(issues, at),

@@ -64,7 +64,7 @@ class _RepairRun:
     def findings(self) -> Mapping[str, Finding]:
         """Each skill's. For a patch, failures come first, then poor output, then the rest."""
         checked = check(self.context.target, self.context.at)
-        poor = poor_output(checked.report, self.context.fleet, checked.rules)
+        poor = poor_output(checked.report)
         found = checked.report.findings
         failing = (finding for finding in found if finding.kind in FAILURE_KINDS)
         return {finding.subject: finding for finding in (*found, *poor, *failing)}
@@ -103,17 +103,14 @@ class _RepairRun:
         context = self.context
         known, merged = histories(context.fleet), restarts(self.log.ours, context.at)
         skills = [name for name in issue.affected_skills if name in known]
-        if all(triage.has_recovered(known[name], issue, context.at) for name in skills):
-            return Diagnosis(
-                issue.category, "wait", "its latest run did not fail: it has recovered"
-            )
+        kinds = {self.findings[s].kind for s in skills if s in self.findings}
+        is_poor, ours = bool(kinds & {"quality", "broken"}), self.log.owns(issue)
+        if not is_poor and all(triage.has_recovered(known[s], issue, context.at) for s in skills):
+            return Diagnosis(issue.category, "wait", "it has recovered")
         streaks = [triage.streak_of(known[name], merged.get(name, 0)) for name in skills]
         streak = max(streaks, key=lambda each: each.count)
-        kinds = {self.findings[s].kind for s in skills if s in self.findings}
         # Other detectors file issues about runs that count as successes.
-        poor = not streak.count and (
-            bool(kinds & {"quality", "broken"}) or not self.log.owns(issue)
-        )
+        poor = not streak.count and (is_poor or not ours)
         return triage.diagnose(issue, streak, poor, context.settings.limits)
 
     def _answer_without_patch(self, issue: Issue, attempt: Repair, diagnosis: Diagnosis) -> Step:

@@ -9,6 +9,7 @@ from twogate.base.times import DAY, WEEK
 from twogate.healing.repository import Commit
 from twogate.judge.fleet.history import History, between
 from twogate.judge.fleet.quality import DatedScore, by_latest_scorer, given_scores, mean
+from twogate.judge.fleet.shifts import shift
 
 LOOKBACK_S = 5 * WEEK
 WHOLE_FLEET = ""  # the category of every skill
@@ -16,8 +17,6 @@ WHOLE_FLEET = ""  # the category of every skill
 _NEWS_S = 2 * WEEK  # a fall late in a week has enough scores only by the next review
 _FEWEST_SCORES = 3  # on each side of a fall
 _SMALLEST_FALL = 0.75
-_SMALLEST_SPREAD = 0.5
-_STANDARD_ERRORS = 3
 _TOGETHER_S = 3 * DAY
 _SHARE = 0.6  # of the category's scored skills
 
@@ -69,7 +68,7 @@ def find_falls(
         for skill, history in known.items()
     }
     scored = [skill for skill in marks if len(marks[skill]) >= 2 * _FEWEST_SCORES]
-    drops = [drop for skill in scored if (drop := largest_drop(skill, marks[skill], at))]
+    drops = [drop for skill in scored if (drop := latest_drop(skill, marks[skill], at))]
     falls = []
     for category in (WHOLE_FLEET, *sorted({categories.get(s, "") for s in scored} - {WHOLE_FLEET})):
         members = [s for s in scored if category in (WHOLE_FLEET, categories.get(s))]
@@ -82,23 +81,20 @@ def find_falls(
     return falls
 
 
-def largest_drop(skill: str, marks: Sequence[DatedScore], at: float) -> Drop | None:
-    """The split of the scores with the clearest step down, if it is too large to be noise."""
-    best, best_clarity = None, float(_STANDARD_ERRORS)
-    for split in range(_FEWEST_SCORES, len(marks) - _FEWEST_SCORES + 1):
-        before, after = marks[:split], marks[split:]
-        high, low = mean(before), mean(after)
-        squares = sum((m.value - high) ** 2 for m in before) + sum(
-            (m.value - low) ** 2 for m in after
-        )
-        spread = max(sqrt(squares / (len(marks) - 2)), _SMALLEST_SPREAD)
-        clarity = (high - low) / (spread * sqrt(1 / len(before) + 1 / len(after)))
-        if high - low >= _SMALLEST_FALL and clarity > best_clarity:
-            best, best_clarity = (
-                Drop(skill, high, low, len(after), before[-1].ts, after[0].ts),
-                clarity,
-            )
-    return best if best and at - best.first_bad <= _NEWS_S else None
+def latest_drop(skill: str, marks: Sequence[DatedScore], at: float) -> Drop | None:
+    """The clearest step down in the scores, if it is recent and too large to be noise."""
+
+    def clarity(split: int) -> float:
+        return (mean(marks[:split]) - mean(marks[split:])) * sqrt(split * (len(marks) - split))
+
+    split = max(range(_FEWEST_SCORES, len(marks) - _FEWEST_SCORES + 1), key=clarity)
+    values = [mark.value for mark in marks]
+    step = shift(values[:split], values[split:])
+    if not step or -step.rise < _SMALLEST_FALL or at - marks[split].ts > _NEWS_S:
+        return None
+    return Drop(
+        skill, step.before, step.after, step.runs_after, marks[split - 1].ts, marks[split].ts
+    )
 
 
 def _together(drops: Sequence[Drop]) -> list[Drop]:

@@ -7,7 +7,6 @@ from support.fleets import NOON, TODAY, fleet, judge, runs, scored, simulated_sc
 from twogate.base.times import DAY, HOUR
 from twogate.judge.fleet.quality import next_references, poor_output
 from twogate.model.baseline import ScoreReference
-from twogate.model.rules import Rules
 from twogate.model.runs import EvalResult, Score
 
 
@@ -158,6 +157,6 @@ def test_a_frequent_skill_that_starts_to_fail_often_is_flapping():
 def test_poor_output_is_known_even_when_a_runaway_cost_leads_the_finding():
     watched = fleet(scored([5] * 10 + [2] * 3, cost_usd=[0.2] * 10 + [9] * 3))
     report = judge(watched)
-    [poor] = poor_output(report, watched, Rules())
+    [poor] = poor_output(report)
     assert ([found.kind for found in report.findings], poor.kind) == (["cost"], "quality")
     assert "score" in poor.evidence

@@ -24,6 +24,6 @@ def command(issue: str, force: bool, **given: Any) -> None:
     context = shared.context_from(given)
     steps = repair_fleet(context, issue.upper(), force=force)
     lines = list(map(step_lines, steps)) or [
-        f"No issue of {context.target.name} is open. `check --record` files them."
+        f"No issue of {context.target.name} is open. `check --record` files them, or says why not."
     ]
     shared.finish(context, given["form"], steps, lines, {"repairs": list(map(result_json, steps))})

@@ -13,7 +13,6 @@ from twogate.judge.fleet.shifts import latest_shifts
 from twogate.judge.fleet.summary import EVER, SkillSummary
 from twogate.model.baseline import ScoreReference
 from twogate.model.report import Anomaly, Report, Severity
-from twogate.model.rules import Rules
 from twogate.model.runs import EvalResult, Fleet, Run, Score
 from twogate.model.skill_limits import SkillLimits
 
@@ -198,7 +197,7 @@ class Quality:
         return replace(lapse, category="quality-regression")
 
 
-def poor_output(report: Report, fleet: Fleet, rules: Rules) -> list[Anomaly]:
+def poor_output(report: Report) -> list[Anomaly]:
     """The findings of poor quality, and those that a more severe trouble of the skill leads."""
     troubles = ((found, *found.companions) for found in report.findings)
     poor = (next((each for each in own if each.kind == "quality"), None) for own in troubles)
