@@ -7,7 +7,6 @@ import pytest
 
 from support.histories import MONDAY, ending_in, passed, seen, series_of, steady
 from twogate.base.times import DAY, HOUR, MINUTE
-from twogate.detect.deviation import is_worse
 from twogate.detect.learn import learn
 from twogate.detect.scan import LOOKBACK_S, scan
 from twogate.model.baseline import Band, Baseline, Limit
@@ -186,20 +185,6 @@ def test_nothing_is_frozen_under_a_pin_for_a_skill_or_for_errors_at_zero():
     assert passed(series_of([3] * 9, worse="high"), baseline)
     assert not passed(series_of([3] * 9, per_run=True), baseline)
     assert not passed(series_of([3] * 9), replace(baseline, pooled=Band(0, 2, 9, pinned=True)))
-
-
-@pytest.mark.parametrize(
-    ("strength", "since_s", "news"),
-    [
-        (50, 29 * MINUTE, False),
-        (2.01, 30 * MINUTE, True),
-        (2, 8 * HOUR - 1, False),
-        (1.16, 8 * HOUR, True),
-        (1.15, 7 * DAY, False),
-    ],
-)
-def test_growth_is_news_only_when_clear_and_not_at_once(strength, since_s, news):
-    assert is_worse(strength, 1, since_s) is news
 
 
 def comes_and_goes(times, calm=1, value=500):

@@ -28,14 +28,6 @@ def deviations(scan: Scan, at: float, window_s: float) -> list[Anomaly]:
     return sorted(found, key=lambda deviation: deviation.start)
 
 
-def is_worse(strength: float, told_strength: float, since_told_s: float) -> bool:
-    """Whether a deviation that was already announced has grown enough to be news again."""
-    if since_told_s < tuning.SETTLING_S:
-        return False
-    factor = tuning.WORSE_SOON if since_told_s < tuning.SOON_S else tuning.WORSE
-    return strength > factor * told_strength
-
-
 def _stretches(labels: Ints, first: int, stop: int) -> list[tuple[int, list[int]]]:
     """The index at which each stretch began, and its samples from `first` to `stop`."""
     stretches: list[tuple[int, list[int]]] = []

@@ -11,8 +11,7 @@ from twogate.model.baseline import DISMISSED, Baseline
 from twogate.model.incident_rows import IncidentRow
 
 REMEMBERED_S = 30 * DAY
-_ROOM = 1.1  # times the largest dismissed excursion
-_SHORT_OF_REAL = 0.9  # times the smallest confirmed one
+_ROOM = 0.1
 _LONGER = 2.0  # times the longest dismissed incident, within the next two bounds
 _SHORTEST_S, _LONGEST_S = 1 * HOUR, 6 * HOUR
 _NAMES = {name for names in DISMISSED.values() for name in names}
@@ -20,18 +19,27 @@ _NAMES = {name for names in DISMISSED.values() for name in names}
 
 def dismissal_traits(records: Sequence[IncidentRow], since: float, at: float) -> dict[str, float]:
     """How far and how long a metric may stray as noise, by its incidents from `since` to `at`."""
-    since = max(since, at - REMEMBERED_S)
-    recent = [r for r in records if r.start <= at and (r.end is None or r.end > since)]
+    recent = [r for r in remembered(records, at) if r.end is None or r.end > since]
     traits = {}
     for side, (far, long) in DISMISSED.items():
         moves = [(r, size) for r in recent if (size := side * _excursion(r)) > 0]
         noise = [(size, r.end - r.start) for r, size in moves if r.end and _is_noise(r, at)]
         if noise:
             sizes, lengths = zip(*noise, strict=True)
-            real = min((size for r, size in moves if r.review == "confirmed"), default=inf)
-            traits[far] = rounded(min(_ROOM * max(sizes), _SHORT_OF_REAL * real))
+            real = [size for r, size in moves if r.review == "confirmed"]
+            traits[far] = rounded(allowed(max(sizes), real))
             traits[long] = float(round(min(max(_LONGER * max(lengths), _SHORTEST_S), _LONGEST_S)))
     return traits
+
+
+def remembered(records: Sequence[IncidentRow], at: float) -> list[IncidentRow]:
+    """Return the rows whose reviews still count at this time."""
+    return [r for r in records if r.start <= at and (r.end is None or r.end > at - REMEMBERED_S)]
+
+
+def allowed(dismissed: float, confirmed: Sequence[float]) -> float:
+    """Return the size that is taken for noise: a little over the dismissed, under any confirmed."""
+    return min((1 + _ROOM) * dismissed, (1 - _ROOM) * min(confirmed, default=inf))
 
 
 def with_dismissals(baseline: Baseline, traits: Mapping[str, float]) -> Baseline:

@@ -12,6 +12,7 @@ from twogate.detect.long_term import beyond_record, creeping
 from twogate.detect.ranks import Ints, latest, sorted_threes
 from twogate.detect.sizes import Outside, ratio, size_ratios, views_by
 from twogate.detect.timing import SATURDAY, hours_of_week, step_of
+from twogate.detect.views import Views
 from twogate.model import baseline as names
 from twogate.model.baseline import Baseline
 from twogate.model.series import Bools, Floats, Metric, Series
@@ -30,9 +31,8 @@ class Scan:
     series: Series
     baseline: Baseline
     step_s: float
-    low: Floats
-    median: Floats
-    high: Floats
+    usually: Expected
+    views: Views | None  # None if no sample is outside the band
     side: Ints  # -1 below the band, 0 inside it, 1 above
     stretch: Ints  # the index at which its stretch outside the band began; -1 inside the band
     severity: Floats  # over 1: a limit is passed; 0 inside the band
@@ -43,6 +43,24 @@ class Scan:
     first_weekday: Bools  # the same, for a working day
     frozen: Ints  # the index from which its value has not changed; -1 unless that is too long
     creeping: Bools  # still far from the long-term median, which the baseline has crept from
+
+    @property
+    def low(self) -> Floats:
+        return self.usually.low
+
+    @property
+    def median(self) -> Floats:
+        return self.usually.median
+
+    @property
+    def high(self) -> Floats:
+        return self.usually.high
+
+    @cached_property
+    def unexcused(self) -> Ints:
+        """As `side`, but 0 under a pin, for dismissed noise, and on a first weekend or weekday."""
+        spared = self.usually.pinned | self.dismissed | self.first_weekend | self.first_weekday
+        return np.where(spared, 0, self.side)
 
     @property
     def troubled(self) -> Bools:
@@ -61,39 +79,52 @@ class Scan:
 
 
 def scan(series: Series, baseline: Baseline) -> Scan:
+    """Return how each sample of the series stands against the baseline."""
     metric, values, count = series.metric, series.values, len(series)
-    written_s = baseline.traits.get(names.STEP, 0)
-    step_s = metric.step_s or (written_s if written_s > 0 else step_of(series))
+    step_s, seen = step_by(series, baseline), None
     usually = expected(series.times, values, baseline, metric.calendar, step_s)
     band_decides = usually.pinned | (bool(metric.percentiles) or not baseline.limits)
     if (metric.kind == "traffic" or metric.harmful_sides == (-1,)) and baseline.hours:
         usually.low = np.where(
             band_decides, usually.low, _low_during_a_fall(series, usually, baseline)
         )
-    low, median, high = usually.low, usually.median, usually.high
-    side = (values > high).astype(np.intp) - (values < low)
-    if metric.best is not None:
-        side[values == metric.best] = 0
-    if count and series.times[-1] >= (accepted := baseline.traits.get(names.ACCEPTED, np.inf)):
-        side[series.times < accepted] = 0  # these bands are of the level that came after
+    side = sides_of(series, baseline, usually)
     severity, rule, stretch = np.zeros(count), np.zeros(count, dtype=np.intp), np.full(count, -1)
     strayed, dismissed, weekend, weekday = np.zeros((4, count), dtype=bool)
     with np.errstate(all="ignore"):  # a person can write any number
         if side.any():
             outside = Outside(series, _without_rebounds(series, side, usually, step_s), step_s)
             at, by_band = outside.index, band_decides[outside.index]
-            severity[at], rule[at], passing = _judged(outside, baseline, usually, by_band)
+            seen = views_by(series, baseline, usually, step_s)
+            severity[at], rule[at], passing = _judged(outside, baseline, usually, seen, by_band)
             stretch[at] = at[outside.stretch]
             weekend[at] = ~by_band & _like_a_weekend(outside, baseline, usually)
             if baseline.traits.get(names.WEEKDAY_UNSEEN):
                 busier = (outside.side > 0) & (hours_of_week(usually.local[at]) < SATURDAY)
                 weekday[at] = ~by_band & busier
-            dismissed[at] = passing & ~by_band & _like_noise(outside, baseline, median[at])
+            dismissed[at] = passing & ~by_band & _like_noise(outside, baseline, usually.median[at])
             strayed[at] = passing & ~dismissed[at] & ~weekend[at] & ~weekday[at]
         crept = creeping(series, baseline, usually) & ~band_decides
     frozen = _frozen(series, baseline, step_s, spared=band_decides | strayed)
     judged = stretch, severity, rule, strayed, dismissed, weekend, weekday, frozen, crept
-    return Scan(series, baseline, step_s, low, median, high, side, *judged)
+    return Scan(series, baseline, step_s, usually, seen, side, *judged)
+
+
+def step_by(series: Series, baseline: Baseline) -> float:
+    """Return the declared step, or else the baseline's, or else the samples' own, in seconds."""
+    written_s = baseline.traits.get(names.STEP, 0)
+    return series.metric.step_s or (written_s if written_s > 0 else step_of(series))
+
+
+def sides_of(series: Series, baseline: Baseline, usually: Expected) -> Ints:
+    """Return 1 for each sample above its band, -1 for each below, and 0 for the rest."""
+    side: Ints = (series.values > usually.high).astype(np.intp) - (series.values < usually.low)
+    if series.metric.best is not None:
+        side[series.values == series.metric.best] = 0
+    accepted = baseline.traits.get(names.ACCEPTED, np.inf)
+    if len(series) and series.times[-1] >= accepted:
+        side[series.times < accepted] = 0  # these bands are of the level that came after
+    return side
 
 
 def persistence_of(metric: Metric, step_s: float) -> int:
@@ -103,14 +134,13 @@ def persistence_of(metric: Metric, step_s: float) -> int:
 
 
 def _judged(
-    outside: Outside, baseline: Baseline, usually: Expected, band_decides: Bools
+    outside: Outside, baseline: Baseline, usually: Expected, seen: Views, band_decides: Bools
 ) -> tuple[Floats, Ints, Bools]:
     """For each sample outside: its severity, the rule that gave it, and whether it passes."""
     at, metric = outside.index, outside.series.metric
     values, median = outside.series.values[at], usually.median[at]
     width = np.where(outside.side > 0, usually.high[at], usually.low[at]) - median
     by_band = ratio(np.abs(values - median), np.abs(width))
-    seen = views_by(outside.series, baseline, usually, outside.step_s)
     by_size, held_alone = size_ratios(outside, baseline, usually, seen)
     ratios = np.array([by_band, *by_size.values()])
     ratios[0, ~band_decides] = ratios[1:, band_decides] = 0

@@ -48,8 +48,5 @@ STOPPED = 0.1  # of the usual value
 SLOW_STOPPED = 0.2  # the same for one sample of a slow metric
 LEAST_FROZEN_S = 30 * MINUTE
 
-# Announcing. A fault takes a while to show its full size, and that is not news.
-SETTLING_S = 30 * MINUTE
-SOON_S = 8 * HOUR
-WORSE_SOON = 2.0
-WORSE = 1.15
+# Paging
+LIVELY_DAYS = 1 / 3  # the share of a system's days that may move together more than is ordinary

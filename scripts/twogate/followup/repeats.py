@@ -22,6 +22,8 @@ def is_news(
     finding: Anomaly, trouble: Trouble, rows: Sequence[IncidentRow], limits: CheckLimits, at: float
 ) -> bool:
     """Whether a trouble that has not been told should be. `rows` are its subject's."""
+    if finding.is_weighed and not finding.hurts:
+        return False  # it is no page alone, so it is none beside another
     reopen_s = limits.reopen_s * (_FINE_SHARE if 0 < trouble.step_s < _FINE_STEP_S else 1)
     if not (trouble.told_at and trouble.previous_end >= trouble.start - reopen_s):
         return True
@@ -39,11 +41,12 @@ def is_news(
 
 def is_serious(finding: Anomaly, at: float) -> bool:
     """Whether a return is more than a minor repeat."""
+    if finding.is_weighed:  # for one series that is not known to hurt, once a day is enough
+        return finding.moved_together
     least = _MOST_TRAFFIC_LOST if finding.metric_kind == "traffic" else _STOPPED
     stopped = finding.median > 0 and finding.value <= least * finding.median
     # A floor is of high severity however shallow it is.
     is_high = finding.severity in SERIOUS and finding.kind != "floor"
     lasted = is_high and (finding.end or at) - finding.start >= _LASTING_S
-    return (
-        finding.strength >= _SERIOUS_STRENGTH or finding.kind in _PAST_A_LIMIT or stopped or lasted
-    )
+    is_large = finding.strength >= _SERIOUS_STRENGTH
+    return is_large or finding.kind in _PAST_A_LIMIT or stopped or lasted

@@ -10,12 +10,13 @@ from math import inf
 from typing import Literal
 
 from twogate.base.times import DAY, MINUTE, iso
-from twogate.followup.trouble import Key, Trouble
+from twogate.followup.trouble import Key, Trouble, aspects_of
 from twogate.model.check_limits import CheckLimits
 from twogate.model.report import FAILURE_KINDS, Anomaly, Incident, Reading, Report, SkillHealth
 from twogate.model.rules import metric_of
 
 SUCCESSES_TO_LEAVE = 2  # or one, and then a day with no failure
+_CALM_STEPS = 4
 _LIVE_STEP_S = MINUTE
 _LIVE_SHARE = 1 / 8  # of `all_clear`: what finer samples wait for the first all-clear of a day
 
@@ -113,7 +114,9 @@ def _take_in(
         if kept and not later:
             tracked.troubles[key] = kept
             going_on += [] if kept.cleared else [kept]
-            if kept.is_open and kept.is_exceeded_by(finding, report.at):
+            # Where a move is not known to hurt, that it has grown is no reason to page again.
+            can_worsen = not finding.is_weighed or "zero" in aspects_of(finding)
+            if kept.is_open and can_worsen and kept.is_exceeded_by(finding, report.at):
                 tracked.events.append(Event("worsened", key, kept, finding))
     name, until = "", -inf
     for key, trouble, spell in sorted(missed, key=lambda each: each[1].start):
@@ -220,8 +223,13 @@ def _name(healthcheck: str, component: str, start: float) -> str:
 
 
 def _wait_s(trouble: Trouble, limits: CheckLimits) -> float:
-    """Returns how long a metric must stay away. Having come back once, it gets the full wait."""
-    is_live = 0 < trouble.step_s < _LIVE_STEP_S and not trouble.previous_end
+    """Returns how long a metric must stay away. Having come back once, it gets the full wait.
+
+    For slow samples that is then several steps, as one calm hour says little of what keeps coming.
+    """
+    if trouble.previous_end and trouble.side:
+        return max(limits.all_clear_s, min(_CALM_STEPS * trouble.step_s, limits.reopen_s / 2))
+    is_live = 0 < trouble.step_s < _LIVE_STEP_S
     return limits.all_clear_s * (_LIVE_SHARE if is_live else 1)
 
 

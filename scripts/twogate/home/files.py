@@ -51,6 +51,7 @@ class HomeFiles:
                 if not change.automatic
             ),
             self.baselines.prices,
+            self.baselines.page_limits(target.name),
         )
 
     def learning(self, target: Target) -> LearningHistory:

@@ -12,10 +12,12 @@ from twogate.base.times import DAY, HOUR, MINUTE, duration, iso, iso_date
 from twogate.detect.history import LearningHistory
 from twogate.detect.pins import in_pinned_zone, with_pins
 from twogate.detect.relearn import relearn_all
+from twogate.detect.together import page_limits, past_moves
 from twogate.followup.track import next_change
 from twogate.home.files import HomeFiles, read_home_files
 from twogate.home.targets import Target
 from twogate.investigate.episodes import Listener, Timeline
+from twogate.judge.paging import Paging
 from twogate.judge.parts import baseline_of
 from twogate.judge.prepare import extent
 from twogate.judge.service import judge_service
@@ -62,6 +64,7 @@ class Replay:
     series: Sequence[Series] = ()
     fleet: Fleet | None = None
     notes: list[str] = field(default_factory=list)
+    pinned_paging: bool = False
     around: Surroundings = field(default_factory=Surroundings)
     timeline: Timeline = field(default_factory=Timeline)
     days: list[Day] = field(default_factory=list)
@@ -101,6 +104,7 @@ def prepared(
         raise InputError(f"{target.name} has no data after {iso(last)}", "Give an earlier --from.")
     series = [in_pinned_zone(each, written.get(each.name)) for each in series]
     replay = Replay(target, start, end, rules, learning, written, series, fleet, notes)
+    replay.pinned_paging = home_files.baselines.has_pinned_page_limits(target.name)
     if not fleet:
         signals = [Signal(each, None) for each in series]
         whole = Checked(target, Report(target.name, end, end - start), signals)
@@ -194,6 +198,10 @@ def _refreshed(replay: Replay, learning: LearningHistory, midnight: float) -> di
             new = with_pins(replay.written[series.name], new)
         if new:
             baselines[series.name] = new
+    if not replay.pinned_paging:
+        until = midnight - replay.rules.check.window_s
+        moves = {s.name: past_moves(s, baselines.get(s.name), learning, until) for s in begun}
+        replay.rules = replace(replay.rules, paging=page_limits(moves, learning, until))
     return baselines
 
 
@@ -224,22 +232,23 @@ def _replay_services(replays: Sequence[Replay], every_s: float, listener: Listen
         reach_s = lookback_s(each.target.healthcheck, each.rules, each.days[-1].baselines.values())
         signals.append(_signals(each, midnight - window_s - reach_s))
     ticks = _ticks(replays, [signal for own in signals for signal in own], every_s)
+    pagings = [Paging(own, each.rules) for each, own in zip(replays, signals, strict=True)]
     lively = [
-        _lively(own, each.rules, ticks, window_s)
-        for each, own in zip(replays, signals, strict=True)
+        _lively(own, each.rules, paging, ticks, window_s)
+        for each, own, paging in zip(replays, signals, pagings, strict=True)
     ]
     is_lively = np.any([own.any(axis=0) for own in lively], axis=0)
     due = np.append(np.flatnonzero(is_lively), len(ticks))
     around, index = [each.around for each in replays], 0
     while index < len(ticks):
         at, checks = ticks.item(index), []
-        for each, own, moving in zip(replays, signals, lively, strict=True):
+        for each, own, paging, moving in zip(replays, signals, pagings, lively, strict=True):
             name, now = each.target.name, moving[:, index].tolist()
             told = listener.states[name].told
             chosen = [
                 s for s, moves in zip(own, now, strict=True) if moves or s.series.name in told
             ]
-            report = judge_service(name, chosen, (), each.rules, at, window_s)
+            report = judge_service(name, chosen, (), each.rules, at, window_s, paging)
             checks.append(Checked(each.target, report, own, rules=each.rules))
         reports = conclude(checks, around=around).reports
         listener.hear(reports)
@@ -260,11 +269,13 @@ def _signals(replay: Replay, after: float) -> list[Signal]:
     ]
 
 
-def _lively(signals: Sequence[Signal], rules: Rules, ticks: Floats, window_s: float) -> Bools:
+def _lively(
+    signals: Sequence[Signal], rules: Rules, paging: Paging, ticks: Floats, window_s: float
+) -> Bools:
     """Returns, by signal and tick, whether its window holds a sample that could be a finding."""
     lively = np.zeros((len(signals), len(ticks)), dtype=bool)
     for row, signal in zip(lively, signals, strict=True):
-        if len(times := abnormal_times(signal, rules)):
+        if len(times := np.union1d(abnormal_times(signal, rules), paging.joint_times(signal))):
             starts = ticks + signal.window(0, window_s)[0]
             row[:] = times.searchsorted(ticks, "right") > times.searchsorted(starts, "right")
     return lively

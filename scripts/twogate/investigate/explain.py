@@ -22,6 +22,7 @@ from twogate.investigate.explain_steps import (
 from twogate.investigate.skill_evidence import evidence_for
 from twogate.judge.causes.since import LEAST_HISTORY, Ranking, rank_since
 from twogate.judge.fleet.verdict import notes_for
+from twogate.judge.paging import Paging
 from twogate.judge.signals import Signal
 from twogate.model.changes import Call
 from twogate.model.report import Report
@@ -83,7 +84,7 @@ def explain(question: Question, window_s: float | None) -> tuple[Explanation, li
         since = min(since, report.skills[subject].last_success or since)
     elif signal := next((s for s in checked.signals if s.series.name == subject), None):
         needs = dependencies_of(signal.series.metric.depends_on, others)
-        steps = metric_steps(signal, report, checked.rules)
+        steps = metric_steps(signal, report, checked.rules, Paging(checked.signals, checked.rules))
         explanation = replace(explanation, steps=steps, dependencies=needs)
     else:
         explanation = replace(explanation, steps=[Step("data", False, standing.detail)])

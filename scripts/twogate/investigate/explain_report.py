@@ -19,6 +19,7 @@ _OUTCOMES = {
     "data": ("Data, lacking", "Data"),
     "baseline": ("Baseline gate, shut", "Baseline gate, open"),
     "threshold": ("Hard threshold, not breached", "Hard threshold, breached"),
+    "paging": ("Not enough for a page", "Enough for a page"),
     "impact": ("Impact gate, shut", "Impact gate, open"),
     "status": ("Status", "Status"),
     "chronic": ("Chronic", "Chronic"),

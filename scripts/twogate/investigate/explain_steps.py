@@ -4,10 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from heapq import nlargest
 
-from twogate.base.text import counted
+from twogate.base.text import counted, number
 from twogate.base.times import short_time
 from twogate.judge.chronic import metric_objection
 from twogate.judge.observations import described, observations
+from twogate.judge.paging import Paging
 from twogate.judge.signals import (
     Signal,
     breaches_in,
@@ -34,7 +35,7 @@ _EARLY = {
 class Step:
     """One test that a subject went through. For a chronic entry, `passed` means that it muted."""
 
-    gate: str  # data, baseline, threshold, impact, status or chronic
+    gate: str  # data, baseline, threshold, impact, paging, status or chronic
     passed: bool
     detail: str
     numbers: Mapping[str, float] = field(default_factory=dict)
@@ -90,10 +91,12 @@ def dependencies_of(needs: Sequence[str], others: Mapping[str, Other]) -> list[O
     return watched + [Other(name, "unknown", "not watched") for name in needs if name not in known]
 
 
-def metric_steps(signal: Signal, report: Report, rules: Rules) -> list[Step]:
+def metric_steps(signal: Signal, report: Report, rules: Rules, paging: Paging) -> list[Step]:
     window = signal.window(report.at, report.window_s)
     seen = [
-        s for s in observations(signal, rules, window, deviations_in(signal, window)) if s.passed
+        s
+        for s in observations(signal, rules, window, paging.deviations(signal, window))
+        if s.passed
     ]
     return [
         _data_step(signal, rules, window),
@@ -101,6 +104,7 @@ def metric_steps(signal: Signal, report: Report, rules: Rules) -> list[Step]:
         *(_early_step(each) for each in seen if each.rule in _EARLY),
         *_threshold_steps(signal, rules, window),
         _impact_step(signal, report, seen),
+        *_paging_steps(seen, paging.total(window), rules),
         *_chronic_steps(signal, rules, window, seen),
     ]
 
@@ -112,6 +116,36 @@ def chronic_step(entry: ChronicEntry, objection: str) -> Step:
     return Step(
         "chronic", not objection, f'"{entry.title}" ({entry.where}{ceiling}) {outcome}', numbers
     )
+
+
+def _paging_steps(seen: Sequence[Anomaly], total: float | None, rules: Rules) -> Iterator[Step]:
+    """Say why a move that is not known to be harm was, or was not, enough for a page."""
+    weighed = [each for each in seen if each.is_weighed]
+    if not weighed:
+        return
+    found = max(weighed, key=lambda each: (each.hurts, each.strength))
+    numbers, limit = found.measures, number(rules.paging.together)
+    if "flatline" in numbers:
+        detail = (
+            f"{numbers['flatline']:.0f} series of its component stand still outside their bands"
+        )
+    elif "together" in numbers:
+        detail = (
+            f"several series moved together, by {number(numbers['together'], 3)} doublings of "
+            f"their ordinary moves, and a page here takes more than {limit}"
+        )
+    else:
+        detail = (
+            f"its strength is {number(numbers['alone'], 3)}, and one series takes "
+            f"{number(rules.paging.alone)} to page here"
+        )
+        if found.hurts and numbers["alone"] < rules.paging.alone:
+            detail += ", unless it has stopped, as this has"
+        elif not found.hurts and total is not None:
+            detail += (
+                f"; all series moved by {number(total, 3)} doublings, and it takes over {limit}"
+            )
+    yield Step("paging", found.hurts, detail, numbers)
 
 
 def _early_step(seen: Anomaly) -> Step:
@@ -209,7 +243,7 @@ def _impact_step(signal: Signal, report: Report, seen: Sequence[Anomaly]) -> Ste
     if any(each.needs_no_band for each in seen):
         return Step("impact", True, "reaching a limit counts as harm, whatever the metric's role")
     about = f"{bad} in it hurts users" if metric.role == "impact" else "it is a context metric"
-    if any(each.hurts for each in seen):
+    if any(each.hurts or each.is_weighed for each in seen):
         return Step("impact", True, about)
     finding = next((f for f in report.findings if f.subject == signal.series.name), None)
     if finding:

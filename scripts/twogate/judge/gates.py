@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from twogate.base.times import HOUR, WEEK
 from twogate.judge.chronic import PAST_CEILING, metric_objection
 from twogate.judge.observations import described, observations, of_signal
+from twogate.judge.paging import Paging
 from twogate.judge.signals import Signal, deviations_in, reading
 from twogate.judge.unknown import why_unknown
 from twogate.model.baseline import ACCEPTED, CENTRE, EARLIER
@@ -35,13 +36,15 @@ class Judgement:
     readings: list[Reading] = field(default_factory=list)
 
 
-def judge_signals(signals: Sequence[Signal], rules: Rules, at: float, window_s: float) -> Judgement:
+def judge_signals(
+    signals: Sequence[Signal], rules: Rules, at: float, window_s: float, paging: Paging
+) -> Judgement:
     """Judge signals that can explain one another. Samples later than `at` are ignored."""
     judgement = Judgement()
     unusual = []
     for signal in signals:
         window = signal.window(at, window_s, rules.check)
-        seen, aside = unmuted(signal, rules, window)
+        seen, aside = unmuted(signal, rules, window, paging)
         is_known = _account_for(signal, rules, window, seen, judgement)
         # A rate dips in the step in which its samples stop.
         judgement.context += [each for each in aside if is_known or each.why != "brief"]
@@ -53,7 +56,8 @@ def judge_signals(signals: Sequence[Signal], rules: Rules, at: float, window_s: 
         if spells := [s for s in each if s.hurts or _companions(s, impacts, at, together_s)]:
             passed.append(spells)
         elif (lead := leading(each)).rule != "recent" or lead.end is None:
-            judgement.context.append(replace(lead, why="no-impact"))
+            why: ContextReason = "not-enough" if lead.is_weighed else "no-impact"
+            judgement.context.append(replace(lead, why=why))
     for spells in passed:
         lead = leading(spells)
         felt = _companions(lead, impacts, at, together_s)
@@ -62,9 +66,11 @@ def judge_signals(signals: Sequence[Signal], rules: Rules, at: float, window_s: 
     return judgement
 
 
-def unmuted(signal: Signal, rules: Rules, window: Span) -> tuple[list[Anomaly], list[Anomaly]]:
+def unmuted(
+    signal: Signal, rules: Rules, window: Span, paging: Paging | None = None
+) -> tuple[list[Anomaly], list[Anomaly]]:
     """What passed the first gate and no chronic entry explains, and the Context beside it."""
-    deviations = deviations_in(signal, window)
+    deviations = paging.deviations(signal, window) if paging else deviations_in(signal, window)
     seen = observations(signal, rules, window, deviations)
     if not seen:
         near = [found for why in _WORTH_A_MENTION for found in deviations if found.why == why]

@@ -84,9 +84,9 @@ def described(signal: Signal, found: Anomaly, at: float) -> Anomaly:
     """A stretch outside the band, with the events behind it and whether users feel it."""
     series, span, value = signal.series, (found.start, found.last), found.value
     counts = None if found.side == "frozen" else tally(series, span)
-    thin, measures = is_thin(series, span), {}
+    thin, measures = is_thin(series, span), dict(found.measures)
     if counts and counts.events:
-        measures = {"failed": counts.failed, "events": counts.events}
+        measures |= {"failed": counts.failed, "events": counts.events}
         if thin:  # a pooled sample also holds the good steps before these, as does the first step
             later = tally(series, (found.start + signal.step_s, found.last))
             mean = later.mean if later and later.events > counts.events / 2 else counts.mean
@@ -95,7 +95,8 @@ def described(signal: Signal, found: Anomaly, at: float) -> Anomaly:
         measures["start_unseen"] = 1
     found = replace(found, value=value, measures=measures, is_thin=thin)
     kind = "creep" if _is_slow_rise(signal, found) else found.kind
-    return of_signal(signal, replace(found, kind=kind, hurts=_hurts(signal, found)), at)
+    hurts = found.hurts and _hurts(signal, found)
+    return of_signal(signal, replace(found, kind=kind, hurts=hurts), at)
 
 
 def _hurts(signal: Signal, found: Anomaly) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from twogate.judge.gates import judge_signals
+from twogate.judge.paging import Paging
 from twogate.judge.signals import Signal
 from twogate.judge.unknown import excused, frozen_components, only_zeros, unscraped
 from twogate.model.report import Anomaly, Report, Unknown
@@ -18,8 +19,10 @@ def judge_service(
     rules: Rules,
     at: float,
     window_s: float,
+    paging: Paging | None = None,
 ) -> Report:
-    judged = judge_signals(signals, rules, at, window_s)
+    """Judges the signals. A caller that leaves out the quiet ones gives the `paging` of all."""
+    judged = judge_signals(signals, rules, at, window_s, paging or Paging(signals, rules))
     blind = {each.subject: each for each in unscraped(signals, at)}
     judged.readings = [each for each in judged.readings if each.subject not in blind]
     unknown = [

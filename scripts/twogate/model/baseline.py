@@ -127,6 +127,14 @@ class Baseline:
 
 
 @dataclass(frozen=True)
+class PageLimits:
+    """What a page takes in one healthcheck, where a move is not known to be harm."""
+
+    alone: float = 2  # the strength of one series
+    together: float = 4  # doublings, summed over all series; no one series gives more than this
+
+
+@dataclass(frozen=True)
 class ScoreReference:
     """A skill's earlier mean score, kept so that a slow slide cannot drag its yardstick along."""
 

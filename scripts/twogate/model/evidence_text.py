@@ -121,6 +121,10 @@ def _remarks(seen: Anomaly, with_band: bool = True) -> list[str]:
     remarks = []
     if seen.is_thin and (events := seen.measures.get("events")):
         remarks.append(f"{seen.measures['failed']:.0f} of {events:.0f} failed")
+    if seen.rule == "together":
+        remarks.append("it moved at once with other series")
+    elif seen.rule == "flatline":
+        remarks.append("it stands still, with most of the series beside it")
     if seen.ceiling:
         remarks.append(f'past the ceiling of "{seen.entry}" ({seen.ceiling})')
     if with_band and seen.needs_no_band and not isnan(seen.low):

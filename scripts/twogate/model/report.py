@@ -25,6 +25,7 @@ FindingKind: TypeAlias = Literal[
 ContextReason: TypeAlias = Literal[
     "",
     "no-impact",
+    "not-enough",
     "chronic",
     "brief",
     "small",
@@ -40,6 +41,7 @@ ContextReason: TypeAlias = Literal[
 
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 FAILURE_KINDS: tuple[FindingKind, ...] = ("failing", "flapping")  # found from failed runs
+UNFELT = ("no-impact", "not-enough")  # it passed the baseline gate, so it may explain a finding
 NO_METRIC = Metric("")
 
 
@@ -105,6 +107,16 @@ class Anomaly:
     def calm_since(self) -> float | None:
         """When its last spell ended, which may be later than its strongest. None while it lasts."""
         return self.end and max(spell.end or 0 for spell in (self, *self.spells))
+
+    @property
+    def moved_together(self) -> bool:
+        """Whether enough other series moved, or went flat, with it for a page."""
+        return "together" in self.measures or "flatline" in self.measures
+
+    @property
+    def is_weighed(self) -> bool:
+        """Whether it is not known to be harm, so that its size and its company decide a page."""
+        return self.moved_together or "alone" in self.measures
 
     @property
     def is_skill(self) -> bool:

@@ -7,7 +7,7 @@ from typing import Generic, Literal, Protocol, TypeVar
 
 import numpy as np
 
-from twogate.model.baseline import ScoreReference
+from twogate.model.baseline import PageLimits, ScoreReference
 from twogate.model.check_limits import CheckLimits
 from twogate.model.conditions import Condition
 from twogate.model.hours import Hours
@@ -101,6 +101,7 @@ class Rules:
     releasing: bool = False
     accepted: tuple[tuple[str, float], ...] = ()  # each change's subject glob and time
     prices: tuple[Price, ...] = ()
+    paging: PageLimits = field(default_factory=PageLimits)
 
     def thresholds_for(self, subject: str) -> list[Threshold]:
         return [rule for rule in self.thresholds if names_subject(rule.subject, subject)]

@@ -11,6 +11,7 @@ from twogate.detect.history import LearningHistory
 from twogate.detect.pins import with_pins
 from twogate.detect.relearn import Relearned, relearn_all
 from twogate.detect.timing import step_of
+from twogate.detect.together import page_limits, past_moves
 from twogate.home.files import HomeFiles, idle_entry_notes, read_home_files
 from twogate.home.targets import Target
 from twogate.home.unapplied import unapplied_notes
@@ -19,7 +20,7 @@ from twogate.judge.service import judge_service
 from twogate.judge.signals import Signal
 from twogate.model.baseline import Baseline
 from twogate.model.incident_rows import Exclusion, IncidentRow
-from twogate.model.report import Anomaly, Report, Unknown
+from twogate.model.report import UNFELT, Anomaly, Report, Unknown
 from twogate.model.rules import Rules
 from twogate.model.runs import Fleet
 from twogate.model.series import Missing, Series
@@ -124,6 +125,10 @@ def check(
         loaded.lag_s,
         {} if any(gap.unreachable for gap in missing) and not series else loaded.recent(),
     )
+    if baselines.learning and not files.baselines.has_pinned_page_limits(target.name):
+        until = baselines.learn_until
+        moves = {s.series.name: past_moves(s.series, s.baseline, learning, until) for s in signals}
+        rules = replace(rules, paging=page_limits(moves, learning, until))
     missing += unheard(target, rules, baselines.written, series, missing)
     verdict = judge_service(target.name, signals, missing, rules, at, window_s)
     if at - after < _FURTHEST_S and _began_earlier(verdict, signals, after):
@@ -214,7 +219,7 @@ def _with_queries(report: Report, loaded: Loaded, series: Sequence[Series]) -> R
     by_name = {each.name: each for each in series}
 
     def placed(seen: Anomaly) -> Anomaly:
-        own = by_name.get(seen.subject) if seen.why in ("", "no-impact") and seen.side else None
+        own = by_name.get(seen.subject) if seen.why in ("", *UNFELT) and seen.side else None
         if own and seen.step_s < step_of(own):
             own = loaded.recent().get(seen.subject, own)
         span = seen.start - report.window_s, report.at

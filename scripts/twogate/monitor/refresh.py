@@ -1,7 +1,7 @@
 """The refresh: relearn healthchecks' baselines, and write them into the home in one edit."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
@@ -13,6 +13,7 @@ from twogate.base.times import DAY, iso
 from twogate.base.writing import Writer
 from twogate.detect.pins import unpinned
 from twogate.detect.relearn import Relearned, relearn_all
+from twogate.detect.together import page_limits, past_moves
 from twogate.home.baselines import editing
 from twogate.home.baselines.layout import AUTOMATIC
 from twogate.home.baselines.reading import BaselinesFile
@@ -20,7 +21,7 @@ from twogate.home.files import edit_baselines, fit_to_home, read_home_files
 from twogate.home.locate import Home
 from twogate.home.targets import Target
 from twogate.judge import parts
-from twogate.model.baseline import ACCEPTED, STEP, Baseline, ScoreReference
+from twogate.model.baseline import ACCEPTED, STEP, Baseline, PageLimits, ScoreReference
 from twogate.model.incident_rows import Exclusion
 from twogate.model.rules import names_subject
 from twogate.model.series import Missing, Series
@@ -43,6 +44,7 @@ class _Learned:
     retired: set[str] = field(default_factory=set)
     references: Mapping[str, ScoreReference] = field(default_factory=dict)
     saw_all: bool = False
+    paging: PageLimits | None = None  # None where it has nothing to weigh
 
 
 def refresh(target: Target, at: float, writer: Writer, only: str = "") -> Refreshed:
@@ -119,11 +121,12 @@ def _learn(target: Target, at: float, writer: Writer, only: str, progress: Progr
                 progress(f"{target.name}: {item.name}", done)
                 yield item
 
-    stream = wanted()
+    stream, moves = wanted(), {}
     while batch := list(islice(stream, _BATCH)):
         olds = [starting_point(each, old) for each in batch]
         for each, outcome in zip(batch, relearn_all(batch, olds, learning, until, at), strict=True):
             learned.outcomes[each.name] = outcome
+            moves[each.name] = past_moves(each, outcome.baseline, learning, until)
     latest = max(newest.values(), default=at)
     steps = [o.baseline.traits.get(STEP, 0) for o in learned.outcomes.values() if o.baseline]
     silent_s = file.check_limits.silent_steps * max(steps, default=0)  # a month may be one step
@@ -134,6 +137,8 @@ def _learn(target: Target, at: float, writer: Writer, only: str, progress: Progr
     learned.report.notes = loaded.notes
     learned.saw_all = not only and not learned.report.unreachable
     if learned.saw_all:
+        if len(learned.outcomes) > 1 and any(moves.values()):
+            learned.paging = page_limits(moves, learning, until)
         have = {name for name, outcome in learned.outcomes.items() if outcome.baseline}
         silent = {gap.subject for gap in learned.report.missing}
         learned.retired = parts.retired(target.healthcheck, old, newest, at, have) - silent
@@ -147,8 +152,9 @@ def _learn(target: Target, at: float, writer: Writer, only: str, progress: Progr
     return learned
 
 
-def _edits(all_learned: Iterable[_Learned], at: float, file: BaselinesFile) -> list[Edit]:
+def _edits(all_learned: Sequence[_Learned], at: float, file: BaselinesFile) -> list[Edit]:
     """For the files as they are now: a person may have pinned a row while the source was read."""
+    paging = {each.target.name: each.paging for each in all_learned if each.paging}
     edits, refreshed = [], []
     for learned in all_learned:
         name, written = learned.target.name, file.baselines(learned.target.name)
@@ -167,7 +173,8 @@ def _edits(all_learned: Iterable[_Learned], at: float, file: BaselinesFile) -> l
         renewed = learned.target.is_fleet or any(outcomes[s].ready_at is None for s in new)
         if (learned.saw_all and renewed) or (new and name not in file.refreshed):
             refreshed.append(name)
-    return edits + editing.mark_refreshed(file, refreshed, at)
+    edits += editing.mark_refreshed(file, refreshed, at)
+    return edits + editing.store_page_limits(file, paging)  # a new section goes below those rows
 
 
 def _settling(

@@ -28,6 +28,7 @@ _RIVALS_SHOWN = 4
 _BARS = "▁▂▃▄▅▆▇█"
 _WHY_NOT_A_FINDING: Mapping[ContextReason, str] = {
     "no-impact": "no impact on users seen",
+    "not-enough": "not far enough to page alone, and too few moved with it",
     "brief": "too brief to count",
     "dismissed": "like an incident that was dismissed",
     "first-weekend": "no weekend has been learned yet",

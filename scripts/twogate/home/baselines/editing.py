@@ -1,7 +1,7 @@
 """Edits to the baselines, for `edit_baselines` to apply. Each changes only twogate's own cells."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import dropwhile
 
@@ -11,7 +11,7 @@ from twogate.base.times import iso
 from twogate.home.baselines import layout, rows
 from twogate.home.baselines.learned import new_section
 from twogate.home.baselines.reading import BaselinesFile, incident_key, read_summary
-from twogate.model.baseline import Baseline, ScoreReference
+from twogate.model.baseline import Baseline, PageLimits, ScoreReference
 from twogate.model.incident_rows import Exclusion, IncidentRow
 
 
@@ -95,8 +95,25 @@ def store_score_references(
             new_rows.append((healthcheck, skill, *cells.values()))
         elif stored[skill][0]["Mark"] == _score_cells(stored[skill][1])["Mark"]:
             edits += stored[skill][0].change(**cells)
+    return edits + _inserted(file, part, new_rows)
+
+
+def store_page_limits(file: BaselinesFile, limits: Mapping[str, PageLimits]) -> list[Edit]:
+    """Write each healthcheck's row, unless it is pinned. The first brings its section."""
+    edits, new_rows = [], []
+    for healthcheck, own in limits.items():
+        if (row := file.page_rows.get(healthcheck)) is None:
+            new_rows.append((healthcheck, *rows.page_cells(own).values()))
+        elif not file.has_pinned_page_limits(healthcheck):
+            edits += row.change(**rows.page_cells(own))
+    return edits + _inserted(file, layout.PAGING, new_rows)
+
+
+def _inserted(
+    file: BaselinesFile, part: layout.Part, new_rows: Sequence[Sequence[str]]
+) -> list[Edit]:
     if sheets := file.sheets(part):
-        return edits + [sheets[-1].insert(cells) for cells in new_rows]
+        return [sheets[-1].insert(cells) for cells in new_rows]
     return [added_part(file, replace(part, rows=new_rows))] if new_rows else []
 
 

@@ -111,6 +111,12 @@ SCORE_REFERENCES = Part(
     ("Healthcheck", "Skill", "Mean", "Spread", "Scores", "Until", "Scorer", "Mark"),
     "Each skill's earlier scores, against which drift is measured. Delete a row to start afresh.",
 )
+PAGING = Part(
+    "Paging",
+    ("Healthcheck", "Alone", "Together", "Mark"),
+    "What a page takes where a move is not known to be harm: one series of this strength, or\n"
+    "several whose doublings add up to more than this. Change a number and its row is pinned.",
+)
 SUMMARY = Part(
     "Summary",
     ("Healthcheck", "Metric", "Low", "Median", "High", "Pattern", "Mark"),
@@ -120,7 +126,7 @@ SUMMARY = Part(
 )
 PARTS = (
     *(THRESHOLDS, SETTINGS, SKILL_SETTINGS, PRICES, EXCLUDED, ACCEPTED, INCIDENTS),
-    *(FRESHNESS, SCORE_REFERENCES, SUMMARY),
+    *(FRESHNESS, PAGING, SCORE_REFERENCES, SUMMARY),
 )
 FLEET_PARTS = (SKILL_SETTINGS, PRICES, SCORE_REFERENCES)
 
@@ -162,7 +168,8 @@ ARCHIVE_TEMPLATE = "\n".join(
 
 def baselines_template() -> str:
     lines = ["# Baselines", "", INTRODUCTION, "", *HEADER]
-    return "\n".join(lines + [line for part in PARTS for line in part.lines()]) + "\n"
+    parts = (part for part in PARTS if part is not PAGING)  # few homes need it
+    return "\n".join(lines + [line for part in parts for line in part.lines()]) + "\n"
 
 
 def learned_file(healthcheck: str) -> str:

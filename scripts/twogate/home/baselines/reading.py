@@ -20,7 +20,7 @@ from twogate.home.baselines.unread import (
     title_of,
     unread_notes,
 )
-from twogate.model.baseline import Band, Baseline, ScoreReference
+from twogate.model.baseline import Band, Baseline, PageLimits, ScoreReference
 from twogate.model.check_limits import CheckLimits
 from twogate.model.conditions import EXAMPLES, parse_condition
 from twogate.model.incident_rows import REVIEWS, Exclusion, IncidentRow
@@ -214,6 +214,19 @@ class BaselinesFile:
 
     def score_references(self, healthcheck: str) -> dict[str, ScoreReference]:
         return {skill: found for skill, (_, found) in self.score_rows(healthcheck).items()}
+
+    def page_limits(self, healthcheck: str) -> PageLimits:
+        if (row := self.page_rows.get(healthcheck)) is None:
+            return PageLimits()
+        return PageLimits(row.read("Alone", _not_negative), row.read("Together", _not_negative))
+
+    def has_pinned_page_limits(self, healthcheck: str) -> bool:
+        row = self.page_rows.get(healthcheck)
+        return bool(row and row["Mark"] != rows.page_cells(self.page_limits(healthcheck))["Mark"])
+
+    @cached_property
+    def page_rows(self) -> dict[str, Row]:
+        return {row.text("Healthcheck"): row for row in self.rows(layout.PAGING)}
 
     def score_rows(self, healthcheck: str) -> dict[str, tuple[Row, ScoreReference]]:
         return self._score_references.get(healthcheck, {})

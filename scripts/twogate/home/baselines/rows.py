@@ -9,7 +9,7 @@ from zlib import crc32
 
 from twogate.base.tables import parse_number
 from twogate.base.times import iso, parse_time
-from twogate.model.baseline import DAY_NAMES, HOURS, MEANINGS, Band, Baseline, Limit
+from twogate.model.baseline import DAY_NAMES, HOURS, MEANINGS, Band, Baseline, Limit, PageLimits
 
 PINNED = "pinned"
 SUMMARY_KEY = "summary"
@@ -72,6 +72,11 @@ def read_row(cells: Sequence[str]) -> Read:
 def summary_row(baseline: Baseline) -> list[str]:
     band = baseline.pooled
     return marked(SUMMARY_KEY, (band.low, band.median, band.high), band.pinned)
+
+
+def page_cells(limits: PageLimits) -> dict[str, str]:
+    _, *cells = marked("paging", (limits.alone, limits.together))
+    return dict(zip(("Alone", "Together", "Mark"), cells, strict=True))
 
 
 def pattern(baseline: Baseline) -> str:

@@ -50,7 +50,8 @@ def completed(file: BaselinesFile) -> list[Edit]:
         if sections and not file.sheets(part):
             end = document.end_of_text(sections[0].stop)
             edits.append(document.edit(end, end, part.table()))
-    missing = [p for p in layout.PARTS if p not in layout.FLEET_PARTS and not file.sections(p)]
+    optional = (*layout.FLEET_PARTS, layout.PAGING)
+    missing = [p for p in layout.PARTS if p not in optional and not file.sections(p)]
     return edits + [added_part(file, part) for part in missing]
 
 

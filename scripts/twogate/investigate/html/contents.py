@@ -27,7 +27,7 @@ _MOST_ABOVE = 8  # a longer list of incidents would push the charts off the firs
 _MOST_STORIES = 5  # further incidents are in the list of findings
 _MOST_OTHER_CHARTS = 6  # below an incident
 _LEAST_RUNS = 8  # fewer say no more than the timeline does
-_WHY = {"chronic": "muted", "no-impact": "no impact"}
+_WHY = {"chronic": "muted", "no-impact": "no impact", "not-enough": "not enough"}
 
 
 def check_page(results: Sequence[Checked | Report]) -> str:

@@ -13,6 +13,7 @@ from twogate.judge.parts import pod_labels
 from twogate.judge.signals import Signal
 from twogate.model.changes import Call, Change
 from twogate.model.report import (
+    UNFELT,
     Anomaly,
     Incident,
     Report,
@@ -127,7 +128,7 @@ def _regrouped(report: Report, parts: Sequence[tuple[Incident, list[Anomaly]]]) 
         return report
     kept = {f.subject: _with_company(f, findings) for _, findings in parts for f in findings}
     was = {finding.subject: place for place, finding in enumerate(report.findings)}
-    context = [c for c in report.context if c.subject not in kept or c.why != "no-impact"]
+    context = [c for c in report.context if c.subject not in kept or c.why not in UNFELT]
     context += [
         replace(found, why="no-impact") for found in report.findings if found.subject not in kept
     ]

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from twogate.judge.causes.moves import Move, Volumes, silence
 from twogate.judge.signals import Signal
-from twogate.model.report import Report
+from twogate.model.report import UNFELT, Report
 
 _PASSED = 0.8  # the least size of a move that passed a gate
 _OUT_OF_ACTION = 2.5  # the size of being full or frozen, which no ratio measures
@@ -19,7 +19,7 @@ def moves_in(report: Report, signals: Sequence[Signal], place: int) -> list[Move
 def _anomalies(report: Report, signals: Sequence[Signal], place: int) -> Iterator[Move]:
     all_series = {signal.series.name: signal.series for signal in signals}
     volumes = Volumes(all_series.values())
-    unfelt = (context for context in report.context if context.why == "no-impact" and context.side)
+    unfelt = (context for context in report.context if context.why in UNFELT and context.side)
     for seen in (*report.findings, *unfelt):
         # A slow rise, or one that began before the samples do, is too old to explain anything.
         too_old = seen.kind == "creep" or seen.measures.get("start_unseen")

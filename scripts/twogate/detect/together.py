@@ -1,0 +1,121 @@
+"""How far a system's series move at once, and how much of that its ordinary days show.
+
+A series counts in doublings: 1 for a move twice its `ordinary` one, 2 for four times, and so on.
+"""
+
+from collections.abc import Iterable, Sequence
+from math import ceil
+from typing import NamedTuple
+
+import numpy as np
+
+from twogate.base.times import DAY
+from twogate.detect import tuning
+from twogate.detect.bands import expected
+from twogate.detect.dismissals import allowed, remembered
+from twogate.detect.history import LearningHistory, about, within
+from twogate.detect.ranks import Ints
+from twogate.detect.scan import sides_of, step_by
+from twogate.detect.sizes import limits_for, ratio, views_by
+from twogate.detect.views import Views
+from twogate.model.baseline import ORDINARY, Baseline, PageLimits
+from twogate.model.incident_rows import IncidentRow
+from twogate.model.series import Floats, Metric, Series
+
+
+class Moves(NamedTuple):
+    """Some samples of one series. Each counts with its weight from its start until its end."""
+
+    starts: Floats
+    ends: Floats
+    weights: Floats
+
+
+def is_weighed(metric: Metric, baseline: Baseline) -> bool:
+    """Whether a metric's moves are added up: users may feel them, but that is not known."""
+    may_hurt = metric.role == "impact" and not metric.harmful_sides and not metric.per_run
+    return may_hurt and ORDINARY in baseline.limits
+
+
+def doublings(seen: Views, baseline: Baseline, side: Ints) -> Floats:
+    """Return the doublings of each sample that is outside its band on `side`; 0 for the rest.
+
+    A move must be both sudden and far from usual, so a level that stays soon stops counting.
+    """
+    result, at = np.zeros(len(side)), np.flatnonzero(side)
+    with np.errstate(all="ignore"):  # a person can write any number
+        size = np.sqrt(np.maximum(seen.jump[at] * seen.off[at], 0))
+        times = ratio(size, limits_for(baseline, ORDINARY, side[at]))
+        result[at] = np.fmin(np.log2(np.fmax(times, 1)), PageLimits.together)
+    return result
+
+
+def moves_of(times: Floats, weights: Floats, step_s: float) -> Moves:
+    """Return the samples that have a weight. Each lasts a step, or until the next one."""
+    at = np.flatnonzero(weights)
+    following = np.where(at + 1 < len(times), times.take(at + 1, mode="clip"), np.inf)
+    return Moves(times[at], np.minimum(times[at] + step_s, following), weights[at])
+
+
+def added_up(all_moves: Sequence[Moves]) -> tuple[Floats, Floats]:
+    """Return each time at which a move begins, and the sum of the weights that count then."""
+    starts, ends, weights = (np.concatenate(column) for column in zip(*all_moves, strict=True))
+    times = np.unique(starts)
+    changes = np.bincount(times.searchsorted(starts), weights, len(times) + 1)
+    changes = changes - np.bincount(times.searchsorted(ends), weights, len(times) + 1)
+    return times, changes.cumsum()[:-1].round(2)
+
+
+def past_moves(
+    series: Series, baseline: Baseline | None, learning: LearningHistory, until: float
+) -> Moves | None:
+    """Return a series' moves in the learning window; None if it is not weighed."""
+    if baseline is None or not is_weighed(series.metric, baseline):
+        return None
+    series = series.between(until - learning.window_s, until)
+    step_s, weights = step_by(series, baseline), np.zeros(len(series))
+    usually = expected(series.times, series.values, baseline, series.metric.calendar, step_s)
+    side = sides_of(series, baseline, usually)
+    excluded = [(each.start, each.end) for each in about(series.name, learning.excluded)]
+    side[within(series.times, excluded) | usually.holiday] = 0
+    if side.any():
+        with np.errstate(all="ignore"):
+            weights = doublings(views_by(series, baseline, usually, step_s), baseline, side)
+    return moves_of(series.times, weights, step_s)
+
+
+def page_limits(
+    moves: dict[str, Moves | None], learning: LearningHistory, until: float
+) -> PageLimits:
+    """Learn what a page takes, from each subject's `past_moves` and from people's reviews."""
+    weighed = {subject: own for subject, own in moves.items() if own}
+    if not weighed:
+        return PageLimits()
+    times, totals = added_up(list(weighed.values()))
+    peaks = np.zeros(ceil(learning.window_s / DAY))
+    np.maximum.at(peaks, ((until - times) // DAY).astype(np.intp), totals)
+    ordinary = float(np.sort(peaks)[-1 - int(len(peaks) * tuning.LIVELY_DAYS)])
+    together = max(PageLimits.together, ordinary)
+
+    rows = [row for row in remembered(learning.incidents, until) if row.subject in weighed]
+    noise, real = (
+        [_peak(times, totals, its) for its in _incidents(rows, review)]
+        for review in ("dismissed", "confirmed")
+    )
+    taught = allowed(max(noise, default=0), [peak for peak in real if peak > together])
+    alone = PageLimits.alone * 2 ** min(len(noise), 2)
+    return PageLimits(alone, round(max(together, taught), 1))
+
+
+def _incidents(rows: Sequence[IncidentRow], review: str) -> Iterable[list[IncidentRow]]:
+    """Return the rows of each incident that has this review."""
+    by_id: dict[str, list[IncidentRow]] = {}
+    for row in rows:
+        if row.review == review:
+            by_id.setdefault(row.id, []).append(row)
+    return by_id.values()
+
+
+def _peak(times: Floats, totals: Floats, rows: Sequence[IncidentRow]) -> float:
+    during = within(times, ((row.start, row.end or np.inf) for row in rows))
+    return float(totals[during].max(initial=0))

@@ -1,0 +1,162 @@
+"""What is enough for a page: known harm, one series that moved far, or several that moved together.
+
+The last two are for moves that users may or may not feel. Without them, a system would page more
+for each series that is added to it.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from twogate.base.times import HOUR
+from twogate.detect import tuning
+from twogate.detect.deviation import SIDES
+from twogate.detect.ranks import latest
+from twogate.detect.scan import Scan
+from twogate.detect.together import Moves, added_up, doublings, is_weighed, moves_of
+from twogate.judge.signals import Signal, deviations_in
+from twogate.model.baseline import FROZEN_AFTER, ORDINARY, PageLimits
+from twogate.model.report import Anomaly
+from twogate.model.rules import Rules
+from twogate.model.series import Floats, Span
+
+_FEWEST_FLAT = 5  # series; fewer can stand still together by chance
+
+
+class Joint(NamedTuple):
+    """The moments at which a series was one of enough, each with their sum."""
+
+    rule: str  # together, or flatline
+    times: Floats
+    totals: Floats
+    limit: float
+
+
+class Paging:
+    """Weighs the moves of one healthcheck's signals. A lone series is not weighed."""
+
+    def __init__(self, signals: Sequence[Signal], rules: Rules) -> None:
+        self._signals, self._rules, self._limits = signals, rules, rules.paging
+
+    def deviations(self, signal: Signal, window: Span) -> list[Anomaly]:
+        """Return the signal's stretches outside its band, each weighed."""
+        return [self._weighed(signal, found, window) for found in deviations_in(signal, window)]
+
+    def _weighed(self, signal: Signal, found: Anomaly, window: Span) -> Anomaly:
+        """Return a stretch outside the band as it stands among the system's other moves.
+
+        It passes if it moved with enough others. If it passed alone but is not far, it is marked
+        as not hurting, so that it is a finding only beside another.
+        """
+        scan, limits = signal.scan, self._limits
+        if scan is None or not self._is_in_doubt(scan, found):
+            return found
+        after = found.start if found.passed else max(found.start, window[0])
+        for joint in self._joints.get(signal.series.name, ()):
+            during = (joint.times >= after) & (joint.times < found.last + scan.step_s)
+            if len(totals := joint.totals[during & (joint.times <= window[1])]):
+                measures = {joint.rule: float(totals.max()), f"{joint.rule}_limit": joint.limit}
+                if found.passed:
+                    return replace(found, measures=measures)
+                strength = min(max(found.strength, 1), PageLimits.alone)
+                return replace(found, why="", rule=joint.rule, strength=strength, measures=measures)
+        if not found.passed:
+            return found
+        first, last = scan.series.times.searchsorted((found.start, found.last)).tolist()
+        furthest = max(float(scan.severity[first : last + 1].max()), found.strength)
+        if found.side == "frozen":
+            furthest = max((found.last - found.start) / scan.baseline.traits[FROZEN_AFTER], 1)
+        measures = {"alone": furthest, "alone_limit": limits.alone}
+        is_far = furthest >= limits.alone or _has_stopped(scan, first, last)
+        return replace(found, hurts=is_far, measures=measures)
+
+    def joint_times(self, signal: Signal) -> Floats:
+        """Return the moments at which the signal moved with enough others."""
+        joints = self._joints.get(signal.series.name, ())
+        return np.concatenate([np.empty(0), *(joint.times for joint in joints)])
+
+    def total(self, window: Span) -> float | None:
+        """Return the largest sum of doublings in the window; None if no series is weighed."""
+        if not self._moves:
+            return None
+        times, totals = added_up(list(self._moves.values()))
+        return float(totals[(times > window[0]) & (times <= window[1])].max(initial=0))
+
+    def _is_in_doubt(self, scan: Scan, found: Anomaly) -> bool:
+        """Whether only its size can say that a move matters, as neither kind nor person does."""
+        metric = scan.series.metric
+        may_hurt = metric.role == "impact" and (
+            metric.worse in ("both", found.side) or found.side == "frozen"
+        )
+        is_harm = any(SIDES[found.side] in (0, side) for side in metric.harmful_sides)
+        is_asked_for = found.rule == "band" or metric.sensitivity == "high"
+        return (
+            len(self._signals) > 1
+            and may_hurt
+            and not is_harm
+            and found.why in ("", "brief", "small")
+            and not (is_asked_for and found.passed)
+            and ORDINARY in scan.baseline.limits
+        )
+
+    @cached_property
+    def _scans(self) -> list[Scan]:
+        """Those whose moves are added up. A series with a chronic entry is known to be noisy."""
+        return [
+            signal.scan
+            for signal in self._signals
+            if signal.baseline and is_weighed(signal.series.metric, signal.baseline)
+            if signal.scan and not self._rules.entries_for(signal.series.name)
+        ]
+
+    @cached_property
+    def _moves(self) -> dict[str, Moves]:
+        return {scan.series.name: _sudden(scan) for scan in self._scans}
+
+    @cached_property
+    def _joints(self) -> dict[str, list[Joint]]:
+        groups = [("together", self._moves, self._limits.together)]
+        components: defaultdict[str, dict[str, Moves]] = defaultdict(dict)
+        for scan in self._scans:
+            components[scan.series.component][scan.series.name] = _stuck(scan)
+        groups += [
+            ("flatline", own, max(len(own) // 2, _FEWEST_FLAT - 1)) for own in components.values()
+        ]
+        joints = defaultdict(list)
+        for rule, members, limit in groups:
+            if len(members) < 2:
+                continue
+            times, totals = added_up(list(members.values()))
+            times, totals = times[totals > limit], totals[totals > limit]
+            for name, own in members.items() if len(times) else ():
+                last = own.starts.searchsorted(times, side="right") - 1
+                if (its := times < np.append(own.ends, -np.inf)[last]).any():
+                    joints[name].append(Joint(rule, times[its], totals[its], limit))
+        return joints
+
+
+def _has_stopped(scan: Scan, first: int, last: int) -> bool:
+    """Whether it was near zero for an hour of these samples, which is far for any series."""
+    values, usual = scan.series.values[first : last + 1], scan.median[first : last + 1]
+    count = np.count_nonzero((usual > 0) & (values >= 0) & (values <= tuning.STOPPED * usual))
+    return bool(count * scan.step_s >= HOUR)
+
+
+def _sudden(scan: Scan) -> Moves:
+    """Return the samples that are beyond an ordinary day's move, with their doublings."""
+    seen = scan.views
+    weights = doublings(seen, scan.baseline, scan.unexcused) if seen else np.empty(0)
+    return moves_of(scan.series.times, weights, scan.step_s)
+
+
+def _stuck(scan: Scan) -> Moves:
+    """Return the samples that are frozen, or outside the band and unchanged for half an hour."""
+    times, values = scan.series.times, scan.series.values
+    is_outside = scan.unexcused != 0
+    since = latest(np.append(True, (values[1:] != values[:-1]) | ~is_outside[:-1]))
+    is_stuck = is_outside & (times - times[since] >= tuning.LEAST_FROZEN_S)
+    return moves_of(times, (is_stuck | (scan.frozen >= 0)).astype(np.float64), scan.step_s)
