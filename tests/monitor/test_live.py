@@ -68,6 +68,8 @@ def url(request):
         "straddle": {"failed": only(0, 1, share=0.1)},
         "slow": {"seconds": np.where(DURING, 2, 0.03)},
         "hiccup": {"seconds": 0.03 + only(0, 1, share=1.0)},
+        "flaky": {"mean": 600, "failed": 0.04 * DURING},
+        "sluggish": {"seconds": np.where(DURING, 0.22, 0.03)},
         "deserted": {"mean": np.where(DURING, 0, 60)},
         "bursty": {"mean": np.where(np.arange(len(TIMES)) % 20 < 2, 600, 0)},
         "blind": {"kept": ~DURING},
@@ -123,11 +125,21 @@ def test_what_lasts_a_scrape_or_two_or_is_usual_is_no_finding(home, url, job):
     checked(15 * MINUTE, code=0)
 
 
-@pytest.mark.parametrize(("job", "metric"), [("slow", "latency"), ("deserted", "requests")])
-def test_a_large_move_with_no_failure_is_found_within_a_minute(home, url, job, metric):
+@pytest.mark.parametrize(
+    ("job", "metric", "within_s"),
+    [
+        ("slow", "latency", 45),
+        ("sluggish", "latency", 90),
+        ("deserted", "requests", 45),
+        ("flaky", "errors", 45),
+    ],
+)
+def test_a_large_move_that_is_not_plain_harm_is_found_early(home, url, job, metric, within_s):
     watch(home, url, job)
     checked(0, code=0)
-    assert [f["subject"] for f in checked(60, code=1)["findings"]] == [f'{metric}{{job="{job}"}}']
+    assert [f["subject"] for f in checked(within_s, code=1)["findings"]] == [
+        f'{metric}{{job="{job}"}}'
+    ]
     assert all(found["end"] for found in checked(9 * MINUTE, code=1)["findings"])
 
 

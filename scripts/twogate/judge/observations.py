@@ -8,7 +8,7 @@ import numpy as np
 from twogate.base.times import HOUR
 from twogate.judge.alarms import Alarm
 from twogate.judge.harm import harm_in
-from twogate.judge.recent import large_moves, retimed
+from twogate.judge.recent import FELT_DELAY, large_moves, retimed
 from twogate.judge.signals import Signal, breaches_in
 from twogate.judge.volume import is_thin, tally
 from twogate.model.report import Anomaly
@@ -40,10 +40,9 @@ def _with_scrapes(
 ) -> list[Anomaly]:
     """Adds what the newest scrapes show, and gives the rest their true times."""
     at = window[1]
-    early = [
-        of_signal(signal, each, at)
-        for each in (*harm_in(recent, window), *large_moves(recent, window))
-    ]
+    early = list(harm_in(recent, window))
+    early += _not_within([each for each in early if each.passed], [*large_moves(recent, window)])
+    early = [of_signal(signal, each, at) for each in early]
     early = [replace(each, hurts=_hurts(signal, each)) for each in early]
 
     def tells_of(quick: Anomaly, slow: Anomaly) -> bool:
@@ -102,6 +101,9 @@ def described(signal: Signal, found: Anomaly, at: float) -> Anomaly:
 def _hurts(signal: Signal, found: Anomaly) -> bool:
     """Whether it opens the impact gate."""
     metric = signal.series.metric
+    is_new = metric.kind == "latency" and signal.baseline and signal.baseline.provisional
+    if is_new and found.value - found.high < FELT_DELAY.get(metric.unit, -np.inf) / 2:
+        return False  # minutes of history do not show how far a few milliseconds may stray
     bad_way = found.side == "frozen" or metric.worse in ("both", found.side)
     return metric.role == "impact" and bad_way
 

@@ -10,14 +10,15 @@ from dataclasses import replace
 import numpy as np
 
 from twogate.detect.scan import persistence_of
-from twogate.judge.signals import Signal, deviations_in
+from twogate.judge.signals import HARMLESS_SHARE, Signal, deviations_in
 from twogate.judge.stretches import Samples, outlasts_strays
-from twogate.judge.volume import shortfalls
+from twogate.judge.volume import Tally, has_more_failures, shortfalls
 from twogate.model.report import Anomaly
 from twogate.model.series import FULL_ROOM, Bools, Floats, Span
 
 FAR = 3.0  # times the band's high edge, or that many times under its low edge
-FELT_DELAY = {"s": 0.2, "seconds": 0.2, "ms": 200.0}  # a lesser one waits for whole steps
+FELT_DELAY = {"s": 0.2, "seconds": 0.2, "ms": 200.0}  # half of it takes twice the scrapes
+_FELT_SHARE = 0.01  # of events; fewer failures wait for whole steps
 _SCRAPES = 3
 _FEW_EVENTS = 10  # a latency of fewer, or a loss of fewer, may be chance
 _STEPS_AHEAD = 3
@@ -26,21 +27,29 @@ _STEPS_AHEAD = 3
 def large_moves(recent: Signal, window: Span) -> Iterator[Anomaly]:
     """Stretches far outside the band that will pass the baseline gate unless they stop."""
     coarse, metric = recent.coarse, recent.series.metric
-    if coarse is None or (scan := coarse.scan) is None or recent.has_harm_edge:
+    if coarse is None or (scan := coarse.scan) is None:
         return
     if metric.role == "impact" and metric.kind not in ("errors", "latency", "traffic"):
         return
     samples = Samples.of(recent.series, recent.step_s, window[1])
     places = (scan.series.times.searchsorted(samples.times, side="right") - 1).clip(min=0)
     far = 1 if scan.baseline.provisional else FAR  # a provisional band is that wide already
+    felt = FELT_DELAY.get(metric.unit, 0) if metric.kind == "latency" else 0
     if metric.kind == "traffic" or metric.worse == "low":
         bad = (samples.values < scan.low[places] / far) & (scan.low[places] > 0)
     else:
-        felt = FELT_DELAY.get(metric.unit, 0) if metric.kind == "latency" else 0
-        bad = samples.values > np.maximum(far * scan.high[places], scan.high[places] + felt)
+        least = _FELT_SHARE * metric.bounds[1] if recent.has_harm_edge else felt / 2
+        bad = samples.values > np.maximum(far * scan.high[places], scan.high[places] + least)
     confirmed = 0
-    for own, is_over in samples.stretches(bad):
-        enough = _longest_run(bad[own]) >= _SCRAPES and samples.events(own) >= _FEW_EVENTS
+    shares = shortfalls(recent.series, samples.values) if recent.has_harm_edge else None
+    for own, is_over in samples.stretches(bad, shares):
+        level, high = float(np.median(samples.values[own][bad[own]])), scan.high[places[own.start]]
+        needed, events = _SCRAPES * (2 if felt and level < high + felt else 1), samples.events(own)
+        enough = _longest_run(bad[own]) >= needed and events >= _FEW_EVENTS
+        if enough and shares is not None:
+            counts = Tally(samples.mean(own, shares) * events, events, 0)
+            usual = float(high) / metric.bounds[1] + HARMLESS_SHARE
+            enough = samples.counts is not None and has_more_failures(counts, usual)
         if not (enough and outlasts_strays(bad, own, confirmed)):
             continue
         timed = samples.timed(own, is_over, window[0])
@@ -49,7 +58,6 @@ def large_moves(recent: Signal, window: Span) -> Iterator[Anomaly]:
         )
         if 2 * np.count_nonzero(scan.side[within]) < np.count_nonzero(within):
             continue  # whole steps show that it only comes in bursts
-        level = float(np.median(samples.values[own][bad[own]]))
         if found := _projected(coarse, timed, level):
             confirmed += int(np.count_nonzero(bad[own]))
             if timed.last > window[0]:
