@@ -25,7 +25,7 @@ from twogate.home.feedback.repairs import Repair, repairs_folder, restarts
 from twogate.judge.fleet.history import histories
 from twogate.judge.fleet.quality import poor_output
 from twogate.model.issue import Issue
-from twogate.model.report import FAILURE_KINDS, Finding
+from twogate.model.report import FAILURE_KINDS, Anomaly
 from twogate.monitor.check import check
 
 _PATCHED = ("open", "branch", "proposed", "refused", "asked")
@@ -61,7 +61,7 @@ class _RepairRun:
     patched: str = ""  # one issue a run gets a patch
 
     @cached_property
-    def findings(self) -> Mapping[str, Finding]:
+    def findings(self) -> Mapping[str, Anomaly]:
         """Each skill's. For a patch, failures come first, then poor output, then the rest."""
         checked = check(self.context.target, self.context.at)
         poor = poor_output(checked.report)

@@ -157,10 +157,6 @@ class Anomaly:
         )
 
 
-Finding: TypeAlias = Anomaly
-Context: TypeAlias = Anomaly
-
-
 @dataclass(frozen=True)
 class Unknown:
     subject: str

@@ -14,7 +14,7 @@ from twogate.investigate.html.panels import MOST_CHARTS, Chart, Line, Mark, Pane
 from twogate.investigate.html.stories import chart_of, marks_of, story_of
 from twogate.judge.fleet.metrics import skill_series
 from twogate.judge.signals import Signal
-from twogate.model.report import Context, Finding, Incident, Report, all_incidents
+from twogate.model.report import Anomaly, Incident, Report, all_incidents
 from twogate.model.runs import Fleet
 from twogate.model.series import Span
 from twogate.model.skill_text import short_of_healthy
@@ -173,7 +173,7 @@ def _findings(report: Report) -> list[Line]:
     return lines
 
 
-def _finding(finding: Finding, shared_cause: str) -> Line:
+def _finding(finding: Anomaly, shared_cause: str) -> Line:
     sentences = [finding.evidence]
     sentences += [f"Error: {finding.cause}"] if finding.cause not in ("", shared_cause) else []
     sentences += [f"Action: {finding.action}"] if finding.action else []
@@ -181,7 +181,7 @@ def _finding(finding: Finding, shared_cause: str) -> Line:
     return Line(finding.subject, f"{finding.kind}, {finding.severity}", text, finding.severity)
 
 
-def _context(context: Context) -> Line:
+def _context(context: Anomaly) -> Line:
     muted = context.why == "chronic"
     text = context.evidence + (f'; known chronic: "{context.entry}"' if muted else "")
     return Line(context.subject, _WHY.get(context.why, context.why), text, "muted" if muted else "")
