@@ -9,8 +9,8 @@ from twogate.model.series import Healthcheck, Metric
 
 def kind_advice(healthcheck: Healthcheck) -> list[str]:
     metrics = healthcheck.metrics
-    traffic = next((metric.name for metric in metrics if metric.kind == "traffic"), "")
-    advice = [line for metric in metrics for line in _advice(metric, traffic)]
+    traffic = {m.component: m.name for m in reversed(metrics) if m.kind == "traffic"}
+    advice = [line for m in metrics for line in _advice(m, traffic.get(m.component, ""))]
     guessed = [f"{m.name} is {m.kind}" for m in metrics if not _has_kind(m) and m.kind != "other"]
     if guessed:
         advice.append(

@@ -52,7 +52,7 @@ def cadence_advice(age_s: float | None, scheduled: bool) -> Iterator[str]:
     else:
         yield (
             f"{last}, and nothing here refreshes it on a schedule. A daily cadence suits most; "
-            "`check --every` keeps one by itself."
+            "check --every keeps one by itself."
         )
 
 

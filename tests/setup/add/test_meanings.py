@@ -142,7 +142,7 @@ def test_the_first_burst_of_a_counter_that_did_not_exist_is_counted(imported):
     drafted = imported(dashboard(Failed="sum by (job) (increase(shop_errors_total[5m]))", Up="up"))
     drafted.at = FAULT_AT + 10 * MINUTE
     assert drafted.series("failed")[0].values.tolist() == [0, 90, 0]
-    assert "failed" in findings(14)
+    assert "failed" in findings(21)
 
 
 def test_raw_counters_become_rates_so_a_restart_is_no_finding_and_a_guess_never_pages(imported):
