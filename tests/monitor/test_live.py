@@ -155,6 +155,11 @@ def test_a_component_that_is_not_scraped_is_unknown_and_never_a_finding(home, ur
     checked(15 * MINUTE, code=0)
 
 
+def test_a_service_in_its_first_minutes_is_not_told_to_check_its_queries(home, url):
+    watch(home, url, "steady", refreshed=None)
+    assert "Check the metric" not in run("check", "--at", iso(START + 2 * MINUTE), code=3).output
+
+
 def test_ten_minutes_of_history_are_enough_to_say_healthy_and_to_rank(home, url):
     watch(home, url, "slow", refreshed=START + 10 * MINUTE)
     run("check", "--at", iso(START + 11 * MINUTE), code=0)

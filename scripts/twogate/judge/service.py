@@ -36,7 +36,10 @@ def judge_service(
     frozen = {u.subject: u for u in frozen_components(signals, at, window_s)}
     unknown += [each for each in frozen.values() if each.subject not in reported]
     if not (unknown or judged.readings or judged.findings):
-        unknown.append(Unknown(name, "no metric could be judged"))
+        is_new = any(signal.scrapes is not None and not len(signal.series) for signal in signals)
+        unknown.append(
+            Unknown(name, signals[0].why_no_baseline if is_new else "no metric could be judged")
+        )
     elif not (unknown or judged.findings) and only_zeros(signals, window):
         why = "every metric is sparse and empty, as a dead source's would be. Add one that is not"
         unknown.append(Unknown(name, why))

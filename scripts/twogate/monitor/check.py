@@ -11,7 +11,6 @@ from twogate.detect.history import LearningHistory
 from twogate.detect.pins import with_pins
 from twogate.detect.relearn import Relearned, relearn_all
 from twogate.detect.timing import step_of
-from twogate.detect.together import page_limits, past_moves
 from twogate.home.files import HomeFiles, idle_entry_notes, read_home_files
 from twogate.home.targets import Target
 from twogate.home.unapplied import unapplied_notes
@@ -21,12 +20,13 @@ from twogate.judge.signals import Signal
 from twogate.model.baseline import Baseline
 from twogate.model.incident_rows import Exclusion, IncidentRow
 from twogate.model.report import UNFELT, Anomaly, Report, Unknown
-from twogate.model.rules import Rules
+from twogate.model.rules import Rules, metric_of
 from twogate.model.runs import Fleet
 from twogate.model.series import Missing, Series
 from twogate.monitor.blind_spots import blind_spot_notes, idle_skill_rule_notes, unheard
 from twogate.monitor.load import Loaded, load, lookback_s
 
+_TOO_EARLY = "no baseline yet, which takes 10 minutes of history"
 _FURTHEST_S = 14 * DAY  # how far back a check looks for the start of trouble
 
 
@@ -58,7 +58,7 @@ class _BaselineSource:
 
     @property
     def why_none(self) -> str:
-        why = f"its baseline is {age(self.age_s)} old" if self.expired else "no baseline yet"
+        why = f"its baseline is {age(self.age_s)} old" if self.expired else _TOO_EARLY
         return f"{why}; run: {self.command}"
 
     def learn_from(self, target: Target) -> float:
@@ -78,7 +78,7 @@ class _BaselineSource:
         signals = [replace(each, scrapes=recent.get(each.series.name)) for each in signals]
         stepped = {each.name for each in series}
         signals += [
-            Signal(each.between(0, 0), None, lag_s, scrapes=each)
+            Signal(each.between(0, 0), None, lag_s, self.why_none, each)
             for name, each in recent.items()
             if name not in stepped
         ]
@@ -120,16 +120,12 @@ def check(
     after = min(at - window_s - max(history_s, lookback), baselines.learn_from(target))
     loaded = load(target, after, at, expected=baselines.written)
     series, missing = loaded.split()
-    signals = baselines.signals(
-        series,
-        loaded.lag_s,
-        {} if any(gap.unreachable for gap in missing) and not series else loaded.recent(),
-    )
-    if baselines.learning and not files.baselines.has_pinned_page_limits(target.name):
-        until = baselines.learn_until
-        moves = {s.series.name: past_moves(s.series, s.baseline, learning, until) for s in signals}
-        rules = replace(rules, paging=page_limits(moves, learning, until))
-    missing += unheard(target, rules, baselines.written, series, missing)
+    recent = {} if any(gap.unreachable for gap in missing) and not series else loaded.recent()
+    signals = baselines.signals(series, loaded.lag_s, recent)
+    # A metric that has only just begun has scrapes, but no whole step yet.
+    begun = set(map(metric_of, recent))
+    missing = [gap for gap in missing if gap.unreachable or gap.subject not in begun]
+    missing += unheard(target, rules, baselines.written, [s.series for s in signals], missing)
     verdict = judge_service(target.name, signals, missing, rules, at, window_s)
     if at - after < _FURTHEST_S and _began_earlier(verdict, signals, after):
         longer = check(target, at, window_s, releasing=releasing, history_s=_FURTHEST_S)
