@@ -177,3 +177,20 @@ def test_a_skill_that_has_recovered_is_left_alone(fleet, model, filed_by, error)
     fleet.write(issue, fleet.read(issue).replace(fleet.issue().detected_by, filed_by))
     fleet.ran()
     assert "recovered" in fleet.repair()[0]["detail"] and model.asked == []
+
+
+def test_an_agent_judges_the_same_runs_that_it_was_asked_about(greet):
+    fleet = greet("step: print(os.getpid())", inputs(["Ada"], expectations=["It is polite"]))
+    fleet.options = []
+    requests = fleet.json("evals", *RUN, "--ask")["requests"]
+    answers = json.dumps({each["id"]: {"holds": True, "reason": "It is."} for each in requests})
+    reply = fleet.json("evals", *RUN, "--answers", "-", stdin=answers)
+    assert (len(requests), reply["requests"], reply["evals"][0]["outcome"]) == (4, [], "passed")
+
+
+def test_a_value_that_is_passed_on_is_masked_before_anything_is_cut(greet, monkeypatch):
+    monkeypatch.setenv("ACCESS", "dummy-" + "value-" * 100)
+    fleet = greet("step: sys.exit('x' * 400 + os.environ['ACCESS'])", inputs(["Ada"]))
+    printed = fleet.command("evals", *RUN, "--pass-env", "ACCESS").stdout
+    stored = b"".join(tree(fleet.root / "memory").values()).decode()
+    assert "x***" in stored and "dummy" not in printed + stored

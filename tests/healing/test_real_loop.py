@@ -99,6 +99,7 @@ def test_evals_count_how_often_a_real_agent_rightly_picks_the_skill(tmp_path, mo
         listed = [{"query": query, "should_trigger": wanted} for query, wanted in queries.items()]
         (evals / "trigger-eval.json").write_text(json.dumps(listed))
         agent.ask("/tidy")
+        (agent.project / agent.skills).rename(agent.project / "skills")  # where no agent looks
         monkeypatch.chdir(agent.project)
         done = run(
             "evals",

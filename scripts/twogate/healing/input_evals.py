@@ -149,22 +149,20 @@ def _snapshot(
     context: HealingContext, name: str, folder: Path, evals: Sequence[Eval]
 ) -> Iterator[Measurer]:
     """Yields a measurer of the skill as it is on disk, committed or not, in its project."""
-    above = next((path for path in folder.parents if path.name == "skills"), folder.parent).parent
-    project = above.parent if above.name in (".claude", ".agents", ".codex") else above
-    root, files = project, [*folder.rglob("*")]
-    if project == Path.home().resolve():  # a person's own skill: the rest is none of its business
-        pass
-    elif repository := top_level(folder):
-        listed = git(repository, "ls-files", "-coz", "--exclude-standard").split("\0")
-        root, files = repository.resolve(), [*files, *(repository / path for path in listed)]
+    repository = top_level(folder)
+    root, files = (repository or context.root).resolve(), [*folder.rglob("*")]
+    # A person's own skill, or a plugin's, is in no project.
+    if not folder.is_relative_to(root) or Path.home().resolve().is_relative_to(root):
+        root = folder.parent
+    elif repository:
+        files += (
+            root / path for path in git(root, "ls-files", "-coz", "--exclude-standard").split("\0")
+        )
     else:
-        files = [*project.rglob("*")]
+        files = [*root.rglob("*")]
     with tempfile.TemporaryDirectory(prefix="twogate-evals-") as worktree:
         for file in {file for file in files if file.is_file() or file.is_symlink()}:
-            if (
-                not file.is_relative_to(context.memory / "evals")
-                and "__pycache__" not in file.parts
-            ):
+            if "__pycache__" not in file.parts:
                 (copy := worktree / file.relative_to(root)).parent.mkdir(
                     parents=True, exist_ok=True
                 )

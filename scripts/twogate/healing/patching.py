@@ -120,7 +120,7 @@ class Patcher:
             remedy = f"Have the skill save what it receives as {place}."
             raise InputError(f"there is no saved response to try a patch of {name} on", remedy)
         steps = own_steps(skill, folder, self._tracked)
-        evals = read_evals(self.context.memory, name, self.worktree / folder)
+        evals = read_evals(self.context.memory, name, self.context.folder_of(name))
         return TriedSkill(skill, folder, evals, response, inside, frozenset(steps))
 
     def _attempt(self, model: Model, refusals: Sequence[str]) -> Proposal:

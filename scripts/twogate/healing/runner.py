@@ -87,7 +87,8 @@ class Runner:
         """Run the skill's `test` or `preview`, on the saved response or, if `down`, on nonsense."""
         with self._copy(tried, files, down) as copy:
             timeout_s = self.context.settings.test_timeout_s
-            return copy.run(command, tried.folder, timeout_s, copy.response_file.read_bytes())
+            ran = copy.run(command, tried.folder, timeout_s, copy.response_file.read_bytes())
+        return replace(ran, stdout=mask(ran.stdout))
 
     def skill(
         self, tried: TriedSkill, files: Mapping[str, str], case: Eval, setting: Setting, repeat: int
@@ -155,10 +156,11 @@ class Runner:
     def _lay_out(
         self, copy: ScratchCopy, tried: TriedSkill, case: Eval, setting: Setting
     ) -> list[str]:
-        """Put the input's files where the command starts. Returns the prompt's lines on them."""
+        """Put the skill and the input's files in place. Returns the prompt's line on the files."""
         names = [Path(file).name for file in case.files]
+        own = self.context.folder_of(tried.skill.name) or self.worktree / tried.folder
         for file, name in zip(case.files, names, strict=True):
-            source, place = self.worktree / tried.folder / file, copy.root / self.folder / name
+            source, place = own / file, copy.root / self.folder / name
             if source.is_dir():
                 shutil.copytree(source, place, symlinks=True, dirs_exist_ok=True)
             else:
@@ -169,6 +171,8 @@ class Runner:
                     shutil.rmtree(each) if each.is_dir() else each.unlink(missing_ok=True)
         if setting == "without":
             shutil.rmtree(copy.root / tried.folder)
+        else:
+            copy.install(tried.folder)
         return [f"Input files: {', '.join(names)}"] if names else []
 
     def _outcome(self, copy: ScratchCopy, name: str, ran: Ran, written: list[Path]) -> SkillRun:

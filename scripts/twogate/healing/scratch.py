@@ -70,6 +70,13 @@ class ScratchCopy:
                 file.write_text(_SAVE_MESSAGE)
                 file.chmod(0o755)
 
+    def install(self, folder: str) -> None:
+        """Show a skill to Claude Code and Codex, if it is not where they look by themselves."""
+        for place in (".claude/skills/", ".agents/skills/"):
+            if place not in folder:
+                (self.home / place).mkdir(parents=True)
+                (self.home / place / Path(folder).name).symlink_to(self.root / folder)
+
     def file_times(self) -> dict[Path, int]:
         files = (file for file in self.root.rglob("*") if file.is_file() and not file.is_symlink())
         return {file: file.stat().st_mtime_ns for file in sorted(files)}

@@ -16,6 +16,7 @@ from twogate.base.errors import InputError
 from twogate.base.front_matter import read_front_matter
 from twogate.base.markdown import front_matter_length, headings
 from twogate.base.reading import read_text, shown
+from twogate.base.secrets import mask
 from twogate.base.text import one_line
 
 SKILL_FILE = "SKILL.md"
@@ -58,7 +59,7 @@ def parse_skill(name: str, text: str, where: str) -> Skill:
     return Skill(
         name,
         body,
-        goal=one_line(f"{declared.get('description') or ''} {_under(body, _GOAL)}", 1500),
+        goal=one_line(mask(f"{declared.get('description') or ''} {_under(body, _GOAL)}"), 1500),
         rubric=_under(body, _RUBRIC),
         category=categories[0].lower() if categories else "",
         scorable=_flag(declared, "scorable", True, where),
