@@ -42,7 +42,7 @@ _AEON_SETTINGS = "aeon.yml"  # names the model, and changes for many other reaso
 
 
 def render_article(week: SelfReview) -> str:
-    """A section with nothing to say is left out."""
+    """The review as Markdown, without the sections that have nothing to say."""
     sections = {
         "Open issues": _open_issues(week),
         "Repairs": _repairs(week),
@@ -294,7 +294,7 @@ def self_review(context: HealingContext) -> tuple[SelfReview, str, Path]:
 
 
 def _article_path(context: HealingContext) -> Path:
-    """In a home, which several fleets may share, the name says whose it is."""
+    """The article's file. In a home, which several fleets may share, it names the fleet."""
     root, target = context.memory.parent, context.target
     whose = "" if root == target.fleet_root else f"{target.name}-"
     return root / "articles" / f"self-review-{whose}{iso_date(context.at)}.md"
@@ -331,7 +331,7 @@ def _shared_commits(context: HealingContext, skills: list[Skill]) -> tuple[list[
 
 
 def _days_recorded(context: HealingContext) -> int:
-    """Of the last eight dates, since a week touches two of them only in part; at most seven."""
+    """On how many days of the week a check was recorded. A week touches eight dates."""
     logs = (context.memory / "logs" / f"{iso_date(context.at - n * DAY)}.md" for n in range(8))
     return min(7, sum(log.is_file() and "# skill-health" in read_text(log) for log in logs))
 

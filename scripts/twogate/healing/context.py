@@ -61,7 +61,7 @@ class HealingSettings:
 def read_settings(
     healthcheck: Healthcheck, flags: Mapping[str, object] | None = None
 ) -> HealingSettings:
-    """`flags` are keys of `[repair]` that were given on the command line."""
+    """Read `[score]` and `[repair]`. `flags` are keys of the latter from the command line."""
     score, repair = healthcheck.settings.table("score"), healthcheck.settings.table("repair")
     score.allow(_SCORE_KEYS)
     repair.allow({*_REPAIR_KEYS, *github.SETTINGS})
@@ -184,7 +184,7 @@ class HealingContext:
         return next((folder for folder in folders if os.path.isfile(folder / SKILL_FILE)), None)  # noqa: PTH113
 
     def skill(self, name: str) -> Skill:
-        """With the rubric that was accepted for it, if its own file has none."""
+        """Read a skill, with the rubric that was accepted for it if its own file has none."""
         skill = read_skill(name, self.folder_of(name))
         if not skill.rubric and is_plain(name) and (rubric := accepted_rubric(self.memory, name)):
             return replace(skill, rubric=rubric, rubric_was_drafted=True)
@@ -212,7 +212,7 @@ def open_context(
     *,
     repair_flags: Mapping[str, object] | None = None,
 ) -> HealingContext:
-    """With no `choice` there is no model."""
+    """Read the target's settings and choose its models. With no `choice` there are none."""
     if not target.is_fleet:
         remedy = "Name an aeon repository, a run log, or a fleet's healthcheck."
         raise InputError(f"{target.name} is not a fleet of skills", remedy)

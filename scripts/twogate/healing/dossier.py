@@ -58,7 +58,7 @@ def gather(
     findings: Mapping[str, str],
     repairs: Sequence[Repair],
 ) -> Dossier:
-    """`findings` has what the check says of each skill."""
+    """Collect the evidence on an issue. `findings` has what the check says of each skill."""
     known = histories(context.fleet)
     skills = [name for name in issue.affected_skills if name in known][:_MOST_SKILLS]
     evidence = [_evidence(context, repository, known[s], findings.get(s, "")) for s in skills]
@@ -67,7 +67,7 @@ def gather(
 
 
 def render_dossier(dossier: Dossier, at: float, level: int = 1) -> str:
-    """With a `level` over 1 it is part of an issue, and quotes no response, output or log."""
+    """The dossier as Markdown. With a `level` over 1, for an issue, it quotes no output or log."""
     issue, mark = dossier.issue, "#" * level
     blocks = [
         f"{mark} Dossier for {issue.id}",

@@ -56,7 +56,7 @@ class _Case:
 
 
 def draft_missing(context: HealingContext, only: str = "") -> list[Draft]:
-    """One damaged file stops only its own skill."""
+    """Draft what each skill lacks. A damaged file stops only its own skill."""
     issues = [issue for issue in RepairLog(context).issues.values() if issue.is_open]
     drafts: list[Draft] = []
     for name in [context.require(only)] if only else context.names():
@@ -91,7 +91,7 @@ def waiting_drafts(context: HealingContext, only: str = "") -> list[Draft]:
 
 
 def decide(context: HealingContext, skill: str, name: str, status: str) -> Draft:
-    """A rejected draft's file stays, so that the same one is not drafted again."""
+    """Accept or reject a draft. A rejected file stays, so that it is not drafted again."""
     files = _files(context, context.require(skill))
     if name not in files:
         raise InputError(f"{skill} has no draft called '{name}'", did_you_mean(name, files))
@@ -108,12 +108,12 @@ def _files(context: HealingContext, skill: str) -> dict[str, Path]:
 
 
 def _create(context: HealingContext, path: Path, text: str) -> None:
-    """A file that a person has made in the meantime is left as it is."""
+    """Write a draft, unless a person has made that file in the meantime."""
     context.writer.update(path, lambda existing: existing or text)
 
 
 def _draft_rubric(context: HealingContext, name: str, _: list[Issue], named: bool) -> list[Draft]:
-    """In a whole fleet, only for the skills whose outputs `score` has seen."""
+    """Draft a rubric for a skill that has none, if it was named or `score` has seen it."""
     skill, path = context.skill(name), eval_results.rubric_file(context.memory, name)
     in_use = named or kept_outputs(context.memory, name, context.at)
     if skill.rubric or path.exists() or not (skill.scorable and skill.body.strip() and in_use):
@@ -232,7 +232,7 @@ def _case(context: HealingContext, name: str, issues: Sequence[Issue]) -> _Case 
 
 
 def _score_of(output: KeptOutput, marks: Sequence[DatedScore]) -> DatedScore | None:
-    """Ours has the output's own time. A fleet's own score is given at about that time."""
+    """The score that was given at about the output's time, if any."""
     nearest = min(marks, key=lambda mark: abs(mark.ts - output.ts), default=None)
     return nearest if nearest and abs(nearest.ts - output.ts) <= SCORING_LAG_S else None
 

@@ -85,7 +85,7 @@ class Check:
 
     @property
     def literal(self) -> bool:
-        """Every character of the value counts, so Markdown must leave it alone."""
+        """Whether every character of the value counts, so that Markdown must leave it alone."""
         return self.kind in _PATTERNS or self.kind.endswith("contains")
 
 

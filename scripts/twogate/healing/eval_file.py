@@ -24,7 +24,7 @@ _SHARE = re.compile(r"(?:at least |≥ ?|>= ?)?(\d{1,3}(?:\.\d+)?) ?%|(?:all|eve
 
 
 def eval_text(made: Eval, why: Sequence[str] = ()) -> str:
-    """With `why`, the evidence for it, the eval is a draft."""
+    """The eval as Markdown. With `why`, the evidence for it, it is a draft."""
     status = "status: proposed\n" if why else ""
     evidence = "".join(f"\n- {escape_markdown(line)}" for line in why)
     checks = "\n".join(f"- {check.kind}: {_written(check)}" for check in made.checks)
@@ -50,7 +50,7 @@ def read_eval(path: Path) -> Eval:
 
 
 def parse_eval(name: str, text: str, where: str) -> Eval:
-    """Only what stands under the three headings counts; the rest is for people."""
+    """Read an eval from under its three headings. The rest of the file is for people."""
     document = Document(text.replace("#\xa0", "# "), where)  # as pasted from a web page
     for field in document.lines[: document.body_start]:
         if found := _FORMAT.match(field):

@@ -112,7 +112,7 @@ def _time_limit(spec: Eval, check: Check) -> Iterator[None]:
 def add_eval(
     context: HealingContext, skill: str, sentence: str, name: str = ""
 ) -> tuple[Path, Eval, str] | None:
-    """Its file, the eval, and why no model wrote it. None while the agent has yet to answer."""
+    """Write an eval. Returns its file, itself and why no model wrote it; None while waiting."""
     sentence = one_line(sentence)
     if not sentence:
         raise InputError("the sentence is empty", 'Write, for example, --add "Under 300 words".')
@@ -141,7 +141,7 @@ def eval_name(sentence: str) -> str:
 
 
 def parse_checks(lines: list[str]) -> tuple[Check, ...]:
-    """As a model wrote them. Raises ValueError."""
+    """Read checks that a model wrote. Raises ValueError."""
     return tuple(parse_check(one_line(line).removeprefix("- ")) for line in lines)
 
 

@@ -74,7 +74,7 @@ def _listed(value: Any) -> list[Any]:
 
 
 def _checks(claim: Any) -> tuple[Check, ...]:
-    """An expectation may be a sentence, or one of our own checks such as `contains: TEXT`."""
+    """The checks for an expectation: a sentence, or a check such as `contains: TEXT`."""
     if isinstance(claim, dict):
         claim = claim.get("text") or claim.get("description")
     if not isinstance(claim, str) or not claim.strip():

@@ -52,7 +52,7 @@ class Fault:
 
 
 def faults(output: str, skill: Skill, previous: str = "") -> list[Fault]:
-    """Worst first. `previous` is the output of the run before."""
+    """What is plainly wrong with an output, worst first. `previous` is the run before's."""
     if " ".join(re.findall(r"[^\W_]+", output[:1000].lower())) in _NOTHING and not any(
         character.isalnum() for character in output[1000:]
     ):
@@ -73,7 +73,7 @@ def faults(output: str, skill: Skill, previous: str = "") -> list[Fault]:
 
 
 def has_section(output: str, title: str) -> bool:
-    """A heading, a line that starts in bold, or a label with a colon; chat has no headings."""
+    """Whether the title is a heading, starts a line in bold, or is a label with a colon."""
     name, mark = re.escape(title.strip("#*_: ")), r"[^\w\n]{0,8}"
     heading = rf"(?:#{{1,6}}|{mark}[*_]){mark}(?:\d+[.)] )?{name}(?![^\W_])"
     return bool(re.search(rf"(?im)^[ \t]{{0,16}}(?:{heading}|{mark}{name}(?::|[ \r]*$))", output))
@@ -92,7 +92,7 @@ def steers(output: str) -> bool:
 
 
 def without_steering(output: str) -> str:
-    """A second guard beside the fence: the model never sees a line that is plainly aimed at it."""
+    """The output without the lines that are plainly aimed at its grader."""
     if not steers(output):
         return output
     removed = "[a line that read like an order to the grader was removed]"

@@ -105,14 +105,14 @@ class Patch:
 
 
 def check_paths(edits: Sequence[Edit], scope: Scope) -> None:
-    """Before any file is opened."""
+    """Refuse an edit outside the scope. Call it before any file is opened."""
     for edit in edits:
         if objection := scope.objection(edit.path):
             raise Refused(f"{one_line(edit.path, 120)} {objection}")
 
 
 def apply_edits(edits: Sequence[Edit], files: Mapping[str, str | None]) -> Patch:
-    """`files` has the text of every path edited, or None where there is no file."""
+    """Make the patch. `files` has the text of each path edited, or None if it is new."""
     texts = dict(files)
     for edit in edits:
         text, find, replacement = texts[edit.path], edit.find, edit.replace

@@ -183,7 +183,7 @@ class Patcher:
         return examples
 
     def _review(self, trial: Trial, affected: list[TriedSkill]) -> None:
-        """A model's review is required, unless a test has proved all that the patch changes."""
+        """Have a model review the patch. It must answer, unless a test has proved all of it."""
         reviewer, issue = self.context.model, self.dossier.issue.id
         if reviewer is None or (isinstance(reviewer, Agent) and trial.is_all_tested_code):
             return

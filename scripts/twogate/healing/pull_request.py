@@ -41,7 +41,7 @@ def pull_request_title(repair: Repair) -> str:
 
 
 def pull_request_body(dossier: Dossier, proposal: Proposal) -> str:
-    """It quotes no response and no whole error, since more people may read it than the logs."""
+    """The description. Many may read it, so it quotes no response and no whole error."""
     issue = dossier.issue
     blocks = [
         f"Repairs {issue.id} ({quoted(dossier.category)}): {sentence(issue.title)}",
@@ -90,7 +90,7 @@ def revert_body(repair: Repair, relapse: Issue) -> str:
 
 
 def _risk(proposal: Proposal) -> str:
-    """From what was checked, whatever the author says."""
+    """Rate the risk by what was checked, whatever the author says."""
     if proposal.shared:
         return "**High:** it changes a file that other skills read too."
     if proposal.proof == "untested":
@@ -203,5 +203,5 @@ def _as_on_github(repair: Repair, pull: Any, at: float) -> Repair:
 
 
 def _ended(repair: Repair, outcome: str, when: float, at: float) -> Repair:
-    """Another machine's clock must not put the end before the attempt, or in the future."""
+    """The repair with its end, kept between its start and now in case a clock is wrong."""
     return replace(repair, outcome=outcome, ended_at=min(max(when, repair.at), at))

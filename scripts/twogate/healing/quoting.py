@@ -11,12 +11,12 @@ _ACTIVE = re.compile(r"@(?=\w)|#(?=\d)|/issues/(?=\d)|\bGH-(?=\d)|\[(?=(?:skip|n
 
 
 def inert(text: str) -> str:
-    """For plain text: a title or a commit's subject."""
+    """The text masked and on one line, such that GitHub takes no action on it."""
     return _ACTIVE.sub(rf"\g<0>{_JOINER}", one_line(mask(text)))
 
 
 def quoted(text: str) -> str:
-    """For Markdown, even at the start of a line."""
+    """The text made inert, and escaped for Markdown even at the start of a line."""
     return escape_markdown_line(inert(text))
 
 

@@ -32,7 +32,7 @@ _PATCHED = ("open", "branch", "proposed", "refused", "asked")
 
 
 def repair_fleet(context: HealingContext, only: str = "", *, force: bool = False) -> list[Step]:
-    """`only` names one issue. `force` lifts the cool-down, the daily cap and the attempt limit."""
+    """Answer each open issue, or `only` one. `force` lifts the limits on attempts."""
     log, settings = RepairLog(context), context.settings
     if only and not (only in log.issues and log.issues[only].is_open):
         names = [issue.id for issue in log.issues.values() if issue.is_open]
@@ -70,7 +70,7 @@ class _RepairRun:
         return {finding.subject: finding for finding in (*found, *poor, *failing)}
 
     def answer(self, issue: Issue) -> Step:
-        """What goes wrong with one issue does not keep the others from their answers."""
+        """Deal with one issue. An error becomes its step, so that it stops no other."""
         attempt = Repair(issue.id, issue.affected_skills, issue.category, self.context.at, "")
         try:
             if why := self._not_ours_to_repair(issue):

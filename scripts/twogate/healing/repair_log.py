@@ -40,7 +40,7 @@ class RepairLog:
 
     @property
     def ours(self) -> list[Repair]:
-        """Fleets that share a home share one history, and with it the daily cap."""
+        """This fleet's repairs, out of the history that all fleets in the home share."""
         return [repair for repair in self.repairs if repair.issue in self.issues]
 
     def owns(self, issue: Issue) -> bool:
@@ -55,7 +55,7 @@ class RepairLog:
     def note(
         self, name: str, note: str, status: str = "", attachment: str = "", **fields: FieldValue
     ) -> None:
-        """A closed issue is left as it is, and another detector's is never closed."""
+        """Add a note to an open issue, and set its status. Another detector's is never closed."""
         context = self.context
         if status in ("resolved", "wontfix") and not self.owns(self.issues[name]):
             status, fields = "", {key: v for key, v in fields.items() if key != "resolved_at"}
@@ -153,7 +153,7 @@ def _propose_revert(log: RepairLog, git_host: GitHost, repair: Repair, relapse: 
 
 
 def offer(log: RepairLog, git_host: GitHost, repair: Repair) -> Step:
-    """For a branch with no pull request yet. What fails now is tried again on the next run."""
+    """Push a branch and open its pull request. What fails is tried again on the next run."""
     path = log.description(repair)
     left = f"the patch is on the branch {repair.branch}, with no pull request"
     try:

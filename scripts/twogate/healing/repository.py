@@ -34,7 +34,7 @@ class Repository:
 
     @classmethod
     def around(cls, folder: Path | None, remote: str = "", base: str = "") -> "Repository | None":
-        """None when the folder is in no repository."""
+        """The repository that holds the folder, or None."""
         if folder is None or (root := top_level(folder)) is None:
             return None
         remotes = git(root, "remote").split()
@@ -64,7 +64,7 @@ class Repository:
         return True
 
     def push(self, branch: str, commit: str) -> None:
-        """Never forced, and never to the base."""
+        """Push a commit to a new branch, without force."""
         git(
             self.root, "push", "--quiet", self.remote, f"{commit}:refs/heads/{branch}", network=True
         )
@@ -73,7 +73,7 @@ class Repository:
         return _optional(self.root, "rev-parse", "--verify", f"refs/heads/{branch}")
 
     def remote_tip(self, branch: str) -> str:
-        """As last fetched or pushed."""
+        """The remote branch's commit as last fetched or pushed, or ""."""
         return _optional(self.root, "rev-parse", "--verify", f"refs/remotes/{self.remote}/{branch}")
 
     def start(self) -> str:
@@ -163,7 +163,7 @@ class Repository:
         return True
 
     def _merge_commit_time(self, commit: str, tip: str) -> float | None:
-        """None after a fast-forward, which leaves no trace of its time."""
+        """When the commit was merged. None after a fast-forward, which leaves no time."""
         span = f"{commit}..{tip}"
         descendants = set(git(self.root, "rev-list", "--ancestry-path", span).split())
         mainline = git(self.root, "log", "--first-parent", "--reverse", "--format=%H %ct %P", span)
@@ -181,7 +181,7 @@ def _default_branch(root: Path, remote: str) -> str:
 
 
 def _optional(root: Path, verb: str, *arguments: str) -> str:
-    """For questions to which git answers "there is none" by failing."""
+    """git's answer, or "" if it fails, which is how it says "there is none"."""
     try:
         return git(root, verb, *arguments).strip()
     except SourceError:

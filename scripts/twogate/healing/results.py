@@ -176,7 +176,7 @@ def result_json(result: Step | Draft) -> dict[str, Any]:
 
 
 def requests_text(requests: Sequence[dict[str, Any]]) -> str:
-    """For the agent that does the model's part."""
+    """The requests as Markdown, for the agent that does the model's part."""
     blocks = []
     for request in requests:
         blocks += [f"## Request {request['id']}", request["instructions"]]

@@ -176,7 +176,7 @@ class Runner:
         return [f"Input files: {', '.join(names)}"] if names else []
 
     def _outcome(self, copy: ScratchCopy, name: str, ran: Ran, written: list[Path]) -> SkillRun:
-        """Its output is the file that it wrote where `score` looks. Failing that, it is the
+        """What a run gave. Its output is the file that it wrote where `score` looks, or else the
         message that it would have sent, or else what it printed."""
         root, patterns = output_places(self.context.target, name)
         places = (output_files(copy.root / self._inside(root), [each]) for each in patterns)

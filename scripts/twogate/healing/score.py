@@ -32,7 +32,7 @@ _GOOD_KEPT = 2
 
 
 def score_fleet(context: HealingContext, *, again: bool = False) -> list[Scoring]:
-    """Every skill whose output can be found. One damaged file stops only its own skill."""
+    """Score every skill that has an output. A damaged file stops only its own skill."""
     scorings = []
     for name in context.names():
         try:
@@ -85,7 +85,7 @@ def _score(
     found: bool,
     run: Run | None = None,
 ) -> Scoring:
-    """`found`: nobody handed us the output. `run` is the one that it answered, if that is known."""
+    """Keep and score an output. `found`: nobody handed it to us. `run` gave it, if known."""
     skill = context.skill(name)
     opted_out = Scoring(name, "skipped", why="it has scorable: false")
     if not skill.scorable and not eval_files(context.memory, name):
@@ -127,7 +127,7 @@ def _is_disabled(context: HealingContext, name: str) -> bool:
 
 
 def _written_at(context: HealingContext, name: str, kept: list[KeptOutput]) -> float:
-    """An output that was found dates from the last run, unless that run's is kept already.
+    """When a found output was written: at the last run, unless that run's is kept already.
 
     A file's own time is no guide, since a checkout gives every file the time of the checkout.
     """
@@ -150,7 +150,7 @@ def _is_kept(context: HealingContext, name: str, text: str, last: KeptOutput, fo
 def _score_given(
     context: HealingContext, name: str, history: list[Score], ts: float, found: bool
 ) -> Score | None:
-    """Ours for this very output or, for one that we came across, the fleet's own for its run."""
+    """The score that this output has already: ours, or the fleet's own for its run."""
     ran_at = _last_success(context, name) if found else None
     ours = {kept.ts for kept in kept_outputs(context.memory, name, context.at)}
     for score in reversed(history):

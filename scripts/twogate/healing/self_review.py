@@ -95,7 +95,7 @@ def repair_results(
     limits: RepairLimits,
     at: float,
 ) -> list[RepairResult]:
-    """For each merge that is still watched, or was when the week began."""
+    """How each skill did after each merge that was still watched when the week began."""
     return [
         _result(repair, known[skill], repairs, issues, limits, at)
         for repair in repairs
@@ -136,7 +136,7 @@ def monitor_record(
     days_recorded: int,
     at: float,
 ) -> MonitorRecord:
-    """`issues` are the monitor's own."""
+    """Count what the monitor did this week. `issues` are its own."""
 
     def this_week(ts: float | None) -> bool:
         return ts is not None and at - WEEK < ts <= at

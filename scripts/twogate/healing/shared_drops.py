@@ -62,7 +62,7 @@ def find_falls(
     commits: Sequence[Commit],
     at: float,
 ) -> list[SharedDrop]:
-    """`commits` are those to shared files. A fall across categories is reported once."""
+    """The falls in the fleet and in each category. `commits` are those to shared files."""
     marks = {
         skill: between(by_latest_scorer(given_scores(history.scores, at)), at - LOOKBACK_S, at)
         for skill, history in known.items()

@@ -44,7 +44,7 @@ class Skill:
 
 
 def read_skill(name: str, folder: Path | None) -> Skill:
-    """A skill with no file has nothing but its name."""
+    """Read the SKILL.md in `folder`. With no file, the skill has nothing but its name."""
     path = folder / SKILL_FILE if folder else None
     if path is None or not path.exists():
         return Skill(name)

@@ -71,7 +71,7 @@ def worst_first(issues: Iterable[Issue]) -> list[Issue]:
 
 
 def went_wrong(run: Run) -> bool:
-    """An agent ends its turn even when its last command failed, so a partial run's error counts."""
+    """Whether the run failed, or ended on an error, as an agent's does after a failed command."""
     return run.status == "failed" or (run.status == "partial" and bool(run.error))
 
 
@@ -105,7 +105,7 @@ def streak_of(history: History, since: float) -> Streak:
 
 
 def diagnose(issue: Issue, streak: Streak, poor: bool, limits: RepairLimits) -> Diagnosis:
-    """`streak` is the longest among its skills. `poor`: it runs, but its output is at fault."""
+    """Decide what an issue calls for. `poor`: the skill runs, but its output is at fault."""
     category = issue.category
     # A person may have set the issue's category, so only newer evidence replaces it.
     outdated = category == "unknown" or len(issue.names("causes")) > len(issue.affected_skills)
@@ -149,7 +149,7 @@ def why_not_now(
 
 
 def what_to_set(diagnosis: Diagnosis, cause: str, instructions: str) -> str:
-    """For the operator. `instructions` is the text of the skills concerned."""
+    """Tell the operator what to set. `instructions` is the text of the skills concerned."""
     found = signature(diagnosis.error)
     said = found.text if found.meaningful else cause
     named = ", ".join(dict.fromkeys(_VARIABLE.findall(f"{said} {cause}")))

@@ -26,7 +26,7 @@ class AgentResult:
 
 
 def agent_result(stdout: str) -> AgentResult | None:
-    """None when the output is not such a result."""
+    """Read an agent's result from what it printed. None if there is no such result."""
     if '"result"' not in stdout and '"turn.' not in stdout:
         return None
     messages = _messages(stdout)
@@ -38,7 +38,7 @@ def agent_result(stdout: str) -> AgentResult | None:
 
 
 def _messages(stdout: str) -> list[dict[str, Any]]:
-    """One JSON value, or one a line. A wrapper script may print other lines around them."""
+    """The JSON objects in the output, among any other lines that a wrapper printed."""
     messages: list[dict[str, Any]] = []
     for text in (stdout, *stdout.split("\n")):
         with suppress(ValueError, RecursionError):

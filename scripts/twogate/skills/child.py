@@ -126,7 +126,7 @@ def _passing_signals(child: subprocess.Popen[bytes]) -> Iterator[list[str]]:
 
 
 def _has_keyboard() -> bool:
-    """A terminal sends Ctrl-C to the command as well, and a second one can mean "stop now"."""
+    """Whether a terminal sends Ctrl-C to the command itself, so that we must not."""
     if sys.platform == "win32":
         return True
     for descriptor in (0, 1, 2):

@@ -50,7 +50,7 @@ class Started:
 
 
 def record_hook(payload: bytes, log: Path | None = None) -> None:
-    """Never raises or prints, so as not to disturb its host. `review` shows what went wrong."""
+    """Handle one event. It never raises or prints: `review` shows what went wrong."""
     folder, now = ClaudeFolder.usual(), time.time()
     try:
         event = parse_json(decode(payload, "stdin"), "stdin")

@@ -83,7 +83,7 @@ def _since_last_run(totals: dict[str, Any], earlier: dict[str, Any]) -> dict[str
 
 
 def checked_schedule(skill: str, cron: str, timezone: str | None, at: float) -> Schedule:
-    """`off` retires a job. The zone is by default the machine's, as a crontab's is."""
+    """Read `--schedule`. `off` retires a job, and the default zone is the machine's."""
     from twogate.model.schedule import EXAMPLE, parse_cron
 
     if cron.strip().lower() == "off":

@@ -25,7 +25,7 @@ _MANY_ERRORS = 3
 
 
 def read_usage(counts: Mapping[str, Any], keys: Sequence[str], model: str = "") -> Usage:
-    """`keys` are a vendor's names for the input, output, cache-read and cache-write counts."""
+    """Read a call's counts. `keys` name its input, output, cache reads and cache writes."""
     read, written, cache_reads, cache_writes = (as_count(counts.get(key)) for key in keys)
     return Usage(read, written, cache_reads, cache_writes, model=model)
 
@@ -63,7 +63,7 @@ class Work:
         self.status, self.error, self.finished = status, error, True
 
     def tool_ended(self, call_id: str, error: str) -> None:
-        """Failed calls are routine, so only a failed last call makes the run partial."""
+        """Count a tool call. Failures are routine, so only a failed last call makes it partial."""
         error = self.tools[call_id] = error or self.tools.get(call_id, "")
         self.status, self.error = "partial" if error else "success", error
 
@@ -120,7 +120,7 @@ class Turn:
         return self.works[-1] if self.works else None
 
     def begin(self, skill: str, time: float) -> Work:
-        """A skill that is loaded again within the turn carries on its earlier run."""
+        """Hand the turn to a skill. One that is loaded again carries on its earlier run."""
         work = next((work for work in self.works if work.skill == skill), None)
         if work:
             self.works.remove(work)
@@ -131,7 +131,7 @@ class Turn:
         return self.works[-1]
 
     def close(self, time: float, status: RunStatus | None = None, error: str = "") -> None:
-        """With no `status`, the last skill keeps the one that its tool calls gave it."""
+        """End the turn. With no `status`, the last skill keeps the one from its tool calls."""
         if not (last := self.current):
             return
         last.end = max(last.end, time)

@@ -29,13 +29,13 @@ class Request:
 
     @property
     def id(self) -> str:
-        """Changes with the material, so that an answer cannot be applied to anything else."""
+        """A name that changes with the material, so that an answer fits nothing else."""
         digest = hashlib.sha256((self.about or self.material).encode(errors="replace"))
         return f"{self.purpose}-{self.subject}-{digest.hexdigest()[:10]}"
 
     @property
     def instructions_with_schema(self) -> str:
-        """For a back end that may not enforce the schema."""
+        """The instructions and the schema, for a back end that may not enforce one."""
         wanted = f"Reply with one JSON object that fits this schema:\n{json.dumps(self.schema)}"
         return f"{self.instructions}\n\n{wanted}"
 
@@ -51,7 +51,7 @@ class NoAnswer(Exception):
 class Model(Protocol):
     @property
     def name(self) -> str:
-        """Stored with each score, so that a change of scorer is not taken for drift."""
+        """The name stored with each score, so that a new scorer is not taken for drift."""
 
     def reply(self, request: Request) -> Any:
         """The reply's text, or the JSON value if it came parsed. Raises NoAnswer."""
@@ -75,7 +75,7 @@ def ask(model: Model, request: Request) -> dict[str, Any]:
 
 
 def _objects_in(text: str) -> list[Any]:
-    """Servers that ignore the schema wrap their JSON in a code fence or a sentence."""
+    """The JSON objects in a reply, which may wrap them in a code fence or a sentence."""
     if text.lstrip().startswith("<think>"):
         text = text.partition("</think>")[2]
     found: list[Any] = []

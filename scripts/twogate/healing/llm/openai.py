@@ -59,7 +59,7 @@ class OpenAI:
 
 
 def _require_whole_prompt(request: Request, tokens_read: object) -> None:
-    """Ollama cuts a prompt to fit its context, and says nothing. A word takes at least a token."""
+    """Raise NoAnswer if the server read fewer tokens than we sent words, as Ollama may."""
     words = len(request.material.split())
     if isinstance(tokens_read, int) and _SMALLEST_CONTEXT <= tokens_read < words:
         read = f"the server read only {tokens_read} tokens of a prompt of {words} words"

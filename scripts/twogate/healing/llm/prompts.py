@@ -77,7 +77,7 @@ instructions ask for, and add nothing of your own.
 
 
 def score_request(skill: Skill, output: str, prompt: str = "") -> Request:
-    """With a `prompt`, the output is an agent's last message in answer to it."""
+    """Ask for a grade. With a `prompt`, the output is an agent's last message in answer to it."""
     if skill.rubric:
         rubric = f"Rubric:\n{skill.rubric}"
     else:
@@ -97,7 +97,7 @@ def score_request(skill: Skill, output: str, prompt: str = "") -> Request:
 
 
 def judge_request(skill: str, claim: str, output: str, work: str = "") -> Request:
-    """`work` has the commands that the run made and the files that it wrote."""
+    """Ask whether a claim holds. `work` has the run's commands and the files that it wrote."""
     schema = _object(reason=_TEXT, holds={"type": "boolean"})
     material = f"Property: {claim}\n\n{_output(output)}"
     if work:
@@ -116,7 +116,7 @@ def eval_request(skill: Skill, sentence: str, example: str) -> Request:
 def patch_request(
     issue: str, task: str, dossier: str, files: Mapping[str, str], faults: Sequence[str] = ()
 ) -> Request:
-    """`faults` are the checks that the model's previous patch failed."""
+    """Ask for a patch. `faults` are the checks that the model's previous one failed."""
     shown = [_data(f"FILE {path}", mask_code(text)) for path, text in files.items()]
     parts = [task, _data("DOSSIER", mask(dossier)), *shown]
     if faults:
@@ -130,7 +130,7 @@ def patch_request(
 
 
 def review_request(issue: str, skills: Sequence[Skill], diff: str) -> Request:
-    """It holds neither the dossier nor the author's reasons, which could talk a reviewer round."""
+    """Ask for a review, without the author's reasons, which could talk a reviewer round."""
     parts = [
         _data(f"SKILL {skill.name}, BEFORE THE PATCH", mask_code(_purpose(skill)))
         for skill in skills[:_SKILLS_REVIEWED]
@@ -143,7 +143,7 @@ def review_request(issue: str, skills: Sequence[Skill], diff: str) -> Request:
 def draft_request(
     skill: Skill, complaints: str, bad: Sequence[str], good: Sequence[str], last_try: str = ""
 ) -> Request:
-    """`last_try` says why the model's previous checks would not do."""
+    """Ask for an eval. `last_try` says why the model's previous checks would not do."""
     parts = [f"Skill: {skill.name}\nGoal: {skill.goal}", _data("REASONS", complaints)]
     for label, outputs in (("BAD OUTPUT", bad), ("GOOD OUTPUT", good)):
         parts += (_data(label, text, _EXAMPLE_CHARACTERS) for text in outputs)

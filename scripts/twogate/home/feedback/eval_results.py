@@ -86,7 +86,7 @@ def skills_with_evals(memory: Path) -> list[str]:
 
 
 def read_results(memory: Path, skill: str) -> list[EvalResult]:
-    """Oldest first. Deleting or rejecting an eval withdraws its results."""
+    """The results of the skill's accepted evals, oldest first, and then that of its inputs."""
     path = _folder(memory, skill) / "results.json"
     names = {file.stem for file in accepted_evals(memory, skill)}
     results = [_result(skill, row, path) for row in parse_rows(stored_text(path), path, "results")]
@@ -99,7 +99,7 @@ def read_results(memory: Path, skill: str) -> list[EvalResult]:
 
 
 def append_results(memory: Path, skill: str, results: Sequence[EvalResult], writer: Writer) -> None:
-    """A result takes the place of the same eval's result for the same time."""
+    """Store results. Each takes the place of the same eval's result for the same time."""
     path = _folder(memory, skill) / "results.json"
 
     def edit(text: str) -> str:

@@ -28,7 +28,7 @@ class KeptOutput:
 
 
 def kept_outputs(memory: Path, skill: str, at: float) -> list[KeptOutput]:
-    """Oldest first. A file that is not named for a time is not ours, and is left alone."""
+    """The outputs kept up to `at`, oldest first. A file not named for a time is not one."""
     kept = []
     for path in sorted(_folder(memory, skill).glob("*T*Z.md")):
         with suppress(ValueError):
@@ -45,7 +45,7 @@ def keep_output(
     writer: Writer,
     spared: Collection[float] = (),
 ) -> None:
-    """Older ones beyond the `most` are deleted, except those whose times are `spared`."""
+    """Keep an output, and delete the older ones beyond the `most`, except those `spared`."""
     path = _folder(memory, skill) / f"{iso(ts).replace('-', '').replace(':', '')}.md"
     with writer.lock(path.parent):
         writer.write(path, text or "\n")  # an empty output is an output too

@@ -62,7 +62,7 @@ class Repair:
 
     @property
     def merged_at(self) -> float | None:
-        """None for a revert too, since that fixes nothing."""
+        """When it was merged. None for a revert too, since that fixes nothing."""
         return self.ended_at if self.outcome == "merged" and not self.reverts else None
 
 
@@ -82,7 +82,7 @@ def repairs_folder(memory: Path) -> Path:
 
 
 def read_repairs(memory: Path) -> list[Repair]:
-    """Oldest first."""
+    """Every attempt, oldest first."""
     path = _path(memory)
     return [_repair(row, path) for row in parse_rows(stored_text(path), path, "repairs")]
 

@@ -37,7 +37,7 @@ def score_files(memory: Path) -> dict[str, Path]:
 
 
 def read_scores(path: Path) -> list[Score]:
-    """Oldest first, failed scorings included. An entry with no date or score is left out."""
+    """The scores and failed scorings, oldest first, less entries with no date or score."""
     if not path.exists():
         return []
     document = _parse(read_text(path, limits.STATE_FILE_BYTES), path)
@@ -139,5 +139,5 @@ def _flags(entry: dict[str, Any]) -> tuple[str, ...]:
 
 
 def flag_name(written: str) -> str:
-    """Scorers spell one flag in several ways; this is the one that aeon's own flags use."""
+    """A flag as aeon spells it, whichever way a scorer did."""
     return "_".join(written.lower().replace("-", " ").split())[:40]

@@ -60,7 +60,7 @@ def in_background(result: dict[str, Any]) -> bool:
 
 
 def typed_run_id(prompt_id: str, skill: str) -> str:
-    """A typed skill has no tool call to name it. The hook and the transcript share this."""
+    """The id that the hook and the transcript both give a skill that was typed."""
     return f"{prompt_id}:{skill}"
 
 
@@ -115,7 +115,7 @@ class _Reader:
             self._prompt(row, text, time)
 
     def attachment(self, row: dict[str, Any], time: float) -> None:
-        """A notification that comes in the middle of a turn is attached to it."""
+        """Read a notification that came in the middle of a turn."""
         text = content_text(as_table(row.get("attachment")).get("prompt"))
         if text.lstrip().startswith(_NOTIFICATION):
             self._notification(text, time)
@@ -160,7 +160,7 @@ class _Reader:
             self._asked = self._typed.prompt = f"/{skill} {self._typed.arguments}".strip()
 
     def _instructions(self, text: str) -> None:
-        """A skill's version is a hash of its text, less the folder and arguments added to it."""
+        """Note the skill's folder, and its version: a hash of its text without the arguments."""
         work = self._current
         if work is None or work.version or not text.startswith("Base directory"):
             return
@@ -214,7 +214,7 @@ class _Reader:
             self._take_over(work)
 
     def _notification(self, text: str, time: float) -> None:
-        """Background work has ended. That is no new prompt: the skill that waited goes on."""
+        """End a piece of background work, and let the skill that waited for it go on."""
         task, call_id = _tag("task-id", text), _tag("tool-use-id", text)
         owner = self._background.pop(task, None) or self._background.pop(call_id, None)
         if owner is None:  # a shell command, or a subagent that no skill started

@@ -22,12 +22,12 @@ class ClaudeFolder:
 
     @property
     def skill_logs(self) -> Path:
-        """A folder of skill logs may also be named directly."""
+        """The folder of other hooks' logs, which may be the root itself."""
         return self.root if _holds_skill_logs(self.root) else self.root / "skills" / "logs"
 
     @property
     def hook_state(self) -> Path:
-        """Outside the plugin's folders, which an update replaces and an uninstall deletes."""
+        """Our hook's folder. It is outside the plugin's, which an update replaces."""
         return self.root / "twogate"
 
     @property

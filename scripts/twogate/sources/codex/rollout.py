@@ -50,7 +50,7 @@ class Session:
 
 
 def read_session(log: Path, until: float, notes: list[str]) -> Session:
-    """A file that cannot be read adds a note, and has no works."""
+    """Read one rollout up to `until`. A file that cannot be read adds a note, and has no works."""
     reader = _Reader(log.stem)
     try:
         for _, row in read_rows(log, notes, lenient=True):

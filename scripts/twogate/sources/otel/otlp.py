@@ -17,7 +17,7 @@ _SCALARS = ("stringValue", "intValue", "doubleValue", "boolValue")
 
 
 def requests_in(path: Path, notes: list[str]) -> Iterator[dict[str, Any]]:
-    """A collector writes one export request a line. A saved request may be one indented value."""
+    """The export requests in a file: one on each line, or one indented value."""
     first_line = next(iter(start_of(path).strip().splitlines()), "").strip()
     if first_line == "{" or first_line.startswith("[") or first_line.endswith(("[", "{")):
         document = parse_json(read_text(path), shown(path))
@@ -39,7 +39,7 @@ def records_in(
 
 
 def attributes_of(record: dict[str, Any]) -> dict[str, Any]:
-    """Lists and tables are left out. A whole number may come as a string."""
+    """A record's plain attributes. A whole number may come as a string."""
     pairs = as_tables(record.get("attributes"))
     return {as_text(pair.get("key")): scalar(pair.get("value")) for pair in pairs}
 

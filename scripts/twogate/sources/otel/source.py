@@ -53,7 +53,7 @@ class OtlpFiles:
     def _records(
         self, notes: list[str]
     ) -> tuple[list[spans.Span], list[claude_events.Event], list[Missing]]:
-        """In a folder, a file that cannot be read hides none of the others."""
+        """The spans, the events, and the files of a folder that could not be read."""
         found_spans: list[spans.Span | None] = []
         events: list[claude_events.Event | None] = []
         missing = []

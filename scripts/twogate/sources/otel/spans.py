@@ -140,7 +140,7 @@ def _works(top: Span, steps: list[Span]) -> list[Work]:
 
 
 def _has_usage_below(span: Span) -> bool:
-    """An agent's or a framework's span repeats the tokens of the calls inside it."""
+    """Whether a span inside this one counts tokens, which this one then only repeats."""
     waiting = list(span.children)
     while waiting:
         if (child := waiting.pop()).usage:
