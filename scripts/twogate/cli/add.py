@@ -30,8 +30,8 @@ def command(
     log, OTLP JSON file, aeon repository or database file; `claude` or `codex`; github:OWNER/REPO;
     or a postgresql://, cloudwatch://REGION/NAMESPACE or datadog://SITE URL.
 
-    It may also be Grafana dashboards, Prometheus alert rules, and Sloth or OpenSLO objectives,
-    followed by the URL of their Prometheus. If NAME exists, these are added to it.
+    It may also be Grafana dashboards, Prometheus alert rules, and Sloth, OpenSLO or Pyrra
+    objectives, followed by the URL of their Prometheus. If NAME exists, these are added to it.
 
     With --logs or --spans and no SOURCE, those are added to the healthcheck NAME.
 

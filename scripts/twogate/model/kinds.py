@@ -160,7 +160,7 @@ def shown_factor(value: float, unit: str) -> float:
 
 
 def quantity_range(low: float, high: float, unit: str = "") -> str:
-    """As in `363-447 MB`, with as many figures as it takes to tell the two apart."""
+    """A range such as `363-447 MB`, with as many figures as tell its edges apart."""
     factor, shown = _readable(max(abs(low), abs(high)), unit)
     low, high = low * factor, high * factor
     apart = next((n for n in range(3, 12) if number(low, n - 1) != number(high, n - 1)), 3)

@@ -27,7 +27,7 @@ _REQUESTS = re.compile(r"(?i)request|rps|qps")
 
 
 def draft(name: str, query: str, unit: str = "", **more: object) -> Draft:
-    """A backend offers far more than anyone watches, so a name that says nothing is context."""
+    """A table for a backend's metric. One whose name says nothing is context."""
     table = guessed(name, unit)
     quiet = {"role": "context"} if table["kind"] == "other" else {}
     return {**table, "name": plain_name(name), **quiet, "query": query, **more}
@@ -70,7 +70,7 @@ def is_impact(table: Mapping[str, object]) -> bool:
 
 
 def shortlist(drafts: Iterable[Draft]) -> list[Draft]:
-    """Impact first, leaving room for context."""
+    """The few drafts to keep: impact first, with room left for context."""
     unique: dict[str, Draft] = {}
     for each in drafts:
         unique.setdefault(str(each["name"]).lower(), each)
@@ -81,14 +81,14 @@ def shortlist(drafts: Iterable[Draft]) -> list[Draft]:
 
 
 def with_impact(tables: list[Draft]) -> list[Draft]:
-    """With no impact nothing could be a finding, so then all count, as on a bare path."""
+    """The tables, all made impact if none is, so that there can be a finding."""
     if any(map(is_impact, tables)):
         return tables
     return [{**table, "role": "impact"} for table in tables]
 
 
 def guess_tables(examples: Iterable[tuple[Series, str]]) -> list[Draft]:
-    """For a file. Each series stands for its metric, and comes with the unit of its cells."""
+    """A file's tables. Each series stands for its metric, and comes with its cells' unit."""
     tables, steady = [], set()
     for series, unit in examples:
         tables.append(_table(series, unit or unit_in_name(series.metric.name)))
@@ -106,7 +106,7 @@ def guess_tables(examples: Iterable[tuple[Series, str]]) -> list[Draft]:
 
 
 def _with_limits(tables: list[Draft], steady: Collection[object]) -> list[Draft]:
-    """`disk_total_gb` is the limit of `disk_used_gb`, and `max_connections` of `connections`."""
+    """The tables, with `disk_total_gb` made the limit of `disk_used_gb`, and the like."""
     words = [(table, set(re.split(r"[\W_]+", str(table["name"]).lower()))) for table in tables]
     limits = {frozenset(own - _LIMIT): table for table, own in words if len(own & _LIMIT) == 1}
     for table, own in words:

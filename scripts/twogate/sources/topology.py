@@ -61,7 +61,7 @@ def fetch_changes(
 
 
 def validate_queries(healthcheck: Healthcheck) -> None:
-    """Raises InputError, so that a mistake shows at any check, and not first during an incident."""
+    """Raises InputError for a mistake in the tables, so that it shows before any incident."""
     for table in _queried(healthcheck, "calls"):
         table.allow(("query", "caller", "callee"))
         for key in ("query", "caller", "callee"):

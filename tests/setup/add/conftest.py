@@ -1,6 +1,6 @@
 import pytest
 
-from support import run
+from support import run, servers
 from support.backends import START
 from twogate.base.times import iso
 from twogate.home.healthcheck import parse_healthcheck
@@ -28,6 +28,19 @@ class Drafted:
         """The newest value of each component; of one with several series, the highest."""
         found = sorted((round(each.values[-1], 6), each.component) for each in self.series(name))
         return {component: value for value, component in found}
+
+
+@pytest.fixture(scope="module")
+def case_url(request):
+    """The URL of one of the module's CASES, which a label keeps apart from the others."""
+    names = list(cases := request.module.CASES)
+    series = {
+        name.replace("{", f'{{case="{names.index(case)}",', 1): samples
+        for case, own in cases.items()
+        for name, samples in own.items()
+    }
+    with servers.prometheus(series) as server:
+        yield lambda case: f"{server.url}?case={names.index(case)}"
 
 
 @pytest.fixture

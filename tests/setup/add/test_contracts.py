@@ -128,7 +128,12 @@ CASES = LIBRARIES | {
         (f"{SHARED} instance=1:1 service=cache node=n1", "redis_up 1"),
         (f"{SHARED} instance=1:2 service=web node=n1",),
         (f"{SHARED} instance=1:3 service=mail node=n1", "up 0"),
-        (f"{SHARED} instance=1:4 service=hosts node=n1", "node_load1 1", "up 0"),
+        (
+            f"{SHARED} instance=1:4 service=hosts node=n1",
+            "node_memory_MemTotal_bytes 1",
+            "node_load1 1",
+            "up 0",
+        ),
     ),
     "workloads": scrapes(
         (
@@ -186,6 +191,14 @@ CASES = LIBRARIES | {
     ),
     "exporters": scrapes(
         ("job=sql instance=a:1", "mysql_up 0", "mysql_exporter_scrapes_total 1"),
+        ("job=otel-collector instance=a:4", "up 0"),
+        (
+            "job=relayed instance=a:5",
+            "statsd_exporter_build_info 1",
+            "statsd_exporter_lines_total 1",
+            'http_requests_total{code="200"} 1',
+            "up 0",
+        ),
         ("job=blind instance=a:2", "memcached_up 1", "memcached_current_items 1", "up 0"),
         ("job=app instance=a:3", "mysql_up 1", 'http_requests_total{code="200"} 1', "up 0"),
     ),
@@ -202,54 +215,41 @@ CASES = LIBRARIES | {
 }
 
 
-@pytest.fixture(scope="module")
-def url():
-    """Of one case, which a label keeps apart from the others."""
-    names = list(CASES)
-    series = {
-        name.replace("{", f'{{case="{names.index(case)}",', 1): samples
-        for case, own in CASES.items()
-        for name, samples in own.items()
-    }
-    with servers.prometheus(series) as server:
-        yield lambda case: f"{server.url}?case={names.index(case)}"
-
-
 @pytest.mark.parametrize("name", LIBRARIES)
-def test_each_library_gives_errors_and_latency_without_its_probes(add, url, name):
-    drafted = add(url(name))
+def test_each_library_gives_errors_and_latency_without_its_probes(add, case_url, name):
+    drafted = add(case_url(name))
     assert drafted.latest("errors") == drafted.latest("route_errors") == {"a": 0.1}
     assert drafted.latest("latency") == {"a": 0.1}
 
 
-def test_istio_sees_the_failures_that_only_the_callers_proxy_answered(add, url):
-    drafted = add(url("istio"))
+def test_istio_sees_the_failures_that_only_the_callers_proxy_answered(add, case_url):
+    drafted = add(case_url("istio"))
     assert (drafted.latest("errors"), drafted.latest("caller_errors")) == ({"b": 0}, {"b": 0.5})
     assert "xds-grpc" not in drafted.printed
 
 
-def test_the_api_server_is_judged_by_its_requests_but_not_its_watches(add, url):
-    drafted = add(url("apiserver"))
+def test_the_api_server_is_judged_by_its_requests_but_not_its_watches(add, case_url):
+    drafted = add(case_url("apiserver"))
     assert drafted.latest("errors") == {"apiserver": 0.1}
     assert drafted.latest("latency") == {"apiserver": 0.002}
 
 
-def test_an_exporter_in_a_shared_job_answers_only_for_itself(add, url):
-    drafted = add(url("shared job"))
+def test_an_exporter_in_a_shared_job_answers_only_for_itself(add, case_url):
+    drafted = add(case_url("shared job"))
     assert drafted.latest("redis_up") == {"cache": 1}
     assert drafted.latest("host_up") == {"n1": 0}
     assert drafted.latest("up") == {"web": 1, "mail": 0}
 
 
-def test_a_workload_keeps_its_name_and_all_of_its_cores(add, url):
-    drafted = add(url("workloads"))
+def test_a_workload_keeps_its_name_and_all_of_its_cores(add, case_url):
+    drafted = add(case_url("workloads"))
     assert drafted.latest("cpu") == {"web": 4, "agent": 1}
     ready = [drafted.latest(name) for name in drafted.metrics if "replicas_ready" in name]
     assert ready == [{"web": 1}, {"agent": 0.75}]
 
 
-def test_a_callee_is_known_by_its_address_its_port_its_route_or_its_url(add, url):
-    drafted = add(url("addresses"))
+def test_a_callee_is_known_by_its_address_its_port_its_route_or_its_url(add, case_url):
+    drafted = add(case_url("addresses"))
     queried, _ = fetch_calls(drafted.healthcheck, START, drafted.at)
     assert sorted({*queried, *declared_calls(drafted.healthcheck)}) == [
         ("cart", "postgresql"),
@@ -262,17 +262,19 @@ def test_a_callee_is_known_by_its_address_its_port_its_route_or_its_url(add, url
     assert "No calls are known" not in drafted.printed
 
 
-def test_urls_that_differ_only_in_identifiers_are_one_route(add, url):
-    routes = {each.labels["path"]: each.values[-1] for each in add(url("urls")).series("requests")}
+def test_urls_that_differ_only_in_identifiers_are_one_route(add, case_url):
+    routes = {
+        each.labels["path"]: each.values[-1] for each in add(case_url("urls")).series("requests")
+    }
     assert routes == pytest.approx({"/v2/users/:id/orders/:id": 1, "/v2/:id": 1})
 
 
-def test_any_exporter_is_judged_by_what_it_reports_and_a_service_by_its_scrape(add, url):
-    assert add(url("exporters")).latest("up") == {"sql": 0, "blind": 1, "app": 0}
+def test_any_exporter_is_judged_by_what_it_reports_and_a_service_by_its_scrape(add, case_url):
+    assert add(case_url("exporters")).latest("up") == {"sql": 0, "blind": 1, "app": 0}
 
 
-def test_the_totals_of_nginxs_traffic_module_are_not_counted_again(add, url):
-    assert add(url("nginx")).latest("errors") == {"nginx": 0.1}
+def test_the_totals_of_nginxs_traffic_module_are_not_counted_again(add, case_url):
+    assert add(case_url("nginx")).latest("errors") == {"nginx": 0.1}
 
 
 def test_victoria_metrics_gives_a_percentile_from_its_own_buckets(add):

@@ -2,7 +2,6 @@
 
 import pytest
 
-from support import servers
 from support.backends import START, points
 from twogate.sources.topology import fetch_calls, fetch_changes
 
@@ -89,53 +88,40 @@ CASES = {name: served(*form) for name, form in FORMS.items()} | {
 }
 
 
-@pytest.fixture(scope="module")
-def url():
-    """Of one case, which a label keeps apart from the others."""
-    names = list(CASES)
-    series = {
-        name.replace("{", f'{{case="{names.index(case)}",', 1): samples
-        for case, own in CASES.items()
-        for name, samples in own.items()
-    }
-    with servers.prometheus(series) as server:
-        yield lambda case: f"{server.url}?case={names.index(case)}"
-
-
 @pytest.mark.parametrize("form", FORMS)
-def test_each_service_gets_its_errors_and_its_latency_in_the_right_unit(add, url, form):
-    drafted = add(url(form))
+def test_each_service_gets_its_errors_and_its_latency_in_the_right_unit(add, case_url, form):
+    drafted = add(case_url(form))
     assert drafted.latest("errors") == dict.fromkeys(SERVICES, 0.1)
     assert drafted.latest("latency") == dict.fromkeys(SERVICES, 0.1)
     assert drafted.metrics["latency"].unit == "s"
     assert "Left out" not in drafted.printed
 
 
-def test_failures_may_have_a_counter_of_their_own(add, url):
-    assert add(url("failures counted apart")).latest("errors") == {"a": 0.1}
+def test_failures_may_have_a_counter_of_their_own(add, case_url):
+    assert add(case_url("failures counted apart")).latest("errors") == {"a": 0.1}
 
 
-def test_counters_that_are_named_for_their_services_give_one_metric(add, url):
-    drafted = add(url("named for their services"))
+def test_counters_that_are_named_for_their_services_give_one_metric(add, case_url):
+    drafted = add(case_url("named for their services"))
     assert list(drafted.metrics) == ["requests", "errors"]
     assert drafted.latest("requests") == dict.fromkeys(SERVICES, 1)
 
 
-def test_health_checks_are_not_traffic(add, url):
-    drafted = add(url("probes"))
+def test_health_checks_are_not_traffic(add, case_url):
+    drafted = add(case_url("probes"))
     assert [each.values[-1] for each in drafted.series("requests")] == [10, 10, 10]
     assert "Requests to /actuator/health: they are probes" in drafted.printed
 
 
-def test_client_metrics_give_the_calls_and_the_name_of_a_database(add, url):
-    drafted = add(url("callers"))
+def test_client_metrics_give_the_calls_and_the_name_of_a_database(add, case_url):
+    drafted = add(case_url("callers"))
     calls, _ = fetch_calls(drafted.healthcheck, START, drafted.at)
     assert calls == [("web", "cart"), ("web", "order-api"), ("web", "postgresql")]
     assert drafted.latest("postgres_up") == {"postgresql": 1}
 
 
-def test_a_version_label_on_the_requests_gives_the_deploys(add, url):
-    drafted = add(url("versions"))
+def test_a_version_label_on_the_requests_gives_the_deploys(add, case_url):
+    drafted = add(case_url("versions"))
     changes, _ = fetch_changes(drafted.healthcheck, START, drafted.at)
     assert {(each.component, each.what) for each in changes} == {
         (name, "version 1 to 2") for name in SERVICES

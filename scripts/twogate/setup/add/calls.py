@@ -20,7 +20,7 @@ _NOT_A_COUNT = r"(?<!_total)(?<!_count)$|bytes|size"
 
 
 class Calls:
-    """Callees that are named by an address, or by a proxy's own word for them, are looked up."""
+    """Drafts the calls, looking up callees that are named by an address or a proxy's word."""
 
     def __init__(self, drafter: Drafter) -> None:
         self._drafter, self._lookup = drafter, drafter.lookup

@@ -91,7 +91,7 @@ def add(home: Home, name: str, given: Sequence[str], at: float, writer: Writer) 
 
 
 def _with_component(metric: Draft, source: Mapping[str, Any]) -> Draft:
-    """Named by CloudWatch's dimensions or Datadog's scope, where those say whose metric it is."""
+    """The table, with the component that CloudWatch's dimensions or Datadog's scope name."""
     labels: Any = metric.get("dimensions") or source.get("dimensions")
     labels = labels or dict(re.findall(r"([^,:]+):([^,]+)", source.get("scope", "")))
     open_labels = [label for label, value in labels.items() if value == "*"]
@@ -126,7 +126,7 @@ def _import(
     at: float,
     writer: Writer,
 ) -> Added:
-    """Into the healthcheck of this name if there is one, and else into a new one."""
+    """Imports into the healthcheck of this name if there is one, and else into a new one."""
     path = home.healthcheck(name)
     text = writer.read(path)
     old = parse_healthcheck(text, name, shown(path), home.root) if text else None
@@ -210,7 +210,7 @@ def watch(target: Target, table: Mapping[str, object], at: float, writer: Writer
 def _implied_metrics(
     healthcheck: Healthcheck, table: Mapping[str, object], at: float
 ) -> list[dict[str, object]]:
-    """A file with no `[[metric]]` has all its metrics watched; naming one must not end that."""
+    """Tables for a file's other metrics, which were all watched while none was named."""
     if healthcheck.source_type != "file":
         return []
     offered = sources.metric_source(healthcheck).discover(at)

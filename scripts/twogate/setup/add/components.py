@@ -53,7 +53,7 @@ class Group:
 
 
 def groups(rows: Sequence[Labels], labels: Sequence[str], known: set[str]) -> Iterator[Group]:
-    """By the best of `labels`; then the series that lack that label, by the next best."""
+    """Yields the series that have the best of `labels`, then the rest by the next best."""
     matchers: tuple[str, ...] = ()
     if rows and "job" in labels and not best_label(rows, labels, known):
         yield Group("job", rows, ())  # nothing names them, as when they were written, not scraped

@@ -98,7 +98,7 @@ def _block(tables: Iterable[tuple[str, Mapping[str, object]]]) -> list[str]:
 
 
 def _pair(key: str, value: object) -> str:
-    """A query goes in single quotes if it can, so that its own quotes need no backslashes."""
+    """A line of TOML. A query goes in single quotes if it can, to need no backslashes."""
     if isinstance(value, Mapping):
         name = tomli_w.dumps({key: 0}).removesuffix("0\n")
         return f"{name}{{ {', '.join(_pair(*pair) for pair in value.items())} }}"

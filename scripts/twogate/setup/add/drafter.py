@@ -13,7 +13,7 @@ from twogate.sources.prometheus.catalog import Catalog
 
 
 class Drafter:
-    """One measure is one metric, whose query has a part for each library that publishes it."""
+    """Writes one metric for each measure, with a part in its query for each library."""
 
     def __init__(self, catalog: Catalog, conventions: Sequence[Convention]) -> None:
         self.catalog, self.lookup, self._conventions = catalog, Lookup(catalog), conventions

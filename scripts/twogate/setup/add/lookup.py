@@ -69,7 +69,10 @@ class Lookup:
         candidates: Sequence[str] = (),
         only: Sequence[str] = (),
     ) -> Iterator[Found]:
-        """`candidates` and `only` take the place of the convention's `component` and `only`."""
+        """Yields a metric's series, in groups whose components are named by one label.
+
+        `candidates` and `only` take the place of the convention's `component` and `only`.
+        """
         if not self.has(metric):
             return
         labels, candidates = self.labels(metric), candidates or convention.component
@@ -114,7 +117,7 @@ class Lookup:
         return query
 
     def final(self, query: str, labels: Labels, matchers: Sequence[str]) -> str:
-        """With these matchers and the source's own in each selector, and the server's spelling."""
+        """The query in the server's spelling, with these matchers and the source's own added."""
         whole = promql.wrapped(promql.rewritten(query, more=matchers), self._if_native)
         return self.catalog.narrowed(self._spelt(whole, labels))
 
@@ -126,8 +129,10 @@ class Lookup:
             yield from (n for p in patterns for n in self.catalog.names if re.fullmatch(p, n))
 
     def _range(self, found: Found) -> str:
-        """A rate over one step misses what happened before that step's first scrape. Where scrapes
-        are so rare that this matters, the range takes in one more."""
+        """The range for a rate: one step, and one more scrape where scrapes are rare.
+
+        A rate misses what happened before its first scrape.
+        """
         metric = self._spelt(promql.rewritten(found.metric, more=[found.only]), found.labels)
         if metric not in self._ranges:
             interval_s, step_s = self.catalog.scrape_interval_s(metric) or 0, self.catalog.step_s
@@ -144,7 +149,7 @@ class Lookup:
         return self.catalog.spelling(name) or self.catalog.native_histogram(name)
 
     def _if_native(self, rate: str) -> str:
-        """A native histogram has no series for its count and its sum; functions give them."""
+        """The rate, in `histogram_count` or `histogram_sum` if it is of a native histogram."""
         name = promql.split_selector(promql.selectors(rate)[0])[0]
         part = name.rpartition("_")[2]
         is_needed = part != "bucket" and self.catalog.native_histogram(name)

@@ -98,10 +98,7 @@ def find_routes(lookup: Lookup, found: Found) -> Routes:
 
 
 def without_probes(lookup: Lookup, found: Found) -> tuple[Found, set[str]]:
-    """Without health checks and scrapes, whose number follows the replicas and not the users.
-
-    Also returns the routes that were left out.
-    """
+    """The counter without its health checks and scrapes, and the routes that those had."""
     matchers, probes = list(found.group.matchers), set[str]()
     pattern = re.compile("|".join(f"(?:{each})" for each in found.convention.probes), re.I)
     for label in _route_labels(found):
@@ -117,7 +114,7 @@ def without_probes(lookup: Lookup, found: Found) -> tuple[Found, set[str]]:
 
 
 def _route_labels(found: Found) -> Sequence[str]:
-    """The convention's, and then any other label whose name suggests a route."""
+    """The labels that may hold routes: the convention's, then any whose name suggests one."""
     usual = [each for each in found.convention.route if each in found.labels]
     is_open = "http_route" in found.convention.route  # as the usual list is
     others = [each for each in found.labels if is_open and _ROUTE_LABEL.search(each)]

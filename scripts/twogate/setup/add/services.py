@@ -28,7 +28,7 @@ _MEAN_MARGIN, _P95_MARGIN = 0.2, 0.5
 
 
 class Services:
-    """A service's requests are drafted once, from the first convention that counts them."""
+    """Drafts each service's requests once, from the first convention that counts them."""
 
     def __init__(self, drafter: Drafter) -> None:
         self._drafter, self._lookup = drafter, drafter.lookup

@@ -23,12 +23,13 @@ from twogate.sources.prometheus.discovery import drafts
 
 _HISTOGRAM_PART = re.compile(r"_(sum|count|bucket)$")
 _OF_AN_EXPORTER = re.compile(r"[a-z0-9]+_up|\w+exporter_build_info")
+_RELAY = re.compile(r"(?i)exporter|otel.?col|opentelemetry.?col|pushgateway|telegraf")  # a job
 _TARGET = ("job", "instance")
 _Target = tuple[str, str]
 
 
 class Survey:
-    """Each measure of a component is drafted once, by the first convention that offers it."""
+    """Drafts each measure of each component once, by the first convention that offers it."""
 
     def __init__(self, catalog: Catalog, conventions: Sequence[Convention]) -> None:
         self._catalog, self._conventions = catalog, conventions
@@ -68,11 +69,13 @@ class Survey:
             return
         firsts = (promql.selectors(table.text("query"))[0] for table in convention.metric)
         names = {each.partition("{")[0] for each in firsts} - {"up"}
+        own = self._exporters[convention.key] = set()
         if "" in names:  # any exporter: one that has other metrics of the family of its NAME_up
             families = Counter(name.partition("_")[0] for name in self._catalog.names)
             alike = filter(_OF_AN_EXPORTER.fullmatch, self._catalog.names)
             names = {name for name in alike if families[name.partition("_")[0]] > 1}
-        own = self._exporters[convention.key] = set()
+            rows = self._lookup.rows("up", {each: each for each in _TARGET}, _TARGET)
+            own |= {_target(row) for row in rows if _RELAY.search(row.get("job", ""))}
         for name in filter(self._lookup.has, names):
             rows = self._lookup.rows(name, {each: each for each in _TARGET}, _TARGET)
             for job, instance in (_target(row) for row in rows if "job" in row):
@@ -80,7 +83,7 @@ class Survey:
                 counters = self._services.jobs.get(job, ())
                 is_own = all(each.startswith(name.partition("_")[0]) for each in counters)
                 is_service = name_in({"job": job}, "job") in self._services.names()
-                if is_own or not is_service:
+                if is_own or not is_service or name.endswith("_build_info"):
                     own.add((job, instance))
 
     def _find_shared_jobs(self) -> None:
@@ -160,7 +163,7 @@ class Survey:
                     yield found, filled, label
 
     def _name_in_calls(self, found: Found) -> str:
-        """`postgresql` for the job `postgres-exporter`, if that is what its callers call it."""
+        """A database's name in the calls, as `postgresql` for `postgres-exporter`; else empty."""
         (name, *others), convention, called = found.names, found.convention, self._calls.named
         if others or name in called or convention.edge:
             return ""
@@ -235,7 +238,7 @@ def _target(row: Labels) -> _Target:
 
 
 def _families(names: Sequence[str]) -> str:
-    """As in `node_* (240), go_* (31), queue_depth and 3 more`, the largest family first."""
+    """Lists names by family, the largest first: `node_* (240), queue_depth and 3 more`."""
     families: dict[str, list[str]] = {}
     for name in names:
         families.setdefault(re.split(r"(?<=[._])", name)[0], []).append(name)

@@ -68,7 +68,7 @@ def import_documents(documents: Sequence[Document], importer: Importer) -> None:
 
 
 def _documents(text: str, where: str, is_yaml: bool) -> Iterator[Document]:
-    """Those of a known form, with those in a ConfigMap or in the Grafana operator's resource."""
+    """Yields the documents of a known form, including those in a ConfigMap or the like."""
     line = 1
     for piece in _NEXT_DOCUMENT.split(text) if is_yaml else [text]:
         for each in _listed(
@@ -85,7 +85,7 @@ def _documents(text: str, where: str, is_yaml: bool) -> Iterator[Document]:
 
 
 def _listed(parsed: object) -> list[Document]:
-    """One document, a list of them, or the list that kubectl prints."""
+    """The documents in one document, a list of them, or the list that kubectl prints."""
     items = at(parsed, "items") or parsed
     return [
         each for each in (items if isinstance(items, list) else [items]) if isinstance(each, dict)

@@ -47,7 +47,7 @@ def read_rules(documents: list[dict[str, Any]], importer: Importer) -> None:
 
 
 def _groups(document: Mapping[str, Any]) -> list[Any]:
-    """Of a rule file, or of the Prometheus operator's PrometheusRule."""
+    """The groups of a rule file, or of the Prometheus operator's PrometheusRule."""
     return items_at(document, "groups") or items_at(document, "spec", "groups")
 
 

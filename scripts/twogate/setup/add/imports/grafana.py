@@ -58,7 +58,7 @@ def read_dashboards(documents: list[dict[str, Any]], importer: Importer) -> None
 
 
 def _unwrapped(document: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Grafana's APIs return a dashboard under `dashboard` or `spec`."""
+    """The dashboard itself, which Grafana's APIs return under `dashboard` or `spec`."""
     inner = document.get("dashboard") or document.get("spec")
     return inner if isinstance(inner, dict) else document
 
@@ -95,7 +95,7 @@ def _saved_values(dashboard: Mapping[str, Any]) -> dict[str, list[str]]:
 
 
 def _filled(expr: str, values: Mapping[str, list[str]]) -> str:
-    """With its variables filled in. A matcher on a variable with no value is dropped."""
+    """The query with its variables filled in, less the matchers on those with no value."""
 
     def is_settled(matcher: promql.Matcher) -> bool:
         return all(_name_of(variable) in values for variable in _VARIABLE.finditer(matcher[2]))
@@ -121,7 +121,7 @@ def _name_of(variable: re.Match[str]) -> str:
 
 
 def _unfiltered(query: str) -> str:
-    """A panel may hide all but the largest series, or those at 0. Here they would come and go."""
+    """The query without an outer `topk` or `> 0`, under which series would come and go."""
     if top := re.fullmatch(r"(?:top|bottom)k ?\( ?\d+ ?,(.*)\)", query):
         query = top[1] if len(promql.outermost(f"({top[1]})", arithmetic=True)) == 1 else query
     parts = promql.outermost(query)

@@ -97,7 +97,7 @@ def _part_by_status(matcher: promql.Matcher) -> Part:
 
 
 def _events(query: str, names: list[str]) -> Draft | None:
-    """For rates of requests: their share that fails or works, their failures, or their number."""
+    """The table for the share of requests that fail or work, their failures or their rate."""
     own = {each: part_of(each) for each in promql.selectors(query)}
     is_counted = all(_OF_REQUESTS.search(n) or _OF_FAILURES.search(n) for n in names)
     is_timed = any(name.endswith(("_sum", "seconds_total")) for name in names)
@@ -106,7 +106,7 @@ def _events(query: str, names: list[str]) -> Draft | None:
     whole = next((each for each, part in own.items() if part == "all"), "")
 
     def or_zero(rate: str) -> str:
-        """There is no series of failures until the first one, and that must read as 0."""
+        """The rate, made to read 0 while it counts failures of which there is no series yet."""
         (selector,) = promql.selectors(rate)
         every = whole if _OF_FAILURES.search(selector.partition("{")[0]) else _any_status(selector)
         is_filled = own[selector] == "bad" and every
@@ -128,7 +128,7 @@ def _events(query: str, names: list[str]) -> Draft | None:
 
 
 def _share(query: str) -> Draft | None:
-    """Works the query out with nothing failing and with everything failing."""
+    """The kind and unit of a share, found by working it out as none, all and half fail."""
     values = [_value(query, failing) for failing in (0, 1, 0.5)]
     for whole, unit in ((1, "ratio"), (100, "%")):
         if values == [0, whole, whole / 2] and "/" in _bare(query):
@@ -139,7 +139,7 @@ def _share(query: str) -> Draft | None:
 
 
 def _store(query: str, names: list[str]) -> Draft | None:
-    """For a disk or a host's memory: the share that is used, or what is left."""
+    """The table for how much of a disk or a host's memory is used or left."""
     share, table = _share(query), {"kind": "capacity", "worse": "low", "limit": 0}
     if share and share["kind"] == "errors":
         table = {"kind": "capacity", "limit": 100 if share["unit"] == "%" else 1}
@@ -152,7 +152,7 @@ def _store(query: str, names: list[str]) -> Draft | None:
 
 
 def _answering(query: str, names: list[str]) -> Draft | None:
-    """For whether something is up. An exporter that stops answering hurts nobody."""
+    """The table for whether something is up, unless that is only an exporter."""
     is_plain = re.fullmatch(r"((avg|min|max)\w* ?\(+)*1\)*", _bare(query, "1").replace(" ", ""))
     if not is_plain or (names == ["up"] and re.search("exporter|node", query)):
         return None
@@ -160,7 +160,7 @@ def _answering(query: str, names: list[str]) -> Draft | None:
 
 
 def _latency(query: str, names: list[str], unit: str) -> Draft | None:
-    """For a quantile, or the mean, of a histogram of durations."""
+    """The table for a quantile, or the mean, of a histogram of durations."""
     base = re.sub(r"_(bucket|sum|count)$", "", names[0])
     is_mean = names == [f"{base}_sum", f"{base}_count"] and "/" in _bare(query)
     if kind_of(base) != "latency" or not (is_mean or "histogram_quantile" in query):

@@ -128,7 +128,7 @@ def _add(
 
 
 def _indicator(objective: object, spec: object, named: Mapping[tuple[str, str], Any]) -> object:
-    """Version v1alpha keeps a ratio in the objective; later ones have an SLI, inline or by name."""
+    """An objective's SLI: in itself in v1alpha, and inline or by name in later versions."""
     if at(objective, "ratioMetrics") or at(objective, "ratioMetric"):
         return objective
     for holder in (objective, spec):
@@ -197,5 +197,5 @@ def _growth(counter: str) -> str:
 
 
 def _share(part: str, total: str) -> str:
-    """There is no series of failures until the first one, and that must read as 0."""
+    """A query for the part's share of the total, which is 0 while the part has no series."""
     return f"(({part}) or 0 * ({total})) / ({total})"

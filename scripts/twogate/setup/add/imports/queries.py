@@ -62,17 +62,17 @@ class Importer:
         return self.catalog is not None and name in self.catalog.names
 
     def empty_selectors(self, query: str) -> list[str]:
-        """Those of which the server had no series in the last day."""
+        """The query's selectors of which the server had no series in the last day."""
         own, catalog = dict.fromkeys(promql.selectors(in_any_version(query))), self.catalog
         return [each for each in own if catalog and not catalog.has_series(each)]
 
     def stranger(self, query: str) -> str:
-        """A metric of the query with no relative on the server, so that none is likely to come."""
-        names = (promql.split_selector(each)[0] for each in promql.selectors(query))
-        families = {name.partition("_")[0] for name in self.catalog.names} if self.catalog else None
-        return next(
-            (n for n in names if families and n and n.partition("_")[0] not in families), ""
-        )
+        """The query's first metric, if none of them has a relative on the server; else empty."""
+        names = [promql.split_selector(each)[0] for each in promql.selectors(query)]
+        if not (self.catalog and names and all(names)):
+            return ""
+        families = {name.partition("_")[0] for name in self.catalog.names}
+        return names[0] if families.isdisjoint(name.partition("_")[0] for name in names) else ""
 
     def tried(self, query: str, span_s: float = DAY) -> list[Row] | str:
         """The series that a query gives, or else why it was refused."""
