@@ -19,7 +19,11 @@ MARKER = ".made-by-the-demo"
 SYSTEM = [
     ("Learn a system of five services and a database.", "refresh store --at 2026-03-15T06:00Z", 0),
     ("An ordinary morning.", "check store --at 2026-03-15T09:00Z", 0),
-    ("A deploy of billing goes wrong.", "check store --at 2026-03-15T12:00Z", 1),
+    (
+        "A deploy of billing goes wrong.",
+        "check store --at 2026-03-15T12:00Z",
+        1,
+    ),
     (
         "The next day four services suffer, just after a deploy of search. It is one incident.",
         "check store --at 2026-03-16T12:00Z",
@@ -28,7 +32,7 @@ SYSTEM = [
     (
         "The same can be asked of a bare file, with no baseline.",
         "explain data/store.csv web/latency_ms --since 2026-03-16T11:40Z --calls data/calls.csv"
-        " --at 2026-03-16T12:00Z",
+        " --logs data/logs --at 2026-03-16T12:00Z",
         0,
     ),
 ]
@@ -65,7 +69,7 @@ def main(folder, parts=()):
     write_fleet(folder / "data" / "fleet", END)
     (folder / MARKER).touch()
     show(folder, "Make a home.", "init .", 0)
-    (folder / "healthchecks" / "store.md").write_text(store_healthcheck())
+    (folder / "healthchecks" / "store.md").write_text(store_healthcheck(logs=True))
     for part in parts or PARTS:
         for step in PARTS[part]:
             show(folder, *step)

@@ -44,10 +44,10 @@ def write_service(path, end, days=16):
 
 
 def write_store(folder, end, days=16):
-    """Five services and a database, with a list of calls and a log of deploys.
+    """Five services and a database, with a list of calls, a log of deploys and their own logs.
 
     A day before `end`, a deploy of billing fails requests for an hour. Just before `end` the
-    database runs short of connections, minutes after a harmless deploy of search.
+    database is jammed by a lock, minutes after a harmless deploy of search.
     """
     random = np.random.default_rng(7)
     times = np.arange(end - days * DAY, end + 1, STEP_S)
@@ -78,13 +78,38 @@ def write_store(folder, end, days=16):
     log = "".join(f"{stamp(time - 120)} {what}\n" for time, what in deploys.items())
     (folder / "deploys.log").write_text(log)
     pairs = "".join(f"{name},{callee}\n" for name, (*_, calls) in STORE.items() for callee in calls)
+    write_store_logs(folder / "logs", deployed, jammed, end)
     (folder / "calls.csv").write_text(f"caller,callee\n{pairs}")
 
 
-def store_healthcheck():
+def write_store_logs(folder, deployed, jammed, end):
+    """The hours around each fault, as text, JSON lines and PostgreSQL's own log."""
+    lines = {"billing": [], "cart": [], "db": []}
+    times = [*range(deployed - HOUR, deployed + HOUR, 5), *range(jammed - HOUR, end, 5)]
+    for order, time in enumerate(times, 1000):
+        at, failure = stamp(time), ""
+        if deployed < time <= deployed + HOUR and order % 5 == 0:
+            failure = "KeyError: 'currency'"
+        elif time > jammed and order % 3 == 0:
+            failure = "psycopg_pool.PoolTimeout: couldn't get a connection after 2.00 sec"
+            waiting = f"process {order} still waiting for RowExclusiveLock on relation 16390"
+            lines["db"].append(f"{at} LOG:  {waiting}")
+        trace = 'Traceback (most recent call last):\n  File "billing.py", line 88, in charge'
+        said = f"ERROR charge failed\n{trace}\n{failure}" if failure else f"INFO charged {order}"
+        lines["billing"].append(f"{at} {said}")
+        status, level = (500, "error") if failure else (200, "info")
+        message = f"POST http://billing:8080/charge returned {status}"
+        lines["cart"].append(json.dumps({"time": at, "level": level, "msg": message}))
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, own in lines.items():
+        (folder / f"{name}.log").write_text("".join(f"{line}\n" for line in own))
+
+
+def store_healthcheck(logs=False):
     """For the files of `write_store`, in a home's `data` folder."""
     tables = ['[source]\ntype = "file"\npath = "data/store.csv"']
     tables += ['[explain]\ndeploys = "data/deploys.log"']
+    tables += ['[[logs]]\npath = "data/logs"'] * logs
     tables += [
         f'[[calls]]\ncaller = "{name}"\ncallee = {json.dumps(list(calls))}'
         for name, (*_, calls) in STORE.items()

@@ -1,5 +1,6 @@
 """`twogate explain`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="A CSV file of caller,callee rows.",
 )
+@options.evidence_options
 @options.window_option
 @click.option(
     "--repo",
@@ -40,6 +42,8 @@ def command(
     subject: str,
     since: float | None,
     calls: Path | None,
+    logs: tuple[str, ...],
+    spans: tuple[str, ...],
     window: float | None,
     repo: Path | None,
     env: str,
@@ -54,16 +58,19 @@ def command(
     \b
     Example: twogate explain web-api p99_ms --at 2026-03-16T12:00Z
     Example: twogate explain export.csv --since 2026-03-16T11:05Z --calls calls.csv
+    Example: twogate explain export.csv --since 2026-03-16T11:05Z --logs logs/ --spans traces.json
     """
+    from twogate.evidence.places import tables_for, with_tables
     from twogate.home.targets import resolve
     from twogate.investigate.explain import Question
     from twogate.sources.changes import read_calls
 
     if since is not None and window is not None:
         raise click.UsageError("--since sets the window, so leave out --window.")
-    question = Question(
-        resolve(target, home, env), at, subject, read_calls(calls) if calls else (), repo
-    )
+    found = resolve(target, home, env)
+    tables = tables_for(logs, spans, found.healthcheck.root)
+    found = replace(found, healthcheck=with_tables(found.healthcheck, tables))
+    question = Question(found, at, subject, read_calls(calls) if calls else (), repo)
     if since is None:
         _print_explanation(question, window, form)
     else:

@@ -38,7 +38,7 @@ _IN_TRACE = re.compile(
 )
 _EXCEPTION = re.compile(
     r"(?:Caused by: |Exception in thread \S+ |Uncaught |Unhandled exception\. )?"
-    r"((?:[\w$]++[.:\\]{1,2})*+\w*(?:Error|Exception|Timeout|Fault)(?: \[\w+\])?(?::.*|$))"
+    r"((?:[\w$]++(?:\.|::|\\))*+\w*(?:Error|Exception|Timeout|Fault)(?: \[\w+\])?(?::.*|$))"
 )
 
 

@@ -65,11 +65,10 @@ def gather(
     mechanisms = list(_strongest([*walk.mechanisms(), *changed_lines(by_clock, log_periods)]))
     if not notes:
         notes += _gaps(places, patterns, traces, periods)
-    calls = {*walk.calls, *(each.link for each in mechanisms if each.link)}
     return Evidence(
         periods.since,
         tuple(mechanisms),
-        tuple(sorted((_name(caller), _name(callee)) for caller, callee in calls)),
+        tuple(sorted((_name(caller), _name(callee)) for caller, callee in walk.calls)),
         tuple(f"Evidence is missing: {mask(note)}" for note in dict.fromkeys(notes[:_NOTES])),
     )
 

@@ -17,6 +17,7 @@ from twogate.model.mechanism import Mechanism
 _SPAN_ID = re.compile(r"(?:[sS]pan[_. -]?[iI][dD]\W{1,5}|\b[0-9a-f]{32}[-,/: ])([0-9a-f]{16})\b")
 _CLUTTER = re.compile(r"^\d\d:\d\d:\d\d\S* |(?i:trace|span)[_. -]?[iI][dD][=:] ?[0-9a-f]{16,32} ?")
 _FEW = 10  # lines, which are too few to have a rate
+_EARLY = 0.1  # of history, at its end
 _POOLED_WORDS = 4
 _EXAMPLE = 600  # characters, so that a secret which begins in the part shown is whole
 _LINES_A_REQUEST = 4  # ordinary lines come in runs, so each is not a fresh piece of evidence
@@ -96,9 +97,13 @@ class _Log:
         self._periods = periods
         self._before = {each: each.count(periods.first, periods.last) for each in patterns}
         self._has_history = sum(self._before.values()) >= _FEW
-        if self._has_history:
-            first = min(min(each.times) for each in patterns)
+        ordinary = [each for each in patterns if not each.is_complaint]
+        if sum(self._before[each] for each in ordinary) >= _FEW:  # a log of errors alone is silent
+            first = min(min(each.times) for each in ordinary)
         self._history_s = max(periods.last - first, MINUTE)
+        for each in patterns:  # an error can begin some minutes before users feel it
+            if each.is_complaint and periods.last - min(each.times) < _EARLY * self._history_s:
+                self._before[each] = 0
         self._stride = max(max(each.weights) for each in patterns)
 
     def changes(self) -> Iterator[Mechanism]:

@@ -129,11 +129,13 @@ class Sample:
                 origin = origin or start
                 if periods.overlaps(start, end):
                     self._keep(file, number, data, end > periods.lead)
-                    self.earliest = min(self.earliest, start)
-                elif end <= periods.first:
-                    self.earlier = max(self.earlier, end)
                 elif start > max(origin, periods.until + HOUR):
                     break
+                times = [start, end]
+                if start <= periods.first < end:
+                    times += [read_line(line, file.clock).time or end for line in _split(data)]
+                self.earlier = max([self.earlier, *(t for t in times if t <= periods.first)])
+                self.earliest = min([self.earliest, *(t for t in times if t > periods.first)])
 
     def _keep(self, file: LogFile, number: int, data: bytes, is_trouble: bool) -> None:
         lowered = data.lower()

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -31,16 +32,18 @@ _STEPS = 60
 _HISTORY_S = 30 * MINUTE
 _LEAST_HISTORY = 8  # steps
 _SHOWN = 3
-_LEAST_SIZE = math.log(4)
+_LEAST_FOLD, _COMPLAINT_FOLD = 3, 10  # times the top of its usual range
 _TIMEOUT_S = 10
 _NO_NEWS = (
-    ".*_(bucket|created|info|time_seconds|timestamp_seconds)|(scrape|promhttp)_.*|ALERTS.*|up"
+    ".*_(bucket|sum|created|info|time_seconds|timestamp_seconds)|(scrape|promhttp)_.*|ALERTS.*|up"
 )
 _PART = re.compile(r"_(total|count|sum|bucket)$")
-_TELLING = re.compile(
-    r"(?i)err|exception|fail|(?<!b)(?<!c)lock|wait|idle|timeout|reject|drop|evict|pending|queue"
-    r"|block|abort|retr|throttl|oom|pool|rollback|conflict|refus"
+_IDLE = re.compile(r"(?i)idle in transaction|(?:processlist|session).* (?:idle|sleep)")
+_COMPLAINT = re.compile(
+    r"(?i)err(?:or|s)|exception|fail|accessexclusive|deadlock|blocked|wait(?:s|ing)|lock_wait"
+    r"| lock\b|timeout|reject|refus|evict|oom|throttl"
 )
+_TELLING = re.compile(r"(?i)(?<![bc])lock|wait|drop|pending|queue|abort|retr|pool|rollback|active")
 
 
 def addresses(healthcheck: Healthcheck, at: float) -> dict[str, str]:
@@ -85,12 +88,12 @@ def moved_most(
         _narrowed(healthcheck, "", [*matchers, one_of("__name__", names)]), grid
     )
     rows = list(read_series(found))
-    shared = set.intersection(*({*row.items()} for row, _, _ in rows)) if len(rows) > 1 else set()
+    shared = _shared([row for row, _, _ in rows])
     begins = min((times[0] for _, times, _ in rows), default=0)
     best: dict[str, Mechanism] = {}
     for row, times, values in rows:
         name = row.pop("__name__", "")
-        telling = {k: v for k, v in row.items() if v and (k, v) not in shared and k not in labels}
+        telling = {k: v for k, v in row.items() if v and k not in shared and k not in labels}
         samples = _filled(np.array(times), np.array(values), grid, begins)
         moved = _moved(component, name, telling, samples, periods)
         if moved and moved.size > best.get(_PART.sub("", name), moved).size - 1e-9:
@@ -126,6 +129,16 @@ def _felt_names(own: Sequence[Series]) -> set[str]:
     return {_PART.sub("", split_selector(each)[0]) for each in used}
 
 
+def _shared(rows: Sequence[Mapping[str, str]]) -> set[str]:
+    """Return the labels that have one value on several metrics, and so tell no series apart."""
+    values, names = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
+    for row in rows:
+        for label, value in row.items():
+            values[label].add(value)
+            names[label].add(_PART.sub("", row.get("__name__", "")))
+    return {label for label in values if len(values[label]) == 1 and len(names[label]) > 3}
+
+
 def _filled(times: Floats, values: Floats, grid: Grid, begins: float) -> tuple[Floats, Floats]:
     """Return the samples with zeros before the first, as a series appears with its first event."""
     earlier = np.arange(begins, times[0] - grid.step_s / 2, grid.step_s)
@@ -153,16 +166,18 @@ def _moved(
         float(np.quantile(before, 0.95)),
         float(np.median(since)),
     )
-    subject = series_name(name, labels)
-    is_telling = bool(_TELLING.search(subject))
     # Most falls are of traffic that no longer arrives, so only a rise counts.
-    if now <= 2 * edge or usual < 0:
+    if now <= _LEAST_FOLD * edge or usual < 0:
         return None
     size = math.log1p(min(now / edge, 100) if edge else 20 + min(now, 10))
-    if size < _LEAST_SIZE:
-        return None
-    what, size = safe_text(subject), size * (1 if is_telling else 0.4)
-    return Mechanism(component, "metric", what, now, usual, size, is_error=is_telling, unit=unit)
+    words = " ".join([name, *labels.values()])
+    is_idle = bool(_IDLE.search(words))
+    is_error = bool(_COMPLAINT.search(words)) and not is_idle and now >= _COMPLAINT_FOLD * edge
+    size *= 1 if is_error or is_idle else 0.7 if _TELLING.search(words) else 0.4
+    what = safe_text(series_name(name, labels))
+    return Mechanism(
+        component, "metric", what, now, usual, size, is_error=is_error, is_idle=is_idle, unit=unit
+    )
 
 
 def _is_counter(name: str, values: Floats) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable
 _USUAL_PORTS = {"5432": "postgres", "3306": "mysql", "6379": "redis", "27017": "mongo"}
 _USUAL_PORTS |= {"11211": "memcache", "5672": "rabbit", "9092": "kafka", "9200": "elastic"}
 _LOCAL = frozenset({"", "localhost", "127.0.0.1", "0.0.0.0", "::1", "::"})
+_IP = re.compile(r"[\d.]+")
 _EPHEMERAL = 32768  # a port from here on is a client's end of a connection
 _ADDRESS = re.compile(
     r"(?<![\w.-])(?P<host>\d+\.\d+\.\d+\.\d+|[a-zA-Z][\w.-]*+|::1)\]?"
@@ -30,7 +31,9 @@ class Peers:
     """The components' names, and the addresses at which they are known to listen."""
 
     def __init__(self, components: Collection[str]) -> None:
-        self._names = {name.lower(): name for name in components if name}
+        # A host that is known by its address is not what a call to one of its ports means.
+        names = (name for name in components if name not in _LOCAL and not _IP.fullmatch(name))
+        self._names = {name.lower(): name for name in names}
         either = "|".join(map(re.escape, sorted(self._names, key=len, reverse=True))) or "$^"
         self._named = re.compile(rf'(?<![\w-])({either})(?![\w=-]|": ?)', re.IGNORECASE)
         self._owners = defaultdict[tuple[str, str], set[str]](set)  # by host and port
@@ -54,8 +57,8 @@ class Peers:
         by_name = self._names.get(host.lower()) or self._names.get(host.partition(".")[0].lower())
         product = _USUAL_PORTS.get(port)
         candidates = (
-            {by_name} if by_name else None,
             self._owners.get((host, port)),
+            {by_name} if by_name else None,
             self._owners.get(("", port)) if host in _LOCAL or host[:1].isdigit() else None,
             {name for low, name in self._names.items() if product and product in low},
             self._owners.get((host, "")) if int(port or 0) < _EPHEMERAL else None,

@@ -24,7 +24,7 @@ class Periods:
 
     @classmethod
     def around(cls, since: float, until: float, step_s: float = 0) -> "Periods":
-        lead = since - min(max(step_s, MINUTE), HOUR)
+        lead = since - min(step_s + MINUTE, HOUR)
         return cls(lead - HISTORY_S, lead, lead, since, until)
 
     @property

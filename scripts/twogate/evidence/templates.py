@@ -19,7 +19,7 @@ _COMPLAINT = re.compile(
 _WAITING = re.compile(
     r"(?i)time[d ]*out|deadline|connect|ECONN|pool|socket|refused|unavailable|upstream|gateway"
     r"|fetch failed|broken pipe|\bEOF\b|circuit|\brpc\b|status(?: code)?\W{0,3}5\d\d"
-    r"|\b5\d\d (?:Server|Internal)"
+    r"|\b5\d\d (?:Server|Internal)|\bno (?:instances|healthy|live|route)"
 )
 
 

@@ -14,6 +14,7 @@ from twogate.followup.issue_subjects import (
 )
 from twogate.home.issues import BEFORE_COMMAND
 from twogate.judge.causes.wording import series_name
+from twogate.judge.recall import mechanism_of
 from twogate.model.issue import Issue
 from twogate.model.report import Anomaly, Incident, Report
 
@@ -87,6 +88,9 @@ def _title(healthcheck: str, incident: Incident) -> str:
 
 
 def _suspected(incident: Incident, lead: Anomaly) -> str:
+    if mechanism_of(incident):
+        first = incident.suspects[0]
+        return f"{incident.cause_text} {first.component}: {first.evidence}"
     if incident.confidence == "likely":
         return f"{incident.cause_text} {incident.suspects[0].evidence}"
     return f"Not known. {lead.subject} {lead.evidence}"

@@ -13,6 +13,7 @@ from twogate.followup.news import Notice
 from twogate.followup.story import NAMED, Story, name_list, stale_line
 from twogate.followup.track import key_of
 from twogate.judge.causes.wording import began, series_name
+from twogate.judge.recall import mechanism_of
 from twogate.model.report import SEVERITIES, Anomaly, Incident, worst_severity
 from twogate.monitor.chat_report import chat_form
 
@@ -225,9 +226,9 @@ def _row(story: Story, finding: Anomaly, with_healthcheck: bool) -> str:
 
 def _about_the_cause(incident: Incident) -> Iterator[str]:
     lines = [incident.next_check, incident.precedent, incident.note]
-    if incident.confidence == "likely":
-        lead = incident.suspects[0]
-        lines.insert(0, f"Why {lead.component}: {lead.brief}" if lead.brief else "")
+    if incident.confidence == "likely" or mechanism_of(incident):
+        lead, why = incident.suspects[0], "Why" if incident.confidence == "likely" else "Perhaps"
+        lines.insert(0, f"{why} {lead.component}: {lead.brief}" if lead.brief else "")
     return (one_line(line, _LINE_CHARACTERS) for line in lines if line)
 
 

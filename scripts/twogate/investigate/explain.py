@@ -9,6 +9,7 @@ from twogate.base.errors import InputError, SourceError, did_you_mean
 from twogate.base.git import top_level
 from twogate.base.text import counted, listed
 from twogate.base.times import DAY, iso
+from twogate.evidence.places import Places
 from twogate.home.targets import Target, named
 from twogate.investigate.explain_skill import latest_runs, skill_steps
 from twogate.investigate.explain_steps import (
@@ -28,7 +29,14 @@ from twogate.model.changes import Call
 from twogate.model.report import Report
 from twogate.model.rules import without_measure
 from twogate.model.series import Missing, Series, Span
-from twogate.monitor.causes import Surroundings, components_of, surroundings
+from twogate.monitor.causes import (
+    Surroundings,
+    components_of,
+    offered_calls,
+    read_evidence,
+    surroundings,
+    with_other_metrics,
+)
 from twogate.monitor.check import Checked, check
 from twogate.monitor.evaluate import conclude
 from twogate.monitor.load import Loaded, load
@@ -115,8 +123,13 @@ def explain_since(question: Question, since: float) -> tuple[Ranking, list[Check
     around += [surroundings(each.target, span, components_of(each)) for each in results[1:]]
     calls = (*question.calls, *(call for each in around for call in each.calls))
     changes = tuple(sorted((c for each in around for c in each.changes), key=lambda c: c.at))
-    ranking = rank_since(all_series, since, at, calls, changes, question.subject)
+    Places.of(target.healthcheck)  # raises InputError for a faulty table
+    evidence = read_evidence(results, since, at)
+    ranking = rank_since(all_series, since, at, calls, changes, question.subject, evidence)
     notes = [*results[0].report.notes, *(note for each in around for note in each.notes)]
+    if (more := with_other_metrics(evidence, ranking.incident, results, at)) != evidence:
+        ranking = rank_since(all_series, since, at, calls, changes, question.subject, more)
+    notes += [*more.notes, *offered_calls(more.blamed - {*calls, *more.calls})]
     notes += [
         f"{gap.subject}: {gap.why}" for each in results for gap in each.missing if gap.unreachable
     ]
@@ -125,6 +138,7 @@ def explain_since(question: Question, since: float) -> tuple[Ranking, list[Check
         notes.append(f"No call names a component of {target.name}, so calls were not used.")
     elif strangers := sorted(called - names):
         notes.append(f"The calls name {listed(strangers)}, of which there are no metrics.")
+    calls = tuple(dict.fromkeys((*calls, *evidence.calls, *sorted(evidence.blamed))))
     report = replace(results[0].report, calls=calls, changes=changes, notes=tuple(notes))
     return ranking, [replace(results[0], report=report), *results[1:]]
 

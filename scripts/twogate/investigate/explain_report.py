@@ -8,7 +8,7 @@ from twogate.base.text import counted, listed
 from twogate.base.text import escape_markdown as plain
 from twogate.base.times import age, iso
 from twogate.investigate.explain_steps import Explanation, Other, Step
-from twogate.judge.causes.ranking import Rank
+from twogate.judge.causes.scores import Rank
 from twogate.judge.causes.since import Ranking
 from twogate.model.changes import Change
 from twogate.model.report import Report
@@ -30,6 +30,7 @@ _PARTS = {
     "other": "other metrics",
     "callers": "slow callers",
     "change": "its change",
+    "waited for": "others wait for it",
     "time": "time lost in spans",
     "steps": "log lines and steps",
 }

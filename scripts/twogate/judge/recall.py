@@ -32,6 +32,12 @@ def with_recall(reports: Sequence[Report], rows: Sequence[IncidentRow]) -> list[
     return [replace(r, incidents=tuple(recalled(i, r) for i in r.incidents)) for r in reports]
 
 
+def mechanism_of(incident: Incident) -> str:
+    """Return the signature of the first suspect's leading mechanism, or else an empty string."""
+    mechanisms = incident.suspects[0].mechanisms if incident.suspects else ()
+    return next((each.signature for each in mechanisms if each.is_telling), "")
+
+
 def _note(incident: Incident, report: Report, rows: Sequence[IncidentRow]) -> str:
     for row in reversed(rows):
         is_its = row.healthcheck == report.healthcheck and row.subject in incident.subjects
@@ -54,7 +60,8 @@ def _precedent(
     incident: Incident, symptoms: set[_Symptom], confirmed: Iterable[list[IncidentRow]]
 ) -> str:
     lead = incident.suspects[0].component if incident.suspects else ""
-    best, best_rows = _ALIKE, None
+    own = (m for suspect in incident.suspects[:1] for m in suspect.mechanisms if m.is_telling)
+    signatures, best, best_rows = {each.signature for each in own}, _ALIKE, None
     for rows in confirmed:
         causes = {row.cause for row in rows if row.cause}
         if any((row.end or 0) >= incident.start for row in rows):
@@ -62,9 +69,13 @@ def _precedent(
         if incident.confidence == "likely" and causes and lead not in causes:
             continue
         then = {_symptom(row.healthcheck, row.subject, row.kind) for row in rows}
-        if (likeness := len(then & symptoms) / len(then | symptoms)) >= best:
+        likeness = len(then & symptoms) / len(then | symptoms)
+        if signatures and (mechanisms := {row.mechanism for row in rows if row.mechanism}):
+            likeness += 2 if mechanisms & signatures else -1  # they settle it, either way
+        if likeness >= best:
             best, best_rows = likeness, rows
     if not best_rows:
         return ""
     note = next((f": {row.note}" for row in best_rows if row.note), ".")
-    return f"Looks like {best_rows[0].id} ({iso_date(best_rows[0].start)}, confirmed){note}"
+    first, same = best_rows[0], ", with the same mechanism" if best > 1 else ""
+    return f"Looks like {first.id} ({iso_date(first.start)}, confirmed){same}{note}"

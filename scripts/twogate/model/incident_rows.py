@@ -33,3 +33,4 @@ class IncidentRow:
     component: str = ""
     cause: str = ""  # the incident's likeliest suspect
     issue: str = ""  # such as ISS-007
+    mechanism: str = ""  # the signature of how its first suspect went wrong

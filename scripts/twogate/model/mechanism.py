@@ -1,5 +1,6 @@
 """What logs, spans and unwatched metrics show of how a component went wrong."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -15,6 +16,8 @@ MechanismKind: TypeAlias = Literal[
     "metric",  # a series; they are in its `unit`
     "down",  # it does not answer, or has stopped reporting
 ]
+
+_WITH_A_DIGIT = re.compile(r"(?<![\w.:-])[\w.:-]*\d[\w.:-]*")
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Mechanism:
     link: Call | None = None  # the call that waits, or whose callee an error names
     is_error: bool = False  # it complains of something, and is more frequent than it was
     is_waiting: bool = False  # an error of waiting for something else, such as a time-out
+    is_idle: bool = False  # a metric of connections that clients hold and do not use
     is_repeated: bool = False  # about the calls that have the line or step twice or more
     unit: str = ""
 
@@ -44,6 +48,17 @@ class Mechanism:
     @property
     def is_time(self) -> bool:
         return self.kind in ("wait", "work")
+
+    @property
+    def is_telling(self) -> bool:
+        """Whether it says how things went wrong. A series that merely moved may only follow."""
+        return self.kind != "metric" or self.is_error or self.is_idle
+
+    @property
+    def signature(self) -> str:
+        """What stays the same when it comes back: whose it is, and its text without numbers."""
+        what = self.what or " ".join([self.kind, *(self.link or ()), self.operation]).strip()
+        return f"{self.component}: {_WITH_A_DIGIT.sub('#', what)[:120].strip()}"
 
     @property
     def blamed(self) -> str:
@@ -64,8 +79,13 @@ class Evidence:
 
     since: float = 0
     mechanisms: tuple[Mechanism, ...] = ()
-    calls: tuple[Call, ...] = ()  # those that spans show, and those that errors name
+    calls: tuple[Call, ...] = ()  # those that spans show
     notes: tuple[str, ...] = ()  # what could not be read
+
+    @property
+    def blamed(self) -> set[Call]:
+        """Each caller whose errors plainly name a callee, with that callee."""
+        return {m.link for m in self.mechanisms if m.link and m.is_error and m.size > 1}
 
 
 NO_EVIDENCE = Evidence()

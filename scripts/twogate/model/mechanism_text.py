@@ -4,7 +4,7 @@ from twogate.base.text import number, percent
 from twogate.model.kinds import quantity
 from twogate.model.mechanism import Mechanism
 
-_OFTEN = 5  # lines a minute; rarer ones are counted, and have no rate
+_MANY = 20  # lines; fewer may be one burst, so they are counted and have no rate
 
 
 def mechanism_text(found: Mechanism, suspect: str) -> str:
@@ -17,8 +17,9 @@ def mechanism_text(found: Mechanism, suspect: str) -> str:
     if found.kind == "line":
         return f"{who} {_logging(found)}"
     if found.kind == "metric":
-        now, usual = (quantity(value, found.unit) for value in (found.now, found.usual))
-        return f"{found.what} rose to {now}, usually {usual}"
+        unit, per = ("", " a minute") if found.unit == "/min" else (found.unit, "")
+        now, usual = quantity(found.now, unit) + per, quantity(found.usual, unit)
+        return f"{whose} {found.what} rose to {now}, usually {usual}"
     if found.is_time:
         lost = quantity(found.now, "s")
         usually = f"usually {quantity(found.usual, 's')}"
@@ -42,7 +43,7 @@ def _logging(found: Mechanism) -> str:
     usually = f"usually {number(found.usual, 2)} a minute" if found.usual else "never before"
     if not found.now:
         return f'no longer logs "{found.what}", {usually}'
-    if found.now >= _OFTEN or found.usual:
+    if found.count >= _MANY or found.usual:
         return f'logs "{found.what}" {number(found.now, 2)} times a minute, {usually}'
     times = "once" if found.count < 2 else f"{found.count:.0f} times"
     return f'logged "{found.what}" {times}, {usually}'

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 from twogate.base.text import listed
 from twogate.model import evidence_text
 from twogate.model.changes import Call, Change
+from twogate.model.mechanism import Mechanism
 from twogate.model.series import Metric
 
 if TYPE_CHECKING:
@@ -177,6 +178,8 @@ class Suspect:
     subjects: tuple[str, ...] = ()  # its series that moved, the strongest evidence first
     healthcheck: str = ""  # empty for a callee that nothing watches
     brief: str = ""  # `evidence` with only the strongest of its moves
+    mechanisms: tuple[Mechanism, ...] = ()  # how it went wrong, the most telling first
+    told: int = 0  # how many of those lead its `evidence`
 
 
 @dataclass(frozen=True)

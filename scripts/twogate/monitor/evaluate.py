@@ -6,15 +6,17 @@ from dataclasses import dataclass, replace
 from twogate.base.errors import InputError
 from twogate.base.secrets import mask
 from twogate.base.times import HOUR
+from twogate.evidence.places import Places
 from twogate.home.readable import Readable
 from twogate.home.targets import Target
 from twogate.judge.causes.incidents import Judged, join_reports, with_skill_suspects
 from twogate.judge.recall import with_recall
 from twogate.model.changes import Call
 from twogate.model.check_limits import CheckLimits
+from twogate.model.mechanism import Evidence
 from twogate.model.report import Incident, Report, all_incidents
 from twogate.model.series import Span
-from twogate.monitor.causes import Surroundings, components_of, surroundings
+from twogate.monitor.causes import Surroundings, components_of, join_with_evidence, surroundings
 from twogate.monitor.check import Checked, check
 from twogate.sources.changes import declared_calls
 from twogate.sources.topology import validate_queries
@@ -90,6 +92,7 @@ def _checked(
         # A slip in these tables is reported on a quiet day, not first met during an outage.
         declared_calls(target.healthcheck)
         validate_queries(target.healthcheck)
+        Places.of(target.healthcheck)
     except InputError as error:
         faults += (str(error),)
     if said := mask(" ".join((*target.faults, *faults))):
@@ -104,18 +107,22 @@ def _grouped(
     if not starts:
         return [each.report for each in services]
     after, at = min(starts) - _BEFORE_S, services[0].report.at
+    is_replay = around is not None
     around = around or [look_around(each, (after, at)) for each in services]
     calls = tuple(sorted({*more_calls, *(call for each in around for call in each.calls)}))
     changes = {change for each in around for change in each.changes if after <= change.at <= at}
     ordered = tuple(sorted(changes, key=lambda change: (change.at, change.component, change.what)))
     together_s = max(each.rules.check.together_s for each in services)
     judged = [Judged(each.report, each.signals) for each in services]
-    return [
-        replace(report, calls=calls, changes=ordered, notes=(*report.notes, *own.notes))
-        for report, own in zip(
-            join_reports(judged, together_s, calls, ordered), around, strict=True
-        )
-    ]
+
+    def join(evidence: Sequence[Evidence]) -> list[Report]:
+        reports = join_reports(judged, together_s, calls, ordered, evidence)
+        return [
+            replace(report, calls=calls, changes=ordered, notes=(*report.notes, *own.notes))
+            for report, own in zip(reports, around, strict=True)
+        ]
+
+    return join(()) if is_replay else join_with_evidence(services, join)
 
 
 def look_around(checked: Checked, span: Span) -> Surroundings:

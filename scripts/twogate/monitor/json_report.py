@@ -6,6 +6,8 @@ from typing import Any
 
 from twogate.base.times import iso
 from twogate.model.changes import Change
+from twogate.model.mechanism import Mechanism
+from twogate.model.mechanism_text import mechanism_text
 from twogate.model.report import (
     Anomaly,
     Incident,
@@ -84,6 +86,7 @@ def causes_json(incident: Incident | None) -> dict[str, Any]:
                 "evidence": suspect.evidence,
                 "change": suspect.change and change_json(suspect.change),
                 "subjects": list(suspect.subjects),
+                "mechanism": [_mechanism_json(m, suspect.component) for m in suspect.mechanisms],
             }
             for suspect in incident.suspects
         ],
@@ -91,6 +94,12 @@ def causes_json(incident: Incident | None) -> dict[str, Any]:
         "next_check": incident.next_check or None,
         "precedent": incident.precedent or None,
     }
+
+
+def _mechanism_json(found: Mechanism, suspect: str) -> dict[str, Any]:
+    numbers = {"now": float(f"{found.now:.4g}"), "usual": float(f"{found.usual:.4g}")}
+    text = mechanism_text(found, suspect)
+    return {"source": found.source, "text": text, **numbers, "unit": found.unit}
 
 
 def change_json(change: Change) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from twogate.base.text import escape_markdown as plain
 from twogate.base.times import age, duration, iso, short_time
 from twogate.judge.causes.wording import began
 from twogate.model.evidence_text import reading_text
+from twogate.model.mechanism_text import mechanism_text
 from twogate.model.report import (
     Anomaly,
     ContextReason,
@@ -34,6 +35,7 @@ _WHY_NOT_A_FINDING: Mapping[ContextReason, str] = {
     "first-weekend": "no weekend has been learned yet",
     "first-weekday": "no working day has been learned yet",
 }
+_MORE_MECHANISMS = 2
 
 
 def join_blocks(blocks: Sequence[Sequence[str]]) -> str:
@@ -67,6 +69,9 @@ def cause_rows(incident: Incident, at: float, rivals: int, brief: bool = False) 
     elif suspects:
         ranked = (f"\n  {place}. {text}" for place, text in enumerate(suspects[:3], 1))
         rows.append(f"Unproven. The suspects, likeliest first:{''.join(ranked)}")
+    for lead in incident.suspects[:1]:
+        more = [mechanism_text(each, "") for each in lead.mechanisms[lead.told :]]
+        rows += [f"Also, {plain(text)}." for text in more[: _MORE_MECHANISMS if brief else None]]
     if step := incident.next_check:
         rows.append(f"To settle it, {plain(step[0].lower() + step[1:])}")
     rows += [plain(incident.precedent)] if incident.precedent else []

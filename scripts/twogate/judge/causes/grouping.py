@@ -1,5 +1,6 @@
 """Which findings are one fault: those of one component at one time, and those that it explains."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -7,8 +8,10 @@ from functools import cached_property
 from itertools import combinations, islice
 
 from twogate.base.times import HOUR, MINUTE
+from twogate.judge.causes.graph import Graph
 from twogate.judge.causes.moves import FELT, Family, Move
-from twogate.judge.causes.ranking import Graph, excess_of
+from twogate.judge.causes.ranking import excess_of
+from twogate.model.changes import Call
 
 _AT_ONCE_S = 10 * MINUTE  # starts this close are no coincidence, even where no call is known
 _REACHES_CALLER_S = HOUR
@@ -74,6 +77,20 @@ class Trouble:
         return excess_of([move for move in self.blamable if move.family == family])
 
 
+class Fault:
+    """Troubles that have one cause. `others` are the moves of the same check outside it."""
+
+    def __init__(self, troubles: Sequence[Trouble], all_moves: Sequence[Move]) -> None:
+        self.troubles = troubles
+        self.moves = [move for trouble in troubles for move in trouble.moves]
+        members = set(self.moves)
+        self.others = [move for move in all_moves if move not in members]
+        self.step_s = max(trouble.step_s for trouble in troubles)
+        self.start = min(trouble.start for trouble in troubles if trouble.hurts)
+        end = max(trouble.end for trouble in troubles if trouble.hurts)
+        self.end = end if math.isfinite(end) else None
+
+
 @dataclass(frozen=True)
 class Grouping:
     """What is known of the system, and the rules that join its troubles into faults."""
@@ -81,9 +98,10 @@ class Grouping:
     graph: Graph
     serving: Collection[str]  # components whose latency is watched, so that slowness would show
     together_s: float
+    blamed: Collection[Call] = ()  # each caller whose errors name a callee, with that callee
 
-    def faults(self, moves: Iterable[Move]) -> list[list[Trouble]]:
-        """Each has a trouble that hurts. Moves that belong with none are left out."""
+    def faults(self, moves: Sequence[Move]) -> list[Fault]:
+        """Return the faults, which all hurt. Moves that belong with none are left out."""
         troubles = list(self._troubles(moves))
         hurting = sorted((t for t in troubles if t.hurts), key=lambda trouble: trouble.start)
         for trouble in hurting:
@@ -112,7 +130,7 @@ class Grouping:
             if root := next((r for r in roots if self._may_be_behind(bystander, r)), None):
                 join(root, bystander)
         faults = {id(fault): fault for fault in fault_of.values()}
-        return [fault for fault in faults.values() if any(trouble.hurts for trouble in fault)]
+        return [Fault(own, moves) for own in faults.values() if any(t.hurts for t in own)]
 
     def _troubles(self, moves: Iterable[Move]) -> Iterator[Trouble]:
         by_component: dict[str, list[Move]] = defaultdict(list)
@@ -147,7 +165,7 @@ class Grouping:
 
     def _outweighs(self, newcomer: Trouble, trouble: Trouble) -> bool:
         """Whether a second fault may be what `trouble` shows, though no known call says so."""
-        if not self._began_at_once(newcomer, trouble) or self._is_placed(trouble):
+        if not self._began_at_once(newcomer, trouble) or self._are_placed(trouble, newcomer):
             return False
         alike = newcomer.families & trouble.families & {"errors", "latency"}
         return any(newcomer.excess(family)[0] > trouble.excess(family)[0] for family in alike)
@@ -169,6 +187,8 @@ class Grouping:
     def _explains(self, callee: Trouble, caller: Trouble) -> bool:
         if not callee.families - {"traffic"}:
             return False
+        if (caller.component, callee.component) in self.blamed:
+            return self._came_first(callee, caller, _LONGEST_BUILD_UP_S)
         shown = callee.families & {"errors", "latency"}
         if caller.only_lost_traffic:  # users leave only after a callee has failed or slowed
             return (
@@ -202,7 +222,7 @@ class Grouping:
 
     def _may_share_a_cause(self, one: Trouble, other: Trouble, roots: Sequence[Trouble]) -> bool:
         """For two troubles of the same moment that no call explains."""
-        if not (self._is_placed(one) and self._is_placed(other)):
+        if not self._are_placed(one, other):
             return self._is_no_coincidence(one, other, roots)
         pair = one, other
         if any(
@@ -220,10 +240,9 @@ class Grouping:
         """Two healthchecks may watch unrelated things and fail together by chance. Three do not."""
         first, second = (t.families & {"errors", "latency"} for t in (one, other))
         serving = one.component in self.serving and other.component in self.serving
-        if serving and first and second and not first & second:
-            return (
-                False  # one only fails and the other is only slow, so neither waits for the other
-            )
+        stalled = any(move.is_stalled for move in (*one.blamable, *other.blamable))
+        if serving and first and second and not first & second and not stalled:
+            return False  # one only fails and the other is a little slow, so neither waits
         if one.moves[0].report == other.moves[0].report:
             return True
         if any(t.is_strained and t.component not in self.serving for t in (one, other)):
@@ -233,14 +252,12 @@ class Grouping:
 
     def _may_be_behind(self, bystander: Trouble, root: Trouble) -> bool:
         """A strained host or database, of which nothing says who uses it."""
-        unplaced = not self._is_placed(bystander) and bystander.component not in self.serving
+        unplaced = not self._are_placed(bystander) and bystander.component not in self.serving
         strained = bystander.families - {"traffic"} and bystander.end >= root.start
         return unplaced and bool(strained) and self._began_at_once(bystander, root)
 
-    def _is_placed(self, trouble: Trouble) -> bool:
-        """Whether its relations are known. A service that no known call names stands alone."""
-        known = trouble.component in self.graph.components or trouble.component in self.serving
-        return known and bool(self.graph.calls)
+    def _are_placed(self, *troubles: Trouble) -> bool:
+        return self.graph.knows(*(trouble.component for trouble in troubles))
 
 
 def at_once_s(step_s: float) -> float:

@@ -4,21 +4,18 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from twogate.judge.causes.fault import Fault
-from twogate.judge.causes.grouping import Grouping
-from twogate.judge.causes.ranking import Graph
+from twogate.judge.causes.fault import findings_of, incident_of
+from twogate.judge.causes.graph import Graph
+from twogate.judge.causes.grouping import Grouping, at_once_s
+from twogate.judge.causes.moves import stores_among
 from twogate.judge.causes.signs import moves_in
 from twogate.judge.causes.suspects import System
+from twogate.judge.causes.verdict import verdict_on
 from twogate.judge.parts import pod_labels
 from twogate.judge.signals import Signal
 from twogate.model.changes import Call, Change
-from twogate.model.report import (
-    UNFELT,
-    Anomaly,
-    Incident,
-    Report,
-    Suspect,
-)
+from twogate.model.mechanism import Evidence
+from twogate.model.report import SEVERITIES, UNFELT, Anomaly, Incident, Report, Suspect
 
 _COMPANIONS = 4
 
@@ -36,46 +33,64 @@ def join_reports(
     together_s: float,
     calls: Sequence[Call] = (),
     changes: Sequence[Change] = (),
+    evidence: Sequence[Evidence] = (),
 ) -> list[Report]:
-    """The reports with their incidents, one for each fault however many of them show it.
+    """Return the reports with their incidents, one for each fault however many of them show it.
 
     This also settles the impact gate for what hurts nobody by itself: Context that explains
     another report's finding becomes a finding, and a finding that belongs to no fault is Context.
     """
     if not any(each.report.findings for each in judged):
         return [each.report for each in judged]
-    watched, serving = defaultdict[str, list[str]](list), set()
-    for each in judged:
-        read = {reading.subject for reading in each.report.readings}
-        for series in (signal.series for signal in each.signals):
-            component = series.component or each.report.healthcheck
-            is_replaced = series.name not in read and pod_labels(series.name, series.metric)
-            watched[component] += [] if is_replaced else [series.name]
-            if series.metric.kind == "latency":
-                serving.add(component)
-    graph = Graph([*calls, *(call for each in judged for call in _dependencies(each))])
-    system = System(judged[0].report.at, graph, changes, watched)
-    moves = [
-        move for place, j in enumerate(judged) for move in moves_in(j.report, j.signals, place)
-    ]
-    unseen = {name: last for each in judged for name, last in _unseen(each).items()}
-    faults = [
-        Fault(troubles, system, serving, moves, unseen)
-        for troubles in Grouping(graph, serving, together_s).faults(moves)
-    ]
-    faults.sort(key=lambda fault: fault.urgency, reverse=True)
+    blamed = {link for each in evidence for link in each.blamed}
+    traced = [call for each in evidence for call in each.calls]
+    depended = [call for each in judged for call in _dependencies(each)]
+    system = _system(judged, Graph([*calls, *traced, *depended], blamed), changes)
+    moves = [m for place, j in enumerate(judged) for m in moves_in(j.report, j.signals, place)]
+    found = []
+    for fault in Grouping(system.graph, system.serving, together_s, blamed).faults(moves):
+        near = [e for e in evidence if e.since <= fault.start <= e.since + at_once_s(fault.step_s)]
+        verdict = verdict_on(fault, system, near[-1].mechanisms if near else ())
+        own = findings_of(fault, verdict)
+        found.append((incident_of(fault, verdict, own, system), own))
+    found.sort(key=lambda pair: _urgency(pair[0]), reverse=True)
     parts = defaultdict[int, list[tuple[Incident, list[Anomaly]]]](list)
-    for fault in faults:
-        incident = fault.incident()
-        for place, findings in fault.findings_by_report().items():
-            parts[place].append(
-                (replace(incident, subjects=tuple(f.subject for f in findings)), findings)
-            )
+    for incident, own in found:
+        for place in {move.report for move in own}:
+            its = [f for f, m in zip(incident.findings, own, strict=True) if m.report == place]
+            parts[place].append((replace(incident, subjects=tuple(f.subject for f in its)), its))
     return [_regrouped(each.report, parts[place]) for place, each in enumerate(judged)]
 
 
+def _system(judged: Sequence[Judged], graph: Graph, changes: Sequence[Change]) -> System:
+    watched, metrics, unconfirmed = defaultdict[str, list[str]](list), [], set()
+    for each in judged:
+        report = each.report
+        read = {reading.subject for reading in report.readings}
+        for series in (signal.series for signal in each.signals):
+            component = series.component or report.healthcheck
+            is_replaced = series.name not in read and pod_labels(series.name, series.metric)
+            watched[component] += [] if is_replaced else [series.name]
+            metrics.append((component, series.metric))
+        unconfirmed |= {gap.component for gap in report.unknown if gap.reason == "unconfirmed"}
+    return System(
+        judged[0].report.at,
+        graph,
+        changes,
+        watched,
+        serving={component for component, metric in metrics if metric.kind == "latency"},
+        stores=stores_among(metrics),
+        overdue={name: last for each in judged for name, last in _unseen(each).items()},
+        unconfirmed=unconfirmed,
+    )
+
+
+def _urgency(incident: Incident) -> tuple[bool, int, float]:
+    return incident.end is None, SEVERITIES.index(incident.severity), incident.start
+
+
 def with_skill_suspects(report: Report) -> Report:
-    """A fleet groups its own findings. Its suspects are the skills, in the order it gives them."""
+    """Return a fleet's report with the skills of each incident as its suspects, in their order."""
     findings = {finding.subject: finding for finding in report.findings}
 
     def completed(incident: Incident) -> Incident:
@@ -101,7 +116,7 @@ def _skill_suspect(finding: Anomaly, healthcheck: str) -> Suspect:
 
 
 def _unseen(judged: Judged) -> dict[str, float]:
-    """The last sample's time for each component that is overdue, and 0 for one that is unknown."""
+    """Return the last sample's time for each overdue component, and 0 for one that is unknown."""
     report, lasts, prompt = judged.report, defaultdict[str, float](float), set()
     for signal in (signal for signal in judged.signals if len(signal.series)):
         name, last = signal.series.component or report.healthcheck, float(signal.series.times[-1])
@@ -113,7 +128,7 @@ def _unseen(judged: Judged) -> dict[str, float]:
 
 
 def _dependencies(judged: Judged) -> Iterator[Call]:
-    """`depends_on` joins metrics. Where each is of one component, that is a call."""
+    """Yield a call for each `depends_on` between two metrics that have one component each."""
     owners = defaultdict[str, set[str]](set)
     for series in (signal.series for signal in judged.signals):
         owners[series.metric.name].add(series.component or judged.report.healthcheck)
@@ -141,6 +156,6 @@ def _regrouped(report: Report, parts: Sequence[tuple[Incident, list[Anomaly]]]) 
 
 
 def _with_company(finding: Anomaly, findings: Sequence[Anomaly]) -> Anomaly:
-    """Only what belongs to the same fault has moved with it."""
+    """Return the finding with a few others of the same fault as its companions."""
     others = [other for other in findings[: _COMPANIONS + 1] if other is not finding]
     return replace(finding, companions=tuple(others[:_COMPANIONS]))

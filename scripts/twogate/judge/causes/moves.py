@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -19,6 +19,10 @@ FELT: tuple[Family, ...] = ("errors", "latency", "traffic")  # the rest are a co
 
 _ERROR_FLOOR = 0.005  # so that a move from no errors to very few is not infinitely large
 _LEAST_SPREAD = 0.1  # a flat metric is treated as if it varied by a tenth
+_STALLED, _STALLED_S = 10, 0.5  # times the usual latency, and seconds more
+_IDLE_CORES = 0.05  # a process that uses less is not short of CPU, whatever it usually uses
+_PRESENCE = re.compile(r"(?i)(?<![a-z])up$|ready|replicas|healthy")
+_HELD = re.compile(r"(?i)conn|(?<![a-z])lock|session|client|backend|transaction")
 _SECONDS = {"ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9, "min": 60.0}
 
 
@@ -54,11 +58,30 @@ class Move:
         return self.end is not None
 
     @property
+    def is_down(self) -> bool:
+        """Whether it says that the component is not there, and not merely that requests fail."""
+        is_none = self.metric.kind == "availability" and self.level == 0
+        return is_none and bool(_PRESENCE.search(self.metric.name))
+
+    @property
+    def is_stalled(self) -> bool:
+        """Whether requests take so much longer that callers will give up on them."""
+        is_slow = self.family == "latency" and self.level >= _STALLED * self.usual
+        return is_slow and self.excess >= _STALLED_S
+
+    @property
+    def is_held(self) -> bool:
+        """Whether it counts what clients hold, which a client may be to blame for."""
+        return self.family not in FELT and bool(_HELD.search(self.metric.name.rpartition("/")[2]))
+
+    @property
     def family(self) -> Family:
         return family_of(self.metric)
 
     @property
     def is_worse(self) -> bool:
+        if self.family == "cpu" and self.metric.unit == "cores" and self.level < _IDLE_CORES:
+            return False
         side = "high" if self.level > self.usual else "low"
         return not self.is_plain or (self.level != self.usual and side in bad_sides(self.metric))
 
@@ -106,7 +129,7 @@ class Move:
 
 
 def silence(series: Series, at: float, healthcheck: str = "", report: int = 0) -> Move:
-    """A component that has stopped reporting counts as one that answers no request."""
+    """Return the move of a component that has stopped reporting, as if it answered no request."""
     last, step_s = series.times.item(-1), step_of(series)
     seen = Anomaly(
         series.name,
@@ -125,6 +148,10 @@ def silence(series: Series, at: float, healthcheck: str = "", report: int = 0) -
     return Move(seen, report=report)
 
 
+def share_lost(traffic: Sequence[Move]) -> float:
+    return 1 - sum(move.level for move in traffic) / (sum(move.usual for move in traffic) or 1)
+
+
 def family_of(metric: Metric) -> Family:
     match metric.kind:
         case "errors" | "availability":
@@ -141,7 +168,7 @@ def family_of(metric: Metric) -> Family:
 
 
 def bad_sides(metric: Metric) -> tuple[str, ...]:
-    """A metric may be watched on both sides, yet a fall in latency has never caused an outage."""
+    """Return the sides on which a move can cause harm, though both may be watched."""
     if metric.worse != "both":
         return (metric.worse,)
     if metric.kind == "other":
@@ -177,3 +204,12 @@ class Volumes:
             return None
         rates = volume[1][(volume[0] >= start) & (volume[0] <= end)]
         return float(rates.mean()) if len(rates) else None
+
+
+def stores_among(all_series: Iterable[tuple[str, Metric]]) -> set[str]:
+    """Return the components, of those given with each metric, that time and fail no requests."""
+    serves = defaultdict[str, bool](bool)
+    for component, metric in all_series:
+        fails = metric.kind == "errors" and metric.unit in ("ratio", "%")
+        serves[component] |= fails or metric.kind == "latency"
+    return {component for component, does in serves.items() if not does}

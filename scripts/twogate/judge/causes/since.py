@@ -11,8 +11,19 @@ from numpy.lib.stride_tricks import sliding_window_view
 from twogate.base.text import listed
 from twogate.base.times import MINUTE, just_before, short_time
 from twogate.detect.timing import step_of
-from twogate.judge.causes.moves import FELT, Family, Move, Volumes, bad_sides, family_of, silence
-from twogate.judge.causes.ranking import CLEAR, NOTICEABLE, Graph, Rank, has_clear_winner, rank
+from twogate.judge.causes.graph import Graph
+from twogate.judge.causes.moves import (
+    FELT,
+    Family,
+    Move,
+    Volumes,
+    bad_sides,
+    family_of,
+    silence,
+    stores_among,
+)
+from twogate.judge.causes.ranking import has_clear_winner, rank
+from twogate.judge.causes.scores import CLEAR, NOTICEABLE, Rank
 from twogate.judge.causes.suspects import LISTED, System, merged, passed_on
 from twogate.judge.causes.wording import described
 from twogate.model.changes import Call, Change
@@ -55,7 +66,10 @@ def rank_since(
     symptom: str = "",
     evidence: Evidence = NO_EVIDENCE,
 ) -> Ranking:
-    """`symptom` is a subject or a component. A metric that names no component counts as one."""
+    """Rank the components by what happened between two times.
+
+    `symptom` is a subject or a component. A metric that names no component counts as one.
+    """
     volumes, watched = Volumes(all_series), dict[str, list[str]]()
     for series in all_series:
         watched.setdefault(_component(series), []).append(series.name)
@@ -63,7 +77,7 @@ def rank_since(
     silent = _silences(all_series, since, at)
     moves = [*silent.values(), *(move for move in measured if move)]
     seen = {move.component for move in moves}
-    system = System(at, Graph([*calls, *evidence.calls]), changes, watched)
+    system = System(at, Graph([*calls, *evidence.calls], evidence.blamed), changes, watched)
     step_s = max((step_of(series) for series in all_series), default=0)
     felt = next((series for series in all_series if series.name == symptom), None)
     own_changes = {name: system.change_before(name, [since], step_s) for name in seen}
@@ -75,6 +89,7 @@ def rank_since(
         symptom=_component(felt) if felt else symptom,
         waits=[move for move in moves if move.family == "latency" and _is_echo(move)],
         mechanisms=evidence.mechanisms,
+        stores=stores_among((_component(series), series.metric) for series in all_series),
     )
     if felt and not felt.component:  # a lone metric cannot be its own cause
         ranks = [each for each in ranks if each.component != symptom] or ranks
@@ -178,7 +193,7 @@ def _incident(
     affected = {
         r.component for r in ranks if any(m.size > CLEAR for m in r.moves if m.family in FELT)
     }
-    suspects = system.suspects(shown, likely, affected, cleared)
+    suspects = system.suspects(ranks, len(shown), likely, affected, cleared)
     rivals = [
         RuledOut(each.component, passed_on(listed(each.explained_by)))
         for each in ranks[len(shown) :]
@@ -186,7 +201,7 @@ def _incident(
     ]
     if likely:
         rivals += system.normal_callees(ranks[0].component, cleared - {r.component for r in shown})
-    rivals += system.harmless_changes(suspects, since, step_s)
+    rivals += system.harmless_changes({each.component for each in shown}, since, step_s)
     return Incident(
         suspects[0].subjects if suspects else (),
         "shift",

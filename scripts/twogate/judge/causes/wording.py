@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from twogate.base.text import percent
 from twogate.base.times import short_time
-from twogate.judge.causes.moves import Move
+from twogate.judge.causes.moves import Move, share_lost
 from twogate.model.components import labels_of, route_of
 from twogate.model.evidence_text import state
 from twogate.model.kinds import quantity, quantity_range
@@ -49,10 +49,6 @@ def began(incident: Incident, findings: Iterable[Anomaly], now: float) -> str:
     first = (f for f in findings if f.start == incident.start and f.subject in incident.subjects)
     unseen = any(finding.measures.get("start_unseen") for finding in first)
     return f"{'before' if unseen else 'at'} {short_time(incident.start, now)}"
-
-
-def share_lost(traffic: Sequence[Move]) -> float:
-    return 1 - sum(move.level for move in traffic) / (sum(move.usual for move in traffic) or 1)
 
 
 def _is_failure_ratio(move: Move) -> bool:
