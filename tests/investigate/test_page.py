@@ -163,7 +163,7 @@ def test_a_backtest_shades_its_incident_and_has_no_band_before_one_was_learned(b
     assert texts(browser, "h1 + .tag") == ["1 incident", "1 incident"]
     assert "2026-03-14T12:" in text
     line, band, shade = (box(browser, "p99_ms", part) for part in ("value", "band", "finding"))
-    assert band["left"] > line["left"] + line["width"] / 8
+    assert band["left"] > line["left"] + line["width"] / 20
     assert shade["left"] == pytest.approx(line["left"] + line["width"] * 6 / 8, abs=5)
     assert count(browser, "svg .failed use") == 4
 

@@ -182,3 +182,13 @@ def test_after_sixty_days_with_no_reviews_the_last_outage_is_found_like_the_firs
         if day in outages:
             name, at = outages[day]
             assert name in {f["subject"] for f in report("--record", at=at)["findings"]}, day
+
+
+@pytest.mark.parametrize(("hours", "change"), [(1, "moved"), (12, "held")])
+def test_a_brief_burst_in_a_first_week_may_be_usual(home, hours, change):
+    start = NOW - DAY
+    times, values = scaled(4, start, start + hours * HOUR, days=4)
+    service(home, times, p99_ms=values, refreshed=start - HOUR)
+    run("check", "--record", "--at", iso(start + HOUR), code=1)
+    run("check", "--record", "--at", iso(NOW))
+    assert moves(NOW)["p99_ms"]["change"] == change

@@ -67,6 +67,8 @@ def _why(
         return "confirmed"
     if window.recent.times[spell.last] >= window.withdrawn:
         return "withdrawn"
+    if not is_open and window.may_be_usual(*window.recent.times[[spell.first, spell.last]]):
+        return None
     if review != "dismissed" and scanned.troubled[spell.samples].any():
         if spell.side in metric.harmful_sides and not _is_return(window, spell, yardstick):
             return "harm"

@@ -9,6 +9,7 @@ from twogate.detect.accepted import levelled
 from twogate.detect.history import LEAST_SAMPLES, LearningHistory, about, is_harm, within, without
 from twogate.detect.pins import in_pinned_zone
 from twogate.detect.timing import step_of
+from twogate.detect.tuning import FEW
 from twogate.model import baseline as names
 from twogate.model.baseline import Baseline
 from twogate.model.series import Bools, Series
@@ -72,9 +73,23 @@ class Window:
         traits = self.old.traits if self.old else {}
         return traits.get(names.LEARNED_UNTIL, traits.get(names.HELD_SINCE, inf))
 
+    def may_be_usual(self, start: float, end: float) -> bool:
+        """Whether it is a brief spell in a metric's first week, when nothing is known as rare.
+
+        If such bursts were left out, a metric that has them every day would report each for ever.
+        """
+        first = float(self.given.times[0]) if len(self.given) else -inf
+        is_brief = end - start < FEW * HOUR
+        return is_brief and self.after + HOUR < first and start < first + WEEK
+
     def harm_in(self, series: Series) -> Bools:
         """The recorded harm that has ended, and plain harm, unless that is most of the series."""
-        spans = [(r.start, r.end) for r in self.rows if r.end and is_harm(r, self.metric)]
+        spans = [
+            (row.start, row.end)
+            for row in self.rows
+            if row.end and is_harm(row, self.metric)
+            if row.review == "confirmed" or not self.may_be_usual(row.start, row.end)
+        ]
         harm = within(series.times, spans)
         if (edges := self.metric.harmless) != (-inf, inf) and self.meant == -inf:
             plain = (series.values < edges[0]) | (series.values > edges[1])
