@@ -134,6 +134,16 @@ def test_a_person_can_take_back_what_settled(home, how):
     report(code=0)
 
 
+def test_a_refresh_that_was_killed_between_its_two_files_settles_again(home):
+    start = NOW - 25 * DAY
+    times, values = scaled(3, start)
+    service(home, times, refreshed=start - HOUR, widgets=values)
+    before = (home / "references/baselines.md").read_text()
+    moves(start + 26 * HOUR)
+    (home / "references/baselines.md").write_text(before)
+    assert moves(start + 27 * HOUR)["widgets"]["change"] == "settled"
+
+
 def test_the_end_of_a_sale_is_no_loss_of_traffic(home):
     start = settled_home(home, "requests", 2, until=3 * DAY)
     for hours in range(48, 14 * 24, 24):

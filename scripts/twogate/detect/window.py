@@ -57,7 +57,8 @@ class Window:
 
     def _take_changes(self) -> None:
         """`changed` is the time of the latest accepted change, and `meant` of a person's latest."""
-        written = self.old.traits.get(names.ACCEPTED, -inf) if self.old else -inf
+        traits = self.old.traits if self.old else {}
+        written = traits.get(names.ACCEPTED, -inf)
         rows = [each for each in self.learning.changes_of(self.series.name) if each.end <= self.at]
         self.changes = [each.end for each in rows if each.end > self.after or not each.automatic]
         self.changed = max(self.changes, default=-inf)
@@ -65,7 +66,10 @@ class Window:
         self.just_accepted = bool(self.changes) and abs(self.changed - written) > 1
         # If the row that the old baseline rests on is gone, a person has taken it back.
         is_gone = rows[-1].automatic and written > rows[-1].end + 1 if rows else written > -inf
-        self.withdrawn = written if is_gone else inf
+        # Or the refresh that settled it was killed before it had written that row, and its date.
+        was_cut_short = names.EARLIER in traits and self.learning.refreshed_at < written + DAY
+        self.withdrawn = written if is_gone and not was_cut_short else inf
+        self.just_accepted |= is_gone and was_cut_short
 
     @property
     def learned_until(self) -> float:

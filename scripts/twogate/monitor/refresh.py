@@ -145,7 +145,8 @@ def _learn(target: Target, at: float, writer: Writer, only: str, progress: Progr
     if loaded.fleet:
         from twogate.judge.fleet.quality import next_references
 
-        learned.retired = set(old)  # bands that an earlier release learned for its skills
+        # An earlier release learned bands for its skills.
+        learned.retired = set(file.summary.get(target.name, ()))
         learned.references = references = file.score_references(target.name)
         if not learned.report.unreachable:
             learned.references = next_references(loaded.fleet, at, references, file.skill_limits)
@@ -161,7 +162,8 @@ def _edits(all_learned: Sequence[_Learned], at: float, file: BaselinesFile) -> l
         outcomes = {s: o for s, o in learned.outcomes.items() if s not in learned.retired}
         new = {s: outcome.baseline for s, outcome in outcomes.items() if outcome.baseline}
         obsolete = learned.retired | (outcomes.keys() - new.keys())
-        dropped = {s for s in obsolete if s in written and not written[s].has_pins}
+        listed = obsolete & file.summary.get(name, {}).keys()
+        dropped = {s for s in listed if not (s in written and written[s].has_pins)}
         learned.report.moves = [
             move_of(s, written.get(s), outcomes.get(s), s in dropped, learned.target)
             for s in sorted(dropped | outcomes.keys())
