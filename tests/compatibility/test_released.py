@@ -168,7 +168,7 @@ def test_what_it_filed_and_sent_is_not_filed_or_sent_again(stored, monkeypatch):
 @pytest.mark.parametrize(
     ("path", "old", "new"),
     [
-        ("references/baselines.md", "format = 1", "format = 3"),
+        ("references/baselines.md", "format = 1", "format = 4"),
         ("references/known-chronic.md", "format: 1", "format: 2"),
         ("healthchecks/web-api.md", "[source]", "format = 2\n[source]"),
     ],

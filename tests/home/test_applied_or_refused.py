@@ -385,7 +385,7 @@ def test_a_setting_applies_in_either_table_but_may_not_be_set_two_ways(home):
 
 def test_a_setting_in_the_toml_block_is_refused_and_shown_its_table(home):
     spiking_service(home, factor=1)
-    replace_in(home / "references/baselines.md", "format = 2\n", 'format = 2\nreopen = "48h"\n')
+    replace_in(home / "references/baselines.md", "format = 3\n", 'format = 3\nreopen = "48h"\n')
     assert "under '## Settings'" in run("check", *AT, code=2).stderr
 
 

@@ -75,8 +75,8 @@ def released(tmp_path):
 def test_a_format_1_home_is_checked_without_being_changed(released):
     before = tree(released)
     run("check", *AT, code=1)
-    assert "format 1" in run("doctor", *AT, code=0).stdout
-    assert "+format = 2" in run("refresh", "--dry-run", *AT).stdout
+    assert "earlier format" in run("doctor", *AT, code=0).stdout
+    assert "+format = 3" in run("refresh", "--dry-run", *AT).stdout
     assert tree(released) == before
 
 
@@ -85,7 +85,7 @@ def test_the_migration_keeps_every_number_pin_and_note(released, newline):
     MAIN.write_bytes(MAIN.read_bytes().replace(b"\n", newline.encode()))
     before, verdicts = everything(), run_json("check", *AT, code=1)
     migrate()
-    assert "format = 2" in MAIN.read_text() and "###" not in MAIN.read_text()
+    assert "format = 3" in MAIN.read_text() and "###" not in MAIN.read_text()
     assert everything() == before
     assert run_json("check", *AT, code=1) == verdicts
     assert all(references(released).count(note) == 1 for note in NOTES)
@@ -98,13 +98,36 @@ def test_a_pin_on_a_row_whose_rule_is_gone_is_kept_and_named(released):
     assert "the pinned row 'least cliff' is kept, but no rule" in run("check", *AT).output
 
 
-def test_the_migration_brings_our_own_words_and_rows_up_to_date(released):
-    migrate()
-    assert "nothing else" not in MAIN.read_text() and "stop reading" not in MAIN.read_text()
-    assert re.search(r"\| least cliff \| 7 \| \w+ \|", LEARNED.read_text())
-    assert MEANINGS["record"] in LEARNED.read_text()
-    shipped = re.findall(r"(?m)^\| [a-z_]+ \|", (REPOSITORY / MAIN).read_text())
-    assert [row for row in shipped if row not in MAIN.read_text()] == []
+def test_copied_defaults_go_and_what_a_person_edited_stays(tmp_path):
+    shutil.copytree(REPOSITORY / "tests/compatibility/format-2", tmp_path, dirs_exist_ok=True)
+    edit_row(tmp_path, "| critical_failures |", c2="5")
+    edit_row(tmp_path, "| retry |", c3="Agreed with the platform team")
+    edit_row(tmp_path, "| \\*sonnet\\* |", c2="2.5")
+    assert [(price.model, price.input) for price in opened().prices] == [("*sonnet*", 2.5)]
+    before = opened().prices, opened().skill_limits, opened().check_limits
+    run("refresh", *AT, code=0)
+    text = MAIN.read_text().partition("## Settings")[2].partition("## Excluded")[0]
+    rows = re.findall(r"(?m)^\| ([^A-Z ]+) \|", text)
+    assert rows == ["critical_failures", "retry", "\\*sonnet\\*"]
+    assert (opened().prices, opened().skill_limits, opened().check_limits) == before
+    add_row(tmp_path, "Prices", "| *opus* | 5 | | | 25 |")  # now it is a person's own
+    assert opened().prices[0].model == "*opus*"
+
+
+def test_bands_of_skills_go_at_the_next_refresh_and_a_pin_is_kept_and_named(tmp_path):
+    shutil.copytree(REPOSITORY / "tests/compatibility/format-2", tmp_path, dirs_exist_ok=True)
+    edit_row(tmp_path, "| fleet | digest/duration_s |", c5="9999")
+    run("refresh", *AT, code=0)
+    assert list(opened().summary["fleet"]) == ["digest/duration_s"]
+    assert "digest/duration_s: its pinned row is kept" in run("check", "fleet", *AT).stdout
+
+
+def test_what_an_agent_reads_in_a_new_home_is_under_9000_bytes(tmp_path):
+    run("init", "new", code=0)
+    read = ("SKILL.md", "references/baselines.md", "references/known-chronic.md")
+    sizes = [(tmp_path / "new" / name).stat().st_size for name in read]
+    assert sum(sizes[1:]) < 3000
+    assert "| critical_failures | 3 |" in Path("new/references/settings.md").read_text()
 
 
 def test_an_edit_made_after_an_interrupted_migration_wins_over_the_copy(released):
@@ -221,15 +244,9 @@ def test_the_settings_for_skills_are_there_only_in_a_home_with_a_fleet(home):
 
 def test_a_section_for_skills_that_a_person_edited_stays(home):
     shutil.copy(REPOSITORY / MAIN, MAIN)
-    edit_row(home, "| critical_failures |", c2="5")
+    add_row(home, "Skill status thresholds", "| critical_failures | 5 | |")
     spiking_service(home)
     assert opened().skill_limits.critical_failures == 5 and "## Prices" not in MAIN.read_text()
-
-
-def test_a_price_added_below_a_shipped_glob_is_tried_first(home):
-    shutil.copy(REPOSITORY / MAIN, MAIN)
-    replace_in(MAIN, "\n\n## Excluded", "\n| my-opus | $1.50 | | | 9 |\n\n## Excluded")
-    assert (opened().prices[0].model, opened().prices[0].input) == ("my-opus", 1.5)
 
 
 def test_baselines_md_for_100_metrics_is_under_16_kb(home):

@@ -1,4 +1,4 @@
-"""Every setting in the shipped `baselines.md` changes what some command does.
+"""Every setting in `references/settings.md` changes what some command does.
 
 A new setting is tried here by itself. If it has no effect, add a case that it should decide.
 """
@@ -24,9 +24,11 @@ from support.fleets import (
     write_files,
     write_rows,
 )
-from support.services import NOW, service, wave, write_healthcheck
+from support.services import NOW, add_row, service, wave, write_healthcheck
 from twogate.base.times import DAY, HOUR, WEEK, iso
 from twogate.home.baselines import layout
+from twogate.model.check_limits import CheckLimits
+from twogate.model.skill_limits import SkillLimits
 
 SHIPPED = layout.baselines_template()
 COMMANDS, USUAL = {}, {}  # of each case: what it runs, and what that prints under the defaults
@@ -174,8 +176,8 @@ FLEETS = (outcomes, scores, costs, outage, total_outage, one_cause, snapshot, re
 SERVICES = (a_spike, a_silence, two_moves, a_first_refresh)
 SERVICES += (a_long_silence, a_nightly_spike, a_lasting_fault)
 SETTINGS = [
-    *((name, value, SERVICES) for name, value, _ in layout.SETTINGS.rows),
-    *((name, value, FLEETS) for name, value, _ in layout.SKILL_SETTINGS.rows),
+    *((name, value, SERVICES) for name, value, _ in layout.setting_rows(CheckLimits)),
+    *((name, value, FLEETS) for name, value, _ in layout.setting_rows(SkillLimits)),
     *((key, value, SERVICES) for key, value in re.findall(r"(?m)^(\w+_days) = (\d+)$", SHIPPED)),
 ]
 
@@ -205,11 +207,10 @@ def output(homes, monkeypatch):
         folder = shutil.copytree(laid, Path(mkdtemp(dir=homes), "home"))
         monkeypatch.chdir(folder)
         path = folder / "references/baselines.md"
-        text, count = re.subn(
-            rf"(?m)^(\| {name} \| |{name} = )\S+", rf"\g<1>{value}", path.read_text()
-        )
-        assert count == bool(name)
+        text, in_header = re.subn(rf"(?m)^({name} = )\S+", rf"\g<1>{value}", path.read_text())
         path.write_text(text)
+        if name and not in_header:
+            add_row(folder, "Settings", f"| {name} | {value} | |")
         done = [run(*words, "--at", iso(at)) for *words, at in COMMANDS[case]]
         assert all(result.exit_code != 2 for result in done), done[-1].output
         return "".join(result.output for result in done).replace(str(folder), "")

@@ -23,6 +23,7 @@ from support.fleets import (
     write_log,
     write_rows,
 )
+from support.services import add_row
 from twogate.base.times import DAY, HOUR, iso, iso_date
 from twogate.home.baselines.layout import baselines_template
 from twogate.home.issues import read_issues
@@ -62,8 +63,8 @@ def test_review_follows_the_settings(home):
 
     write_log(LOG, runs("S" * 30 + "FFF", last=NOON, gap=60))
     assert "failing" in kinds()
-    rows = baselines_template().replace("| critical_failures | 3 |", "| critical_failures | 10 |")
-    write_files(home, {"references/baselines.md": rows})
+    write_files(home, {"references/baselines.md": baselines_template()})
+    add_row(home, "Skill status thresholds", "| critical_failures | 10 | |")
     assert "failing" not in kinds()
 
 

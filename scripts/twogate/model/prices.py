@@ -41,16 +41,6 @@ class Price:
 
 Prices = tuple[Price, ...]  # a person's own rows, which come before the list prices
 
-DEFAULT_PRICES = (
-    Price("*opus-5-5*", 4, 20, 0.2),
-    Price("*opus-4-[01]*", 15, 75),
-    Price("*opus-4-2025*", 15, 75),
-    Price("*opus*", 5, 25),
-    Price("*sonnet-5*", 2, 10),
-    Price("*sonnet*", 3, 15),
-    Price("*haiku-4*", 1, 5),
-)
-
 
 def calls_of(run: Run) -> Sequence[Usage]:
     """The run's calls to models. A run that gives only totals has one that stands for them all."""

@@ -28,17 +28,23 @@ class SkillLimits:
     still_failing_s: float = tunable(1.0 * DAY, "Still failing after this is CRITICAL")
     silent_slots: float = tunable(2.0, "Missed slots that are SILENT")
     silent_slots_weekly: float = tunable(1.0, "Missed slots that are SILENT, if weekly or rarer")
-    late_s: float = tunable(3.0 * HOUR, "The most that an outcome may be late; less if punctual")
-    silent_s: float = tunable(1.0 * DAY, "The longest wait from a missed slot to SILENT")
+    late_s: float = tunable(
+        3.0 * HOUR, "How late an outcome may be before its slot is missed, at most"
+    )
+    silent_s: float = tunable(
+        1.0 * DAY, "How old the first missed slot must be for SILENT, at most"
+    )
     silent_hourly_s: float = tunable(12.0 * HOUR, "The same, for an hourly or faster skill")
     degraded_rate: float = tunable(0.6, "A recent success rate under this is DEGRADED")
     warning_rate: float = tunable(0.8, "A recent success rate under this is a WARNING")
     recent_s: float = tunable(14.0 * DAY, "The period that success rates and mean scores cover")
     recent_runs: float = tunable(5.0, "Runs needed before a success rate means anything")
     retry_s: float = tunable(
-        4.0 * HOUR, "For `doctor`: a failure this soon after another is a retry"
+        4.0 * HOUR, "A failure this soon after another is a retry of it, for doctor"
     )
-    unscheduled_s: float = tunable(7.0 * DAY, "A skill with no schedule is idle after this")
+    unscheduled_s: float = tunable(
+        7.0 * DAY, "The period judged, for a skill with no schedule that is not failing"
+    )
     counters_s: float = tunable(7.0 * DAY, "Lifetime counters count this long after a failure")
     lifetime_rates: bool = tunable(False, "Judge by plain lifetime success rates")
     flapping_changes: float = tunable(3.0, "Changes between success and failure that are FLAPPING")
@@ -61,7 +67,7 @@ class SkillLimits:
     cost_runs: float = tunable(3.0, "Costly runs needed for a finding")
     cost_context_factor: float = tunable(1.4, "A cost this many times the usual is Context")
     tool_error_factor: float = tunable(
-        3.0, "Tool errors or corrections this many times the usual are a finding"
+        3.0, "Tool errors this many times the usual are a finding, as are corrections"
     )
     refused_runs: float = tunable(3.0, "Runs in a row with a refused credential that are a finding")
     shared_skills: float = tunable(2.0, "Unhealthy skills with one cause that are systemic")

@@ -24,12 +24,14 @@ _OURS = re.compile(
     r"|references/(?!baselines\.md|known-chronic\.md)[\w-]+\.md)(?:\.new\d*)?"
 )
 
+_SETTINGS = "references/settings.md"
 # pyproject.toml puts the same files into the wheel. The living files are never among them.
 _STATIC = (
     "SKILL.md",
     "references/report-template.md",
     "references/causal-closure.md",
     "references/repair-playbook.md",
+    _SETTINGS,
     "healthchecks/_*.md",
     "docs/**/*.md",
     "scripts/refresh_baselines.py",
@@ -113,7 +115,7 @@ def bundle_files(name: str) -> dict[str, bytes]:
 
 def home_files() -> dict[str, bytes]:
     """What a home with no skill in it gets, besides the living files."""
-    return {_TEMPLATE: read_bytes(origin() / _TEMPLATE)}
+    return {name: read_bytes(origin() / name) for name in (_TEMPLATE, _SETTINGS)}
 
 
 def bundle_difference(root: Path) -> str:

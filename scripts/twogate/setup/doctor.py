@@ -134,10 +134,8 @@ def _home_files(home: Home, at: float, diagnosis: Diagnosis) -> None:
         for note in home_notes(home, files) + unmatched_notes(home, files, at):
             diagnosis.add("advice", "home", note)
         if baselines.is_outdated:
-            note = (
-                "is in format 1. The next refresh moves its learned detail to references/learned/"
-            )
-            diagnosis.add("advice", "home", f"{shown(home.baselines)} {note}; commit that too.")
+            note = "is in an earlier format. The next refresh updates it; commit references/ then."
+            diagnosis.add("advice", "home", f"{shown(home.baselines)} {note}")
         diagnosis.add("ok", "home", f"{shown(home.baselines)} and {home.chronic.name} can be read")
 
 

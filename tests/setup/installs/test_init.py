@@ -67,13 +67,14 @@ def test_a_folder_that_cannot_be_a_skills_name_is_pointed_out():
     assert run("init", "My_Home", code=0).stderr == ""
 
 
-def test_a_bundle_has_few_files_and_a_home_with_no_skill_has_four():
+def test_a_bundle_has_few_files_and_a_home_with_no_skill_has_five():
     run("init", BUNDLE, code=0)
     assert len(tree(BUNDLE)) <= 60
     run("init", "ops", "--no-skill", code=0)
     assert {path.name for path in tree("ops")} == {
         "baselines.md",
         "known-chronic.md",
+        "settings.md",
         "_template.md",
         MANIFEST.name,
     }

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from itertools import dropwhile
 
-from twogate.base.markdown import Edit
+from twogate.base.markdown import Edit, table_row
 from twogate.base.tables import written
+from twogate.base.text import escape_markdown
 from twogate.base.times import iso
 from twogate.home.baselines import layout, rows
 from twogate.home.baselines.learned import new_section
@@ -114,15 +114,17 @@ def _inserted(
 ) -> list[Edit]:
     if sheets := file.sheets(part):
         return [sheets[-1].insert(cells) for cells in new_rows]
-    return [added_part(file, replace(part, rows=new_rows))] if new_rows else []
+    return [added_part(file, part, new_rows)] if new_rows else []
 
 
-def added_part(file: BaselinesFile, part: layout.Part) -> Edit:
+def added_part(file: BaselinesFile, part: layout.Part, cells: Iterable[Iterable[str]] = ()) -> Edit:
     """Put a section in its usual place among those that the file has."""
     later = dropwhile(lambda other: other.title != part.title, layout.PARTS)
     starts = (section.start for other in later for section in file.sections(other))
     at = file.document.end_of_text(next(starts, len(file.document.lines)))
-    return file.document.edit(at, at, part.lines())
+    return file.document.edit(
+        at, at, [*part.lines(), *(table_row(map(escape_markdown, row)) for row in cells)]
+    )
 
 
 def store_incidents(file: BaselinesFile, records: Iterable[IncidentRow]) -> list[Edit]:

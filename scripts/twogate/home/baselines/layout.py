@@ -1,18 +1,15 @@
 """The files' names, sections and columns, and each file as it is before anything is learned."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
 from twogate.base.markdown import table_head, table_row
 from twogate.base.tables import written
-from twogate.base.text import escape_markdown
 from twogate.base.times import duration
 from twogate.model.check_limits import CheckLimits
-from twogate.model.prices import DEFAULT_PRICES
 from twogate.model.skill_limits import SkillLimits
 
-FORMAT = 2
+FORMAT = 3
 FRESHNESS_DAYS = 14
 WINDOW_DAYS = 14
 MAIN_FILE = "baselines.md"
@@ -22,17 +19,15 @@ AUTOMATIC = "automatic"  # the Reason of an accepted change that settled by itse
 
 @dataclass(frozen=True)
 class Part:
-    """A `##` section of `baselines.md`, with the rows that its table starts with."""
+    """A `##` section of `baselines.md`."""
 
     title: str
     columns: tuple[str, ...]
     about: str
-    rows: Sequence[Sequence[str]] = ()
     optional: tuple[str, ...] = ()  # columns that format 1 did not have
 
     def table(self) -> list[str]:
-        rows = [table_row(map(escape_markdown, row)) for row in self.rows]
-        return ["", *table_head(self.columns + self.optional), *rows] if self.columns else []
+        return ["", *table_head(self.columns + self.optional)]
 
     def lines(self) -> list[str]:
         return ["", f"## {self.title}", "", *self.about.split("\n"), *self.table()]
@@ -42,7 +37,8 @@ def setting_name(field_name: str) -> str:
     return field_name.removesuffix("_s")
 
 
-def _setting_rows(limits: type) -> list[tuple[str, str, str]]:
+def setting_rows(limits: type) -> list[tuple[str, str, str]]:
+    """The name, default value and meaning of each setting."""
     return [
         (setting_name(field.name), _default(field.name, field.default), field.metadata["meaning"])
         for field in fields(limits)
@@ -56,37 +52,23 @@ def _default(field_name: str, value: object) -> str:
     return duration(number) if field_name.endswith("_s") else written(number)
 
 
-def _price_rows() -> list[tuple[str, ...]]:
-    return [
-        (p.model, *("" if n is None else written(n) for n in numbers))
-        for p in DEFAULT_PRICES
-        for numbers in [(p.input, p.cache_read, p.cache_write, p.output)]
-    ]
-
-
-INTRODUCTION = (
-    "Your thresholds and settings, recent incidents, and what is usual for each metric.\n"
-    "Edit it freely: a check reads it each time, and twogate changes only its own cells."
-)
+# An agent reads this file at every run, so its own words are few.
+INTRODUCTION = "Edit it freely: each check reads it, and twogate changes only its own cells."
 THRESHOLDS = Part(
     "Hard thresholds",
     ("Healthcheck", "Subject", "Actionable when"),
-    "A breach is a finding, whatever the baseline says. Write `> 600`, `> 600 for 15m` or,\n"
-    "for a skill, `consecutive_failures >= 2` or the budget `daily_cost_usd > 5`.\n"
-    "Names may be globs.",
+    "A breach is always a finding. Write `> 600 for 15m` or, for a skill, `daily_cost_usd > 5`.",
 )
 SETTINGS = Part(
-    "Settings", ("Setting", "Value", "Meaning"), "For every check.", _setting_rows(CheckLimits)
+    "Settings",
+    ("Setting", "Value", "Meaning"),
+    "Add a row to change a default. `settings.md` lists them.",
 )
-SKILL_SETTINGS = Part(
-    "Skill status thresholds", SETTINGS.columns, "For fleets of skills.", _setting_rows(SkillLimits)
-)
+SKILL_SETTINGS = Part("Skill status thresholds", SETTINGS.columns, "The same, for skills.")
 PRICES = Part(
     "Prices",
     ("Model", "Input", "Cache read", "Cache write", "Output"),
-    "US dollars for a million tokens, for runs that report no cost. Model is a glob, and your own\n"
-    "rows are tried first. An empty cache cell means 0.1 (read) or 1.25 (write) times Input.",
-    _price_rows(),
+    "US dollars for a million tokens, in place of a list price. Model is a glob.",
 )
 EXCLUDED = Part(
     "Excluded windows",
@@ -96,20 +78,19 @@ EXCLUDED = Part(
 ACCEPTED = Part(
     "Accepted changes",
     ("Healthcheck", "Subject", "Since", "Reason"),
-    "Intended step changes, from `twogate accept`. A refresh learns only from what came after.",
+    "New levels, from `twogate accept` or settled by a refresh. Delete a row to take it back.",
 )
 INCIDENTS = Part(
     "Incidents",
     ("ID", "Healthcheck", "Subject", "Kind", "Start", "End", "Peak", "Usual", "Review", "Note"),
-    "From `check --record`. Set Review to `confirmed`, which keeps the incident out of the\n"
-    f"baseline, or to `dismissed`, which mutes similar noise for 30 days. Older: `{ARCHIVE_FILE}`.",
+    "Set Review to `confirmed` or `dismissed`. Harm stays out of the baseline until dismissed.",
     optional=("Component", "Suspect", "Issue"),
 )
 FRESHNESS = Part("Freshness", ("Healthcheck", "Refreshed"), "When each was last refreshed.")
 SCORE_REFERENCES = Part(
     "Score references",
     ("Healthcheck", "Skill", "Mean", "Spread", "Scores", "Until", "Scorer", "Mark"),
-    "Each skill's earlier scores, against which drift is measured. Delete a row to start afresh.",
+    "Drift is measured against these. Delete a row to start afresh.",
 )
 PAGING = Part(
     "Paging",
@@ -120,9 +101,8 @@ PAGING = Part(
 SUMMARY = Part(
     "Summary",
     ("Healthcheck", "Metric", "Low", "Median", "High", "Pattern", "Mark"),
-    "Each metric is usually between Low and High; its detail is in `learned/HEALTHCHECK.md`.\n"
-    "Change a number and its row is pinned: Mark no longer matches, refreshes leave it alone,\n"
-    "and that band alone decides, at every hour. `twogate unpin` releases a row.",
+    "Each metric's usual band; the detail is in `learned/`. Change a number to pin its row:\n"
+    "that band alone then decides, until `twogate unpin`.",
 )
 PARTS = (
     *(THRESHOLDS, SETTINGS, SKILL_SETTINGS, PRICES, EXCLUDED, ACCEPTED, INCIDENTS),
@@ -170,6 +150,19 @@ def baselines_template() -> str:
     lines = ["# Baselines", "", INTRODUCTION, "", *HEADER]
     parts = (part for part in PARTS if part is not PAGING)  # few homes need it
     return "\n".join(lines + [line for part in parts for line in part.lines()]) + "\n"
+
+
+def settings_reference() -> str:
+    """The text of `references/settings.md`."""
+    lines = [
+        "# Settings",
+        "",
+        f"To change one, add its row to the table of the same name in `{MAIN_FILE}`. It then holds",
+        "for every healthcheck of the home. Write durations as `90s`, `15m`, `2h` or `7d`.",
+    ]
+    for part, limits in ((SETTINGS, CheckLimits), (SKILL_SETTINGS, SkillLimits)):
+        lines += ["", f"## {part.title}", *part.table(), *map(table_row, setting_rows(limits))]
+    return "\n".join(lines) + "\n"
 
 
 def learned_file(healthcheck: str) -> str:

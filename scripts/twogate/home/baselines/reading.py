@@ -24,7 +24,7 @@ from twogate.model.baseline import Band, Baseline, PageLimits, ScoreReference
 from twogate.model.check_limits import CheckLimits
 from twogate.model.conditions import EXAMPLES, parse_condition
 from twogate.model.incident_rows import REVIEWS, Exclusion, IncidentRow
-from twogate.model.prices import DEFAULT_PRICES, Price
+from twogate.model.prices import Price
 from twogate.model.rules import Threshold
 from twogate.model.skill_limits import SkillLimits
 
@@ -33,6 +33,15 @@ _Limits = TypeVar("_Limits", CheckLimits, SkillLimits)
 _SWITCH = {"yes": True, "true": True, "on": True, "no": False, "false": False, "off": False}
 _SETTINGS = {layout.setting_name(f.name): f for f in (*fields(CheckLimits), *fields(SkillLimits))}
 _LONGEST_WINDOW_DAYS = 3660
+_FORMAT_2_PRICES = (
+    Price("*opus-5-5*", 4, 20, 0.2),
+    Price("*opus-4-[01]*", 15, 75),
+    Price("*opus-4-2025*", 15, 75),
+    Price("*opus*", 5, 25),
+    Price("*sonnet-5*", 2, 10),
+    Price("*sonnet*", 3, 15),
+    Price("*haiku-4*", 1, 5),
+)
 
 
 class Naming(NamedTuple):
@@ -74,14 +83,13 @@ class BaselinesFile:
 
     @property
     def is_outdated(self) -> bool:
-        """Whether it is in format 1, or still holds learned detail as that format did."""
+        """Whether it is in an earlier format, or still holds learned detail as format 1 did."""
         return self.header.number("format", layout.FORMAT) < layout.FORMAT or bool(self.inline)
 
     @property
     def has_rules(self) -> bool:
         """Whether a person has given it a threshold, a setting, a price or an excluded window."""
-        own_prices = set(self.prices) - set(DEFAULT_PRICES)
-        return any((self.thresholds, self._settings, own_prices, self.exclusions, self.accepted))
+        return any((self.thresholds, self._settings, self.prices, self.exclusions, self.accepted))
 
     def beside(self, path: str, template: str) -> Document:
         """Another file as it is now, by its path under `references/`; `template` if it is empty."""
@@ -165,9 +173,11 @@ class BaselinesFile:
 
     @cached_property
     def prices(self) -> tuple[Price, ...]:
-        """A person's own rows come first, or a shipped glob above one would hide it."""
-        listed = map(_price, self.rows(layout.PRICES))
-        return tuple(sorted(listed, key=lambda price: price in DEFAULT_PRICES))
+        return tuple(_price(r) for r in self.rows(layout.PRICES) if not self.is_copied_price(r))
+
+    def is_copied_price(self, row: Row) -> bool:
+        """Whether it is a list price that format 2 wrote into the file, and is not a person's."""
+        return self.is_outdated and _price(row) in _FORMAT_2_PRICES
 
     @cached_property
     def exclusions(self) -> list[Exclusion]:

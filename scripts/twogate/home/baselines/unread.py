@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from twogate.base.markdown import Document, Section, prose_with_number, says_retired, table_row
 from twogate.home.baselines import layout
 
-IN_SETTINGS = "Change its row in the table under '## Settings', or add one there."
+IN_SETTINGS = "Write it as a row of the table under '## Settings'."
 _OUR_TITLES = {part.title.lower() for part in layout.PARTS}
 # Stored homes keep the paragraphs that their release wrote. These are the ones with a number.
 _RELEASED = """

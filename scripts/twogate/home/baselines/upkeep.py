@@ -6,37 +6,22 @@ for as long as they stand. So a step that is killed half-way loses nothing, and 
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from math import inf
-from zlib import crc32
 
-from twogate.base.markdown import Document, Edit, Section
+from twogate.base.markdown import Edit
 from twogate.base.tables import Row
 from twogate.base.times import DAY
 from twogate.home.baselines import layout, rows
 from twogate.home.baselines.editing import added_part, set_in_header
 from twogate.home.baselines.learned import Detail, details_in
 from twogate.home.baselines.reading import BaselinesFile, archive_sheets, archived, incident_key
-from twogate.home.baselines.unread import title_of
+from twogate.model.check_limits import CheckLimits
+from twogate.model.skill_limits import SkillLimits
 
 _RECENT_S = 14 * DAY
 _SETTLED_S = DAY  # an incident that ended this recently stays, however many there are
 _MOST_ENDED_ROWS = 15
-_MOVED = "The detail behind the summary is now in `learned/HEALTHCHECK.md`."
-
-# The `_fingerprint` of each paragraph and section that format 1 wrote and format 2 words otherwise.
-_FORMAT_1_PARAGRAPHS = {
-    0xB05AD91E,  # Baselines
-    0x55910192,  # Hard thresholds
-    0xBEBDA288,  # Incidents
-    0x82BC32BA,  # Summary
-    0x0CD6231B,  # Learned limits
-}
-_FORMAT_1_SECTIONS = {
-    0x2FB03B46,  # Settings
-    0xE01653A1,  # Skill status thresholds
-    0x285362DF,  # Learned limits
-}
 
 
 def completed(file: BaselinesFile) -> list[Edit]:
@@ -56,10 +41,13 @@ def completed(file: BaselinesFile) -> list[Edit]:
 
 
 def migrated(file: BaselinesFile) -> list[Edit]:
-    """From format 1 to 2: learned detail moves out, with its pins and notes, byte for byte."""
+    """To the present format. Copied defaults go, and the learned detail of format 1 moves out,
+    with its pins and notes, byte for byte."""
     if not file.is_outdated:
         return []
-    edits = [set_in_header(file, "format", str(layout.FORMAT)), *_reworded(file)]
+    edits = [set_in_header(file, "format", str(layout.FORMAT))]
+    copied = (row for row in _copied_defaults(file) if not row.is_annotated)
+    edits += [file.document.edit(row.line, row.line + 1) for row in copied]
     edits += [edit for sheet in file.sheets(layout.INCIDENTS) for edit in sheet.widened()]
     for healthcheck, details in file.inline.items():
         file.baselines(healthcheck)  # a faulty row is reported where the person wrote it
@@ -108,7 +96,7 @@ def fitted(file: BaselinesFile, has_fleet: bool) -> list[Edit]:
         file.document.edit(section.start, section.stop)
         for part in layout.FLEET_PARTS
         for section in file.sections(part)
-        if _fingerprint(_text(file.document, section)) == _fingerprint(part.lines())
+        if _words(file.document.bare(section.start, section.stop)) == _words(part.lines())
     ]
 
 
@@ -138,35 +126,18 @@ def _with_meanings(detail: Detail) -> list[str]:
     return lines
 
 
-def _reworded(file: BaselinesFile) -> Iterable[Edit]:
-    """Bring our own words and rows up to date, wherever no person has changed them."""
-    document, parts = file.document, {part.title.lower(): part for part in layout.PARTS}
-    for section in document.sections:
-        part, first = parts.get(title_of(section)), _first_paragraph(document, section)
-        if _fingerprint(_text(document, section)) in _FORMAT_1_SECTIONS:
-            yield document.edit(
-                section.start, section.stop, [*part.lines()[1:], ""] if part else []
-            )
-            continue
-        if _fingerprint(document.bare(first.start, first.stop)) in _FORMAT_1_PARAGRAPHS:
-            ours = part.about if part else layout.INTRODUCTION if section.level == 1 else _MOVED
-            yield document.edit(first.start, first.stop, ours.split("\n"))
-        if part and part.rows and section is file.sections(part)[-1] and section.tables:
-            named = {row[part.columns[0]].lower() for row in file.rows(part)}
-            yield from (file.sheets(part)[-1].insert(r) for r in part.rows if r[0] not in named)
+def _copied_defaults(file: BaselinesFile) -> Iterator[Row]:
+    """The rows of settings and prices that an earlier release wrote, and nobody has edited."""
+    defaults = {
+        row[0]: row for limits in (CheckLimits, SkillLimits) for row in layout.setting_rows(limits)
+    }
+    for row in file.rows(layout.SETTINGS) + file.rows(layout.SKILL_SETTINGS):
+        _, value, meaning = defaults.get(row["Setting"], ("", None, ""))
+        if row["Value"] == value and meaning.startswith(row["Meaning"]):
+            yield row
+    yield from (row for row in file.rows(layout.PRICES) if file.is_copied_price(row))
 
 
-def _first_paragraph(document: Document, section: Section) -> range:
-    body = range(section.start + 1, section.stop)
-    start = next((line for line in body if document.lines[line].strip()), section.stop)
-    blanks = (line for line in range(start, section.stop) if not document.lines[line].strip())
-    return range(start, next(blanks, section.stop))
-
-
-def _text(document: Document, section: Section) -> list[str]:
-    return document.bare(section.start, section.stop)
-
-
-def _fingerprint(lines: Sequence[str]) -> int:
+def _words(lines: Sequence[str]) -> list[str]:
     """The same for the same words and numbers, however a formatter has laid them out."""
-    return crc32(" ".join(re.findall(r"[^\W_]+", " ".join(lines))).encode())
+    return re.findall(r"[^\W_]+", " ".join(lines))
