@@ -18,7 +18,7 @@ from twogate.judge.fleet.quality import Quality
 from twogate.judge.fleet.summary import SkillSummary
 from twogate.model.rules import Rules
 from twogate.model.runs import Fleet
-from twogate.sources.run_log import read_runs
+from twogate.sources.run_rows import read_runs
 
 STEADY_RUNS = 30
 

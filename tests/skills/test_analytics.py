@@ -109,12 +109,10 @@ def test_totals_of_a_real_log_match_a_plain_count():
     assert totals["failed"] == sum(row["status"] == "failed" for row in rows)
 
 
-def test_a_broken_configuration_exits_2_and_is_told_if_it_lasts(fleet):
+def test_a_broken_configuration_exits_2_and_is_told(fleet):
     (fleet / "aeon.yml").write_text("skills: [")
     assert "aeon.yml:" in run("skill-health", *AT, code=2).stderr
-    assert received(fleet / "notify") == []
-    run("skill-health", "--at", "2026-03-17T12:00:00Z", code=2)
-    assert "Still cannot be judged" in received(fleet / "notify")[0]
+    assert "invalid YAML" in received(fleet / "notify")[0]
 
 
 def test_the_fleets_own_healthcheck_brings_its_channels(fleet, home):

@@ -338,3 +338,13 @@ def test_a_daily_log_that_reports_another_skills_failure_does_not_break_its_writ
     log = "### digest FAILED\n### heartbeat\n- digest: FAILED\n- Saw DIGEST_ERROR\n"
     root = aeon(runs("SSS") + runs("SSS", "heartbeat"), {f"memory/logs/{iso_date(TODAY)}.md": log})
     assert [found["subject"] for found in report(root, 1)["findings"]] == ["digest"]
+
+
+@pytest.mark.parametrize(
+    ("model", "uncached"), [("gpt-5.2-codex", 1000), ("claude-opus-4-6", 10_000)]
+)
+def test_aeons_input_tokens_hold_the_cached_ones_only_for_codex(model, uncached):
+    head = "date,skill,model,input_tokens,output_tokens,cache_read,cache_creation"
+    rows = f"{head}\n{iso_date(TODAY)},digest,{model},10000,5,9000,0\n"
+    totals = run_json("analytics", aeon(runs("S"), {"memory/token-usage.csv": rows}), *AT)["totals"]
+    assert (totals["input_tokens"], totals["cached_tokens"]) == (uncached, 9000)

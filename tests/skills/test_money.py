@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -78,8 +79,9 @@ def test_the_total_is_that_of_ccusage(tmp_path, kind, models, field):
         agent.ask("[[run echo no skill]]", "--model", models[1])
         command = [installed("ccusage"), agent.folder_name[1:], "daily", "--offline", "--json"]
         theirs = json.loads(subprocess.check_output(command, env=agent.environment))["totals"]
-    view = run_json("analytics", agent.folder, code=0)
+    later = "--at", iso(time.time() + 60)
+    view = run_json("analytics", agent.folder, *later, code=0)
     assert view["totals"]["cost_usd"] == pytest.approx(theirs[field], rel=0.01)
     assert 0 < view["totals"]["outside_skills"]["cost_usd"] < theirs[field]
     assert set(view["models"]) == set(models)
-    assert "outside any skill" in run("analytics", agent.folder, code=0).stdout
+    assert "outside any skill" in run("analytics", agent.folder, *later, code=0).stdout

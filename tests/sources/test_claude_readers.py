@@ -13,7 +13,7 @@ from twogate.base.writing import Writer
 from twogate.base.yaml_text import parse_yaml
 from twogate.home.run_log import append_runs
 from twogate.model.runs import Run
-from twogate.sources.run_log import read_runs
+from twogate.sources.run_rows import read_runs
 
 TEXT = '{"a": "é\u2028"}\n\n{"a": 2}\n'
 LOG = Path("runs.jsonl")

@@ -1,9 +1,10 @@
 import gzip
 import json
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support import run, run_json
@@ -15,6 +16,7 @@ from twogate.home.run_log import run_row
 from twogate.model.runs import Run
 from twogate.model.series import Healthcheck
 from twogate.sources import run_log
+from twogate.sources.run_rows import parse_run, parse_schedule, read_runs
 
 ROW = {"skill": "digest", "ts": iso(NOON), "status": "success"}
 JSON = st.none() | st.booleans() | st.floats() | st.integers() | st.text() | st.lists(st.integers())
@@ -102,8 +104,53 @@ def test_declared_dependencies_join_failing_skills(home):
     JSON,
 )
 def test_any_value_gives_a_row_or_a_clear_error(key, value):
-    for parse in (run_log.parse_run, run_log.parse_schedule):
+    for parse in (parse_run, parse_schedule):
         try:
             assert parse(ROW | {key: value}).skill
         except InputError as error:
             assert error.remedy
+
+
+@given(
+    st.dictionaries(
+        st.sampled_from([*Run.__slots__, "note", "Error", "schedule"]),
+        st.sampled_from(
+            [
+                None,
+                "",
+                " a\tb ",
+                "ok",
+                "3",
+                0,
+                1,
+                3,
+                2.5,
+                -1,
+                True,
+                NOON,
+                NOON * 1000,
+                [],
+                ["x", ""],
+                "2026-03-16T12:00:00",
+                "2026-03-16T12:00:00.5+01:00",
+                "2026-03-16",
+                "Bearer " + "a1" * 20,
+            ]
+        ),
+        max_size=4,
+    )
+)
+@settings(max_examples=500, derandomize=True, deadline=None)
+def test_the_quick_reading_of_a_row_is_that_of_the_careful_one(changes):
+    row, zone = (
+        {"skill": "a", "ts": iso(NOON), "status": "failed"} | changes,
+        ZoneInfo("Asia/Tokyo"),
+    )
+    path = write_rows("quick/runs.jsonl", [row])
+    try:
+        careful = parse_run({key.lower(): value for key, value in row.items()}, zone)
+    except InputError:
+        with pytest.raises(InputError):
+            read_runs(path, [], zone)
+    else:
+        assert read_runs(path, [], zone) == [careful]

@@ -6,7 +6,7 @@ import io
 import json
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -147,9 +147,14 @@ def read_json(path: Path) -> Any:
 
 
 def read_rows(
-    path: Path, notes: list[str], *, lenient: bool = False, limit: int = limits.LOG_FILE_BYTES
+    path: Path,
+    notes: list[str],
+    *,
+    lenient: bool = False,
+    limit: int = limits.LOG_FILE_BYTES,
+    only: Container[int] | None = None,
 ) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each object with its line number. Blank lines are passed over.
+    """Each object with its line number, or `only` those of some lines. Blank lines are passed over.
 
     A torn last line adds a warning to `notes`. Any other bad line raises InputError, unless
     `lenient`, which is for logs that another program owns: they are skipped, with one warning.
@@ -162,6 +167,8 @@ def read_rows(
             continue
         if torn:
             raise torn[1]
+        if only is not None and number not in only:
+            continue
         try:
             row = _row(line, name, number)
         except InputError as error:
@@ -178,6 +185,15 @@ def read_rows(
     if skipped:
         more = f", with {len(skipped) - 1} more" if len(skipped) > 1 else ""
         notes.append(f"{name}:{skipped[0]}: this line cannot be read, and was left out{more}")
+
+
+def line_blocks(path: Path) -> Iterator[list[str]]:
+    """A log's lines, some thousands at a time, numbered as by `read_rows`. One that is over the
+    limit of a line is left empty."""
+    _refuse_too_much(path, limits.LOG_FILE_BYTES)
+    with open_text(path, limits.LOG_FILE_BYTES) as text:
+        while lines := text.readlines(limits.MIB // 4):  # it stops after any longer line
+            yield lines if len(lines[-1]) <= limits.LINE_BYTES else [*lines[:-1], ""]
 
 
 def is_torn(line: str) -> bool:

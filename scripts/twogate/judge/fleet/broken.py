@@ -9,7 +9,7 @@ from twogate.base.text import mask_tokens, one_line
 from twogate.base.times import DAY
 from twogate.judge.fleet.history import between, count_until
 from twogate.judge.fleet.log_lines import TROUBLES, Trouble, telling_line
-from twogate.judge.fleet.replay import Rise, Sample, Usual, rise_at
+from twogate.judge.fleet.replay import Rise, Sample, Source, Usual, rise_at
 from twogate.judge.fleet.summary import SIGNS, SkillSummary
 from twogate.model.report import Anomaly
 from twogate.model.runs import LogEntry, Run
@@ -91,38 +91,33 @@ def broken_runs(summary: SkillSummary) -> int:
     return max(len(_streak(summary, trouble)) for trouble in TROUBLES)
 
 
-def tool_error_rate(runs: Sequence[Run]) -> float | None:
-    calls = sum(run.tool_calls or 0 for run in runs if run.tool_errors is not None)
-    return sum(run.tool_errors or 0 for run in runs if run.tool_calls) / calls if calls else None
-
-
-def tool_samples(summary: SkillSummary) -> list[Sample]:
-    runs = summary.history.tool_runs
-    samples = (Sample(run.ts, run.tool_errors or 0, run.tool_calls or 1) for run in runs)
-    return summary.history.remembered("tools", lambda: list(samples))
+def tool_samples(runs: Sequence[Run]) -> list[Sample]:
+    """Of the runs that did not fail, and whose tool calls were counted."""
+    return [
+        Sample(run.ts, run.tool_errors, run.tool_calls)
+        for run in runs
+        if run.tool_calls and run.tool_errors is not None and run.status != "failed"
+    ]
 
 
 def tools_mostly_fail(summary: SkillSummary) -> Anomaly | None:
     """A WARNING for when that is usual for it, and so no finding."""
-    stop = count_until(summary.history.tool_runs, summary.at)
-    latest = summary.history.tool_runs[max(0, stop - _LATEST_RUNS) : stop]
-    runs = [run for run in latest if run.ts > summary.restarted]
-    calls, rate = sum(run.tool_calls or 0 for run in runs), tool_error_rate(runs) or 0
-    if calls < _ENOUGH or min(rate, tool_error_rate(runs[-1:]) or 0) < _MOST:
+    latest = summary.history.outcomes[max(0, summary.known - _LATEST_RUNS) : summary.known]
+    runs = [sample for sample in tool_samples(latest) if sample.ts > summary.restarted]
+    errors, calls = sum(each.amount for each in runs), sum(each.out_of for each in runs)
+    if calls < _ENOUGH or min(errors / calls, runs[-1].amount / runs[-1].out_of) < _MOST:
         return None
-    seen = {"errors": rate * calls, "calls": calls, "share": rate, "runs": len(runs)}
+    seen = {"errors": errors, "calls": calls, "share": errors / calls, "runs": len(runs)}
     return summary.anomaly("broken", "tool-errors", runs[0].ts, "low", **seen)
 
 
 def corrections(summary: SkillSummary) -> Anomaly | None:
     """A rise in the runs that the person interrupted, refused a tool call in, or ran again."""
-    history = summary.history
-    if not history.remembered("corrected", lambda: any(map(_was_corrected, history.runs))):
+    if not corrected_runs(summary):
         return None
-    made = (Sample(run.ts, _was_corrected(run)) for run in history.runs)
-    samples = history.remembered("corrections", lambda: list(made))
+    source = Source("corrections", summary.history.runs, _correction_samples, _LEAST_SHARE / 2)
     test = _RisenShare(summary.limits.tool_error_factor, _ENOUGH, nearly_all=False)
-    if not (found := _standing(summary, samples, test, summary.accepted("corrected_runs"))):
+    if not (found := _standing(summary, source, test, summary.accepted("corrected_runs"))):
         return None
     rise, risen = found
     signs = summary.tally(rise.start - 1).signs
@@ -144,26 +139,31 @@ def corrected_runs(summary: SkillSummary) -> int:
     return sum(map(_was_corrected, summary.history.runs[max(0, stop - _RisenShare.judged) : stop]))
 
 
+def _correction_samples(runs: Sequence[Run]) -> list[Sample]:
+    return [Sample(run.ts, _was_corrected(run)) for run in runs]
+
+
 def _was_corrected(run: Run) -> bool:
     return run.interrupted or run.run_again or run.refused_calls > 0
 
 
 def _standing(
-    summary: SkillSummary, samples: Sequence[Sample], test: _RisenShare, accepted: float
+    summary: SkillSummary, source: Source, test: _RisenShare, accepted: float
 ) -> tuple[Rise, Sequence[Sample]] | None:
     """The rise at this moment, unless nothing has run since a repair."""
-    found = rise_at(summary.history, samples, test, accepted, summary.at)
+    found = rise_at(summary.history, source, test, accepted, summary.at)
     return found if found and found[1][-1].ts > summary.restarted else None
 
 
 def _tool_errors(summary: SkillSummary) -> Anomaly | None:
     accepted = summary.accepted("tool_error_rate")
     test = _RisenShare(summary.limits.tool_error_factor, 20, nearly_all=not accepted)
-    if not (found := _standing(summary, tool_samples(summary), test, accepted)):
+    source = Source("tools", summary.history.outcomes, tool_samples, _LEAST_SHARE / 2)
+    if not (found := _standing(summary, source, test, accepted)):
         return None
     rise, risen = found
     errors, calls = sum(each.amount for each in risen), sum(each.out_of for each in risen)
-    latest = between(summary.history.tool_runs, rise.start - 1, summary.at)[-1]
+    latest = between(summary.history.outcomes, rise.start - 1, risen[-1].ts)[-1]
     seen = {"errors": errors, "calls": calls, "share": errors / calls, "runs": len(risen)}
     return summary.anomaly(
         "broken",

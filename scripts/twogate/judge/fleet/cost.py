@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from itertools import accumulate, groupby
 
 from twogate.base.times import DAY, WEEK, just_before
-from twogate.judge.fleet.history import between, count_until, middle
-from twogate.judge.fleet.replay import USUAL_RUNS, Rise, Sample, Usual, rise_at
+from twogate.judge.fleet.history import count_until, middle
+from twogate.judge.fleet.replay import USUAL_RUNS, Rise, Sample, Source, Usual, rise_at
 from twogate.judge.fleet.summary import SkillSummary
 from twogate.model.prices import Price, calls_of, cost_of
 from twogate.model.report import Anomaly
@@ -78,24 +78,22 @@ def cost_rise(summary: SkillSummary) -> Anomaly | None:
     # Prices take longer to load than a check takes to run. On one model, tokens must rise first.
     by_tokens_alone = history.remembered("one model", lambda: _is_on_one_model(history.spending))
     keener = replace(test, factor=test.factor / _WEIGHT_ERROR)
-    if by_tokens_alone and not _rise(summary, _samples(summary, False), False, keener):
+    if by_tokens_alone and not _rise(summary, _source(summary, False), False, keener):
         return None
-    return _rise(summary, *spend_samples(summary), test)
+    return _rise(summary, *spending(summary), test)
 
 
-def spend_samples(summary: SkillSummary) -> tuple[Sequence[Sample], bool]:
+def spending(summary: SkillSummary) -> tuple[Source, bool]:
     """What each run spent, and whether that is in dollars. It is in weighted tokens if the latest
     run has no price, or too few before it have."""
     spent = count_until(summary.history.spending, summary.at)
-    latest = summary.history.spending[spent - 1].ts if spent else 0
-    priced = _samples(summary, True)
-    known = count_until(priced, latest)
-    is_priced = known and priced[known - 1].ts == latest
-    if is_priced and (
-        known > _FEWEST_USUAL or known >= count_until(_samples(summary, False), latest)
-    ):
-        return priced, True
-    return _samples(summary, False), False
+    runs = summary.history.spending[max(0, spent - USUAL_RUNS) : spent]
+    priced, weighed = _source(summary, True), _source(summary, False)
+    known = priced.sampled(runs)
+    in_dollars = bool(known) and known[-1].ts == runs[-1].ts
+    if in_dollars and len(known) <= _FEWEST_USUAL:
+        in_dollars = len(known) >= len(weighed.sampled(runs))
+    return priced if in_dollars else weighed, in_dollars
 
 
 def cost_measures(summary: SkillSummary) -> dict[str, float]:
@@ -129,7 +127,7 @@ def cost_measures(summary: SkillSummary) -> dict[str, float]:
 
 def _is_on_one_model(runs: Sequence[Run]) -> bool:
     """Whether tokens of one model are all that their cost can be told from."""
-    models = (call.model for run in runs for call in calls_of(run))
+    models = (model for run in runs for model in (run.model, *[call.model for call in run.usage]))
     return all(run.cost_usd is None for run in runs) and len(set(models)) == 1
 
 
@@ -138,8 +136,8 @@ def _is_whole(run: Run) -> bool:
     return run.cost_usd is not None or run.cached_tokens is not None
 
 
-def _samples(summary: SkillSummary, in_dollars: bool) -> Sequence[Sample]:
-    """Of the runs that give as much as the latest does, so that a source which starts to report
+def _source(summary: SkillSummary, in_dollars: bool) -> Source:
+    """The runs that give as much as the latest does, so that a source which starts to report
     cached tokens, or its own cost, does not look like a rise."""
     history, prices = summary.history, summary.rules.prices
     spent = count_until(history.spending, summary.at)
@@ -148,18 +146,21 @@ def _samples(summary: SkillSummary, in_dollars: bool) -> Sequence[Sample]:
     def amount(run: Run) -> float | None:
         return cost_of(run, prices) if in_dollars else sum(map(_BY_WEIGHT.of, calls_of(run)))
 
-    amounts = ((run, amount(run)) for run in history.spending if _is_whole(run) == whole)
-    samples = (Sample(run.ts, each, 1, run.status != "success") for run, each in amounts if each)
-    return history.remembered(("spend", whole, in_dollars, prices), lambda: list(samples))
+    def sampled(runs: Sequence[Run]) -> list[Sample]:
+        amounts = ((run, amount(run)) for run in runs if _is_whole(run) == whole)
+        return [Sample(run.ts, each, 1, run.status != "success") for run, each in amounts if each]
+
+    return Source(("spend", whole, in_dollars, prices), history.spending, sampled)
 
 
 def _rise(
-    summary: SkillSummary, samples: Sequence[Sample], in_dollars: bool, test: _RisenCost
+    summary: SkillSummary, source: Source, in_dollars: bool, test: _RisenCost
 ) -> Anomaly | None:
     history, accepted = summary.history, summary.accepted("cost_usd")
-    found, period = rise_at(history, samples, test, accepted, summary.at), "run"
-    if not (found and found[0].is_finding):  # retries, or a loop, multiply a day's cost
-        days = history.remembered(("days", id(samples)), lambda: _days(samples))
+    found, period = rise_at(history, source, test, accepted, summary.at), "run"
+    if not (found and found[0].is_finding) and _runs_too_often(summary, None):
+        # Retries, or a loop, multiply a day's cost. A day's runs must not be sampled apart.
+        days = Source(("days", source.key), (), lambda _: _days(source.sampled(source.runs)))
         daily = rise_at(history, days, test, accepted, summary.at)
         if daily and daily[0].is_finding and _runs_too_often(summary, daily[0].start // DAY * DAY):
             found, period = daily, "day"
@@ -196,18 +197,24 @@ def _days(samples: Sequence[Sample]) -> list[Sample]:
     ]
 
 
-def _runs_too_often(summary: SkillSummary, since: float) -> bool:
+def _runs_too_often(summary: SkillSummary, since: float | None) -> bool:
     """Whether yesterday had over twice the runs that its schedule asks for or, with no schedule,
-    ten times those of its busiest day in the week before `since`."""
+    ten times those of a day in the week before `since`: the busiest, or with no `since` an average
+    one of its quietest week."""
+    runs = summary.history.spending
 
-    def runs_on(midnight: float) -> int:
-        return len(between(summary.history.spending, midnight, midnight + DAY))
+    def runs_in(start: float, period_s: float) -> int:
+        return count_until(runs, start + period_s) - count_until(runs, start)
 
-    yesterday = runs_on(summary.at // DAY * DAY - DAY)
+    yesterday = runs_in(summary.at // DAY * DAY - DAY, DAY)
     if summary.cron:
         return yesterday > 2 * max(1, DAY / summary.cron.gap_s)
-    busiest = max(runs_on(since - days * DAY) for days in range(2, 9))
-    return not summary.history.has_no_rhythm and yesterday >= _RUNAWAY * max(1, busiest)
+    if summary.history.has_no_rhythm or yesterday < _RUNAWAY:
+        return False
+    if since is None:
+        weeks = range(int(runs[0].ts), int(summary.at - 2 * WEEK), WEEK)
+        return yesterday >= _RUNAWAY * min((runs_in(week, WEEK) / 7 for week in weeks), default=0)
+    return yesterday >= _RUNAWAY * max(runs_in(since - days * DAY, DAY) for days in range(2, 9))
 
 
 def _what_grew(summary: SkillSummary, start: float) -> dict[str, float]:

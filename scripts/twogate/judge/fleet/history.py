@@ -137,23 +137,19 @@ class History:
     def spending(self) -> Sequence[Run]:
         """The runs whose tokens or cost are known, however they ended."""
         runs = [r for r in self.runs if r.cost_usd or r.tokens is not None]
-        known = {run.ts for run in runs} if self.token_use else ()
+        if not self.token_use:
+            return runs
+        known = {run.ts for run in runs}
         apart = (use for use in self.token_use if use.ts not in known)
         runs += (use.added_to(Run(self.skill, use.ts, "success")) for use in apart)
         return sorted(runs, key=_time)
 
     @cached_property
-    def tool_runs(self) -> Sequence[Run]:
-        """The runs that did not fail, and whose tool calls were counted."""
-        counted = (run for run in self.outcomes if run.tool_calls and run.tool_errors is not None)
-        return [run for run in counted if run.status != "failed"]
-
-    @cached_property
     def log(self) -> Sequence[LogEntry]:
         """What the runs that did not fail said of themselves, in a daily log or as an `error`."""
-        runs = [run for run in self.outcomes if run.status != "failed"]
-        if self.entries or not any(run.error for run in runs):
-            runs = [run for run in runs if run.error]
+        runs = [run for run in self.outcomes if run.error and run.status != "failed"]
+        if runs and not self.entries:  # then one that said nothing had no trouble
+            runs = [run for run in self.outcomes if run.status != "failed"]
         own = (LogEntry(self.skill, run.ts, run.error) for run in runs)
         return sorted([*self.entries, *own], key=_time)
 
@@ -199,10 +195,13 @@ def histories(fleet: Fleet) -> dict[str, History]:
 
 
 def _split(fleet: Fleet) -> dict[str, History]:
-    runs, schedules = by_skill(fleet.runs), by_skill(fleet.schedules)
+    runs, schedules = (
+        by_skill(fleet.runs),
+        by_skill(sorted(fleet.schedules, key=lambda row: row.ts or 0)),
+    )
     scores, evals = by_skill(fleet.scores), by_skill(fleet.evals)
-    token_use = by_skill(fleet.token_use)
-    revisions, entries = by_skill(fleet.revisions), by_skill(fleet.log)
+    token_use = by_skill(sorted(fleet.token_use, key=_time))
+    revisions, entries = by_skill(sorted(fleet.revisions, key=_time)), by_skill(fleet.log)
     is_aeon = any(row.dialect != "standard" for row in fleet.schedules)
     unread = {missing.subject for missing in fleet.missing}
     return {
@@ -239,9 +238,9 @@ def _split(fleet: Fleet) -> dict[str, History]:
 
 
 def by_skill(items: Iterable[_Item]) -> dict[str, list[_Item]]:
-    """Each skill's items, oldest first. A skill that has none gives an empty list."""
+    """Each skill's items, in their order. A skill that has none gives an empty list."""
     grouped = defaultdict(list)
-    for item in sorted(items, key=lambda item: -1 if item.ts is None else item.ts):
+    for item in items:
         grouped[item.skill].append(item)
     return grouped
 

@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from twogate.base.times import DAY, HOUR
-from twogate.judge.fleet.broken import broken_runs, corrected_runs, tool_error_rate
+from twogate.judge.fleet.broken import broken_runs, corrected_runs, tool_samples
 from twogate.judge.fleet.cost import cost_measures
 from twogate.judge.fleet.history import SCORING_LAG_S, History, between, count_until, histories
 from twogate.judge.fleet.quality import Quality, by_latest_scorer, given_scores, mean
@@ -58,6 +58,7 @@ class Measures(Mapping[str, float]):
         summary, quality = self._summary, Quality(self._summary)
         history, rate, last = summary.history, summary.rate, summary.last
         success = summary.last_success if not summary.is_idle else None
+        calls = tool_samples([success] if success else [])
         heard_of = last is not None or summary.schedule.ts is not None
         before = history.outcomes[summary.known - 2] if summary.known > 1 else None
         measures = {
@@ -76,7 +77,7 @@ class Measures(Mapping[str, float]):
             "output_tokens": success.output_tokens if success else None,
             "lateness_s": history.lateness_s(before, last) if last else None,
             "cancelled_in_a_row": len(summary.cancellations) or None,
-            "tool_error_rate": tool_error_rate([success]) if success else None,
+            "tool_error_rate": calls[0].amount / calls[0].out_of if calls else None,
             "broken_runs": broken_runs(summary) or None,
             "corrected_runs": corrected_runs(summary) or None,
             "cached_tokens": success.cached_tokens if success else None,

@@ -7,11 +7,12 @@ calls and a person's corrections differ only in the `Test` that opens and ends a
 
 from bisect import bisect_left, insort
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 from twogate.base.times import WEEK, just_before
 from twogate.judge.fleet.history import History, count_until
+from twogate.model.runs import Run
 
 # Usual are the last 50 samples or the last 4 weeks, whichever holds more. By count alone it would
 # follow a creeping rise of an hourly skill within two days.
@@ -19,6 +20,7 @@ USUAL_RUNS, _USUAL_S, _MOST_USUAL = 50, 4 * WEEK, 2000
 # While a rise is only Context, its record amounts are not learned for this long. Otherwise the
 # usual would follow a slow climb.
 _HELD_S = 8 * WEEK
+_STRIDE = 11  # a prime, so that it does not fall in step with the hours of a day
 _CALM = 1.5  # times the lowest level of a long history: no finding can stand at such a level
 
 
@@ -27,6 +29,15 @@ class Sample(NamedTuple):
     amount: float
     out_of: float = 1
     failed: bool = False
+
+
+class Source(NamedTuple):
+    """Runs, and how to take samples from some of them. Sources with one `key` are the same."""
+
+    key: Hashable
+    runs: Sequence[Run]
+    sampled: Callable[[Sequence[Run]], list[Sample]]
+    harmless: float = 0  # a level that is too low for any finding
 
 
 class Rise(NamedTuple):
@@ -75,29 +86,32 @@ class Test(Protocol):
 
 
 def rise_at(
-    history: History, samples: Sequence[Sample], test: Test, accepted: float, at: float
+    history: History, source: Source, test: Test, accepted: float, at: float
 ) -> tuple[Rise, Sequence[Sample]] | None:
-    """The rise that stood at `at`, with its samples. `samples` must be remembered by `history`."""
+    """The rise that stood at `at`, with its samples."""
+    blocks = count_until(source.runs, at) // _MOST_USUAL
+    first = history.remembered(("calm", source.key, blocks), lambda: _last_calm(source, blocks))
+    key = source.key, first
+    samples = history.remembered(key, lambda: source.sampled(source.runs[first:]))
     stop = count_until(samples, at)
     if not stop or samples[stop - 1].ts < accepted:
         return None
-    blocks = stop // _MOST_USUAL
-    first = history.remembered(("calm", id(samples), blocks), lambda: _last_calm(samples, blocks))
     rises = history.remembered(
-        ("rises", id(samples), first, test, accepted),
-        lambda: list(_replay(samples[first:], test, accepted)),
+        (key, test, accepted), lambda: list(_replay(samples, test, accepted))
     )
-    rise = rises[stop - first - 1]
+    rise = rises[stop - 1]
     return rise and (rise, samples[count_until(samples, just_before(rise.start)) : stop])
 
 
-def _last_calm(samples: Sequence[Sample], blocks: int) -> int:
-    """Where a replay may begin: the last block of samples that was about as low as any before."""
+def _last_calm(source: Source, blocks: int) -> int:
+    """Where a replay may begin: the last block of runs that was about as low as any before it.
+    A sample of its runs shows a block's level."""
     first, lowest = 0, float("inf")
     for start in range(0, blocks * _MOST_USUAL, _MOST_USUAL):
-        _, amounts, out_of, _ = zip(*samples[start : start + _MOST_USUAL], strict=True)
-        lowest = min(lowest, level := sum(amounts) / sum(out_of))
-        first = start if level <= _CALM * lowest else first
+        if samples := source.sampled(source.runs[start : start + _MOST_USUAL : _STRIDE]):
+            level = (sum(each.amount for each in samples)) / sum(each.out_of for each in samples)
+            lowest = min(lowest, level)
+            first = start if level <= _CALM * lowest + source.harmless else first
     return first
 
 

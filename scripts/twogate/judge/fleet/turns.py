@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from twogate.base.times import just_before
 from twogate.judge.fleet.broken import tool_samples
-from twogate.judge.fleet.cost import spend_samples
+from twogate.judge.fleet.cost import spending
 from twogate.judge.fleet.history import SkillChange, between
 from twogate.judge.fleet.quality import given_scores
 from twogate.judge.fleet.rates import CREDIT
@@ -80,9 +80,9 @@ def _measures(summary: SkillSummary, kind: str) -> Iterator[_Measure]:
         yield _Measure("score", [(s.ts, s.value) for s in given_scores(history.scores, at)], -0.7)
         yield _Measure("evals", [(r.ts, r.passed) for r in between(history.evals, EVER, at)], -0.3)
     elif kind == "cost":
-        samples, in_dollars = spend_samples(summary)
-        spent = [(sample.ts, sample.amount) for sample in between(samples, EVER, at)]
+        source, in_dollars = spending(summary)
+        spent = [(each.ts, each.amount) for each in source.sampled(between(source.runs, EVER, at))]
         yield _Measure("usd" if in_dollars else "weight", spent, 1.5, by_ratio=True)
     elif kind == "broken":
-        calls = between(tool_samples(summary), EVER, at)
+        calls = tool_samples(history.outcomes[: summary.known])
         yield _Measure("tools", [(each.ts, each.amount / each.out_of) for each in calls], 0.2)

@@ -14,7 +14,7 @@ from twogate.base.times import DAY, HOUR, MINUTE, WEEK
 from twogate.judge.fleet.history import SCORING_LAG_S
 from twogate.model.runs import LogEntry, Run, Schedule, Score, TokenUse
 from twogate.model.schedule import cron_of
-from twogate.sources.run_log import RUNS_FILE, SCHEDULE_FILE, read_runs, read_schedules
+from twogate.sources.run_rows import RUNS_FILE, SCHEDULE_FILE, read_runs, read_schedules
 
 _CLOCK_SLACK_S = MINUTE
 _FOLDER = "memory/twogate"

@@ -19,6 +19,7 @@ from twogate.model.runs import Run, RunStatus, TokenUse, Totals
 TOKENS_FILE = "memory/token-usage.csv"
 _COLUMNS = ("date", "skill", "input_tokens", "output_tokens")
 _CACHE_COLUMNS = ("cache_read", "cache_creation")
+_OPENAI = re.compile(r"(?i)gpt-|codex|\bo\d")
 
 TOTALS_FILE = "memory/twogate/skill-runs.json"
 _VARIABLE = re.compile(r" \(.*", re.DOTALL)  # a run's title may end in ` (<var>)`
@@ -74,6 +75,8 @@ def _rows(path: Path, notes: list[str]) -> Iterator[TokenUse]:
                 used, model = [_count(count) for count in tokens], (row.get("model") or "").strip()
                 read, written = (_count(row.get(column) or "0") for column in _CACHE_COLUMNS)
                 cached = (read + written, written) if row.get(_CACHE_COLUMNS[0]) else (None, None)
+                # aeon passes on Codex's count of input, which has the cached tokens inside it.
+                used[0] -= read if _OPENAI.search(model) and used[0] >= read else 0
                 yield TokenUse(skill, parse_time(date), used[0], used[1], model, *cached)
             except (ValueError, OverflowError):
                 faulty += [rows.line_num] if date or skill else []

@@ -18,7 +18,7 @@ from twogate.sources.claude import skill_logs
 from twogate.sources.claude.folders import HISTORY, ClaudeFolder
 from twogate.sources.claude.transcripts import sessions_in, transcript_runs
 from twogate.sources.json_values import as_skill, as_table, as_tables, as_text
-from twogate.sources.run_log import read_runs
+from twogate.sources.run_rows import read_runs
 
 _CLOCK_SLACK_S = 5  # between a hook's clock and the transcript's
 _SAMPLED = 3  # sessions of a project, to learn which folder it is
