@@ -114,3 +114,17 @@ def test_a_callee_that_no_metric_belongs_to_is_named(home):
     advice = said("advice")
     assert "names 'cart', but no metric is of that component. Did you mean 'carts'?" in advice
     assert "names 'db'" not in advice
+
+
+def test_a_home_that_was_just_checked_is_not_told_to_schedule_a_refresh(home):
+    spiking_service(home)
+    assert "cadence" in said("advice")
+    run("check", "--record", *AT)
+    assert "cadence" not in said("advice")
+
+
+def test_series_that_are_unknown_for_one_reason_share_a_line(home):
+    times, values = wave()
+    service(home, times, refreshed=None, **{f"s{number}/p99": values for number in range(30)})
+    (line,) = (each for each in said("advice").splitlines() if "no baseline" in each)
+    assert "and 29 more" in line

@@ -15,6 +15,7 @@ from twogate.base.text import counted, suggested
 from twogate.base.times import DAY, HOUR, age
 from twogate.followup import last_report, notify
 from twogate.followup.issues import issues_folder
+from twogate.followup.run import remembered
 from twogate.home.feedback.eval_results import eval_files, skills_with_evals
 from twogate.home.files import idle_entry_notes, read_home_files
 from twogate.home.issue_index import with_rows
@@ -34,6 +35,7 @@ from twogate.sources.changes import declared_calls, explain_settings
 from twogate.sources.topology import fetch_calls
 
 _LONGEST_CADENCE_S = 2 * DAY
+_WATCHED_S = HOUR / 6  # a check this recent shows that something keeps watch
 _MOST_REASONS = 5  # for which series are unknown; those with one reason share a line
 
 LEVELS = ("error", "unreachable", "advice", "ok")
@@ -215,7 +217,10 @@ def _advice(checked: Checked, at: float) -> Iterator[str]:
     if target.home and not target.is_path:
         yield from kind_advice(target.healthcheck)
         refreshed = read_home_files(target.home).baselines.refreshed_at(target.name)
-        yield from cadence_advice(refreshed and max(0, at - refreshed), _is_scheduled(target.home))
+        last = remembered(target.memory).get(notify.scope_of(target))
+        is_watched = bool(last and at - max(last.recorded_at, last.notified_at) < _WATCHED_S)
+        age_s = refreshed and max(0, at - refreshed)
+        yield from cadence_advice(age_s, is_watched or _is_scheduled(target.home))
 
 
 def _is_scheduled(home: Home) -> bool:

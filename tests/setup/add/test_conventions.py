@@ -359,3 +359,8 @@ def test_the_first_burst_of_a_new_status_counts_but_a_target_that_returns_is_no_
     }
     with servers.prometheus(series) as server:
         assert add(server.url).latest("errors") == {"a": 0.25, "back": 0}
+
+
+def test_a_counter_with_a_plain_name_is_drafted_as_its_rate(add):
+    with servers.prometheus({'shop_orders{job="a"}': growing(2)}) as server:
+        assert add(server.url).latest("shop_orders") == {"a": 2}

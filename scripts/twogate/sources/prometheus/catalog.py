@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 from twogate.base.errors import SourceError
 from twogate.base.http import HttpError
 from twogate.base.times import DAY, HOUR, MINUTE
+from twogate.model.kinds import kind_of
 from twogate.model.series import Metric
 from twogate.sources.grid import Grid
-from twogate.sources.prometheus.promql import label_name, rewritten, selector
+from twogate.sources.prometheus.promql import label_name, rewritten, selector, split_selector
 from twogate.sources.prometheus.reply import Row, read_series
 
 if TYPE_CHECKING:
@@ -23,6 +24,8 @@ Labels = dict[str, str]
 _SUFFIXES = re.compile(
     r"(_(milliseconds|seconds|bytes|ratio))?(_total)?(?=(_count|_sum|_bucket)?$)"
 )
+_PARTS = ("count", "sum", "bucket")  # of a histogram
+_RISES_A_RESTART = 20
 _SEARCH_STEPS_S = (30 * DAY, DAY, HOUR, 5 * MINUTE)
 
 
@@ -58,7 +61,7 @@ class Catalog:
     def native_histogram(self, part: str) -> str | None:
         """The native histogram that stands for a name that ends in _count, _sum or _bucket."""
         base, _, ending = part.rpartition("_")
-        name = self.spelling(base) if ending in ("count", "sum", "bucket") else None
+        name = self.spelling(base) if ending in _PARTS else None
         if not name or self.spelling(part) or self.spelling(f"{base}_count"):
             return None
         if name not in self._native:
@@ -88,13 +91,22 @@ class Catalog:
         except RefusedError:
             return True  # too many to count, or a fault that the whole query will show
 
-    def changes_and_falls(self, selected: str) -> tuple[float, float]:
-        """How often these series changed in the last day, and how often they fell."""
+    def is_counter(self, selected: str) -> bool:
+        """Whether these series only rose in the last day, but for a rare restart."""
+        name = split_selector(selected)[0]
         try:
             found = [self._instant(f"sum({how}({selected}[1d]))") for how in ("changes", "resets")]
         except RefusedError:
-            return 0, 0
-        return (found[0][0][1], found[1][0][1]) if all(found) else (0, 0)
+            found = [[], []]
+        changes, falls = (rows[0][1] if rows else 0 for rows in found)
+        base, _, ending = name.rpartition("_")
+        if not changes:
+            return ending == "total" or (ending in _PARTS and f"{base}_sum" in self.names)
+        if ending in ("total", *_PARTS):
+            return falls * _RISES_A_RESTART < changes or falls <= 1 < changes - falls
+        # A disk, a lag or a clock may only rise too.
+        is_stock = kind_of(name) not in ("traffic", "errors", "other") or "time" in name
+        return not is_stock and (falls + 1) * _RISES_A_RESTART < changes
 
     def series(self, query: str, span_s: float = HOUR) -> list[Row]:
         """Each series for which a metric with this query would have a number.

@@ -26,7 +26,15 @@ def drafts(catalog: Catalog, names: Sequence[str]) -> list[Draft]:
             (each for each in alike if catalog.works(str(each["query"]), DAY)), MOST_DRAFTS
         )
 
-    return shortlist([*working(True), *working(False)])
+    return [_as_rate(catalog, each) for each in shortlist([*working(True), *working(False)])]
+
+
+def _as_rate(catalog: Catalog, table: Draft) -> Draft:
+    """The table, made a rate if what was taken for a gauge is a counter with a plain name."""
+    gauge = re.fullmatch(r"avg by \(job\) \((.*)\)", str(table["query"]))
+    if not gauge or not catalog.is_counter(gauge[1]):
+        return table
+    return table | {"unit": "/s", "query": f"sum by (job) (rate({gauge[1]}[$step]))"}
 
 
 def _candidates(names: Sequence[str]) -> Iterator[Draft]:

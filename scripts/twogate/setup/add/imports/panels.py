@@ -3,7 +3,7 @@
 import re
 from statistics import median
 
-from twogate.model.kinds import WHOLES, kind_of
+from twogate.model.kinds import WHOLES
 from twogate.model.series import HARMFUL_SHARE
 from twogate.setup.add.conventions import owner_of
 from twogate.setup.add.imports.meaning import counts_refusals, described, part_of
@@ -11,9 +11,7 @@ from twogate.setup.add.imports.queries import Importer
 from twogate.sources.guess import Draft
 from twogate.sources.prometheus import promql
 
-_COUNTER_NAME = re.compile(r"_(total|count|sum|bucket)$")
 _RANGE = re.compile(r"\[(?:\d+[smhdw])+\]")
-_RISES_A_RESTART = 20
 _OVERSHOOT = 1.01  # interpolated rates put a ratio slightly over its whole
 
 
@@ -54,17 +52,9 @@ def add_panel(importer: Importer, title: str, query: str, unit: str) -> None:
 
 
 def _is_counter(importer: Importer, selector: str) -> bool:
-    """Whether its series only rise, but for restarts. A disk, a lag or a clock may do so too."""
-    name, catalog = promql.split_selector(selector)[0], importer.catalog
-    is_named_so = bool(_COUNTER_NAME.search(name))
-    changes, falls = catalog.changes_and_falls(selector) if catalog else (0, 0)
-    if not changes:
-        is_of_histogram = is_named_so and importer.has(_COUNTER_NAME.sub("_sum", name))
-        return name.endswith("_total") or is_of_histogram
-    if is_named_so:
-        return falls * _RISES_A_RESTART < changes or (falls <= 1 < changes - falls)
-    is_stock = kind_of(name) not in ("traffic", "errors", "other") or "time" in name
-    return not is_stock and (falls + 1) * _RISES_A_RESTART < changes
+    if importer.catalog:
+        return importer.catalog.is_counter(selector)
+    return promql.split_selector(selector)[0].endswith(("_total", "_seconds_sum", "_seconds_count"))
 
 
 def _contradiction(importer: Importer, table: Draft) -> str:
