@@ -1,11 +1,15 @@
 """Fleets: incidents found in backtests, the time of a check, and how that grows with history.
 
-python -m benchmarks.fleets [backtests] [check] [history] [runs]
+python -m benchmarks.fleets [backtests] [check] [history] [runs] [--release PROGRAM]
+
+With --release, an earlier release's `twogate` is timed in the same run.
 """
 
 import json
+import os
 import random
 import resource
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -82,21 +86,26 @@ def backtests():
         print(f"- {name}, {episode['start']}, {episode['subjects'][0]}: {episode['evidence']}")
 
 
-def check():
-    ratios = {}
+def timed(release, *arguments):
+    """A job for this checkout's `twogate`, and one for the release's if there is one."""
     compiled = {"PYTHONDONTWRITEBYTECODE": ""}  # as an installed copy is, and as numpy is
+    options = {"env": os.environ | compiled, "capture_output": True, "cwd": tempfile.gettempdir()}
+    programs = [Path(sys.executable).with_name("twogate"), *filter(None, [release])]
+    return [partial(subprocess.run, [each, *arguments], **options) for each in programs]
+
+
+def check(release):
+    rows = []
+    numpy = partial(subprocess.run, [sys.executable, "-c", "import numpy"], check=True)
     for snapshot in sorted(DATA.glob("fleets/*/snapshots/*")):
         at = (snapshot / "AT").read_text().strip()
-        jobs = (
-            partial(run_process, "check", snapshot, "--at", at, env=compiled),
-            partial(subprocess.run, [sys.executable, "-c", "import numpy"], check=True),
+        bare, *checks = fastest([numpy, *timed(release, "check", snapshot, "--at", at)], repeats=5)
+        rows.append([each / bare for each in checks])
+    for name, ratios in zip(("now", "release"), zip(*rows, strict=True), strict=False):
+        print(
+            f"{name}: checking a snapshot takes {min(ratios):.1f} to {max(ratios):.1f} times "
+            f"`import numpy` (median {statistics.median(ratios):.1f}), over {len(rows)} snapshots"
         )
-        ours, numpy = fastest(jobs, repeats=5)
-        ratios[snapshot] = ours / numpy
-    print(
-        f"Checking a snapshot takes {min(ratios.values()):.1f} to {max(ratios.values()):.1f} "
-        f"times `import numpy`, over {len(ratios)} snapshots"
-    )
 
 
 def long_history(count):
@@ -160,14 +169,14 @@ def busy_log(folder, count):
     return write_rows(folder / "runs.jsonl", rows)
 
 
-def runs():
-    commands = ("check", "analytics", "review")
-    print(f"| Runs | {' | '.join(commands)} |\n" + "|---" * 4 + "|")
-    for count in (10_000, 100_000, 1_000_000):
+def runs(release):
+    print("| Runs | Command | Now | Release |\n" + "|---" * 4 + "|")
+    for count, commands in ((100_000, ("check", "analytics", "review")), (1_000_000, ("check",))):
         with tempfile.TemporaryDirectory() as folder:
             log = busy_log(Path(folder), count)
-            jobs = (partial(run_process, c, log, "--at", iso(NOON), check=True) for c in commands)
-            print(f"| {count:,} | {' | '.join(f'{processor_s(job):.1f} s' for job in jobs)} |")
+            for command in commands:
+                times = fastest(timed(release, command, log, "--at", iso(NOON)), repeats=1)
+                print(f"| {count:,} | {command} | {' | '.join(f'{t:.1f} s' for t in times)} |")
 
 
 PARTS = {"backtests": backtests, "check": check, "history": history, "runs": runs}
@@ -175,10 +184,11 @@ PARTS = {"backtests": backtests, "check": check, "history": history, "runs": run
 
 @click.command(help=__doc__)
 @click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
-def main(parts):
+@click.option("--release", type=click.Path(exists=True, resolve_path=True))
+def main(parts, release):
     for name in parts or PARTS:
         if name in ("history", "runs") or (DATA / "fleets").exists():
-            PARTS[name]()
+            PARTS[name](*[release] * (name in ("check", "runs")))
         else:
             print(f"Skipped {name}: the real data sets are not beside this checkout.")
 

@@ -66,6 +66,8 @@ def test_a_steady_share_of_errors_is_no_finding(share):
         "sweep: FAILED - WALLET_URL env var missing",
         "- **Status:** FAILED",
         "FAILED to fetch any feed",
+        "The sweep FAILED after three tries",
+        "PRICES_ERROR: the host could not be resolved",
         "- status: DIGEST_NO_CONFIG",
         "DIGEST_OK for the first feed\nPRICES_ERROR: no source answered",
     ],

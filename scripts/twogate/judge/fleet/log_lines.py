@@ -49,12 +49,12 @@ _REFUSED = (
     rf"{_CREDENTIAL}\b.{{0,20}}\b(?:invalid|not valid|expired|revoked|rejected|refused|40[13])\b",
 )
 _PATTERNS = {"undelivered": "|".join(_UNDELIVERED), "refused": "|".join(_REFUSED)}
-# How a run says that it ended. A bare FAILED must open its line, or be given as the outcome: a
+# How a run says that it ended. A bare FAILED must be among the first words of its line: a
 # skill may well write that a build or a test FAILED.
 _BAD_ENDING = (
-    r"\b[A-Z][A-Z0-9_]{0,80}_(?:ERROR|FAILED|NO_CONFIG)(?:\b|_)"
-    r"|^\W*(?:(?:[\w-]+ ?){1,2}[*`]*(?:[:=\u2013\u2014(]| -)\W*|[\w-]+ )?"
-    r"FAILED(?:\W*$| ?[^\w ]| to\b)"
+    r"(?:\b[A-Z][A-Z0-9_]{0,80}_(?:ERROR|FAILED|FAILURE|FAIL)"
+    r"|(?:\b|_)NO_(?:CONFIG|KEY|API_KEY))(?:\b|_)"
+    r"|^\W*+(?:[^\W\d][\w-]*+[^\w,.;]++){0,2}FAILED\b(?! \S+(?:::|\.py))"
 )
 _GOOD_ENDING = r"\b[A-Z][A-Z0-9_]{0,80}(?<!_NOT)_(?:OK|PARTIAL|QUIET|SKIP|SKIPPED)(?:\b|_)"
 _PUT_RIGHT = (
@@ -96,6 +96,6 @@ def _bad_ending(text: str) -> str:
     for line in (whole[:_LINE_CHARACTERS] for whole in reversed(text.splitlines())):
         if re.search(_GOOD_ENDING, line):
             break
-        if re.search(_BAD_ENDING, line) and not re.search(f"{_PUT_RIGHT}|{_NEWS}", line, re.I):
+        if re.search(_BAD_ENDING, line) and not re.search(_NEWS, line, re.I):
             return line
     return ""
