@@ -16,6 +16,7 @@ from twogate.cli.group import twogate
 FOLDER = SERIES.parent / "causes"
 VARIANTS = {
     "as given": {},
+    "with spans and logs": {"evidence": True},
     "without calls": {"calls": False},
     "without a symptom": {"symptom": False},
     "four samples early": {"early": 4},
@@ -25,14 +26,16 @@ VARIANTS = {
 def cases():
     if not FOLDER.exists():
         sys.exit(f"{FOLDER} is missing. Set TWOGATE_DATA to the folder that holds causes/.")
-    return json.loads((FOLDER / "cases.json").read_text(encoding="utf-8"))
+    return json.loads((FOLDER / "evidence.json").read_text(encoding="utf-8"))
 
 
-def explained(case, calls=True, symptom=True, early=0):
+def explained(case, calls=True, symptom=True, early=0, evidence=False):
     since = parse_time(case["start"]) - early * case["step_s"]
     arguments = [str(FOLDER / case["file"]), "--since", iso(since), "--at", case["end"]]
     arguments += [case["symptom"]] if symptom and case["symptom"] else []
     arguments += ["--calls", str(FOLDER / case["calls"])] if calls else []
+    for kind in ("spans", "logs") if evidence else ():
+        arguments += [word for path in case[kind] for word in (f"--{kind}", str(FOLDER / path))]
     result = CliRunner().invoke(twogate, ["explain", *arguments, "--format", "json"])
     if result.exit_code:
         sys.exit(f"{case['file']}: {result.output or result.exception!r}")

@@ -77,7 +77,7 @@ def test_another_services_deploy_is_ruled_out_in_a_report_by_component(store):
 
 def test_a_confirmed_incidents_note_comes_back_with_its_like(store):
     run("check", "--record", *BAD_DEPLOY, code=1)
-    run("check", "--record", "--at", iso(NOW - 12 * HOUR), code=0)
+    run("check", "--record", "--at", iso(NOW - 12 * HOUR))  # it reaches back, and sees the end
     run("incident", "confirm", "INC-001", "--note", "The card vault was slow.", code=0)
     assert run_json("check", *AT, code=1)["incidents"][0]["precedent"] is None
     write_store(store / "data", int(NOW + 2 * DAY), days=5)
@@ -240,6 +240,15 @@ def test_since_blames_nothing_that_got_better(tmp_path):
 def test_since_says_what_it_lacks(tmp_path):
     assert "only 19 samples" in run(*chain(tmp_path, history=19), code=3).stderr
     assert "a/latency_ms" in run(*chain(tmp_path), "a/latency", code=2).stderr
+
+
+def test_spans_and_logs_find_a_real_delay_and_a_real_defect():
+    real_data("causes")
+    chosen = [
+        case for case in causes.cases() if case["file"][:-7] in ("trainticket/01", "trainticket/23")
+    ]
+    assert causes.tally(chosen)["trainticket"]["first"] == 0
+    assert causes.tally(chosen, evidence=True)["trainticket"]["first"] == 2
 
 
 def test_real_faults_are_ranked_as_published():

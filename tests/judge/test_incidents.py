@@ -7,6 +7,7 @@ from support.services import NOW, STEP
 from twogate.base.times import DAY, HOUR, MINUTE
 from twogate.judge.causes.incidents import Judged, join_reports
 from twogate.judge.gates import judge_signals
+from twogate.judge.paging import Paging
 from twogate.judge.recall import with_recall
 from twogate.judge.service import judge_service
 from twogate.judge.signals import Signal
@@ -313,8 +314,64 @@ def test_whatever_moves_no_harm_is_lost_and_each_finding_is_in_one_incident():
         for report, own in zip(reports, (signals[:8], signals[8:]), strict=True):
             found = sorted(finding.subject for finding in report.findings)
             assert sorted(s for i in report.incidents for s in i.subjects) == found
-            harms = judge_signals(own, Rules(), NOW, 2 * HOUR).findings
+            harms = judge_signals(own, Rules(), NOW, 2 * HOUR, Paging(own, Rules())).findings
             assert {finding.subject for finding in harms if finding.hurts} <= set(found)
         assert all(incident.suspects for incident in all_incidents(reports))
         shown = {(i.components, i.start) for report in reports for i in report.incidents}
         assert shown == {(i.components, i.start) for i in all_incidents(reports)}
+
+
+PARTIAL = [("proxy", "web")]  # as `add` finds where nothing is traced
+
+
+def down(component, **when):
+    signal = series(f"{component}/requests", 1e-9, **when)
+    metric = Metric(f"{component}/up", kind="availability", worse="low", step_s=STEP, unit="ratio")
+    values = (signal.series.values > 1).astype(float)
+    band = Baseline(Band(1, 1, 1, pinned=True))
+    return Signal(Series(metric.name, metric, signal.series.times, values), band)
+
+
+def failing(*components):
+    return [each for name in components for each in (series(f"{name}/errors", 0.5), *slow(name))]
+
+
+@pytest.mark.parametrize("calls", [CALLS, PARTIAL, ()])
+def test_a_component_that_is_down_outranks_its_callers_however_little_is_known(calls):
+    busier = series("cart/cpu", 0.0053, usual=0.001, unit="cores")
+    (incident,) = incidents(*failing("web", "cart"), busier, down("billing"), calls=calls)
+    assert (names(incident)[0], incident.confidence) == ("billing", "likely")
+    assert incident.suspects[0].mechanisms[0].kind == "down"
+
+
+@pytest.mark.parametrize("calls", [CALLS, PARTIAL, ()])
+@pytest.mark.parametrize("waits", [True, False])
+def test_a_stalled_callee_outranks_the_caller_that_fails_on_it(calls, waits):
+    caller = failing("cart")[: 1 + waits]
+    (incident,) = incidents(*caller, series("billing/latency", 2000, usual=30), calls=calls)
+    assert names(incident)[0] == "billing"
+
+
+def test_a_service_with_no_known_callees_is_not_taken_for_the_end_of_the_line():
+    (incident,) = incidents(*failing("web", "cart"), calls=PARTIAL)
+    assert (set(names(incident)), incident.confidence) == ({"web", "cart"}, "unproven")
+
+
+@pytest.mark.parametrize("calls", [CALLS, ()])
+def test_a_stores_locks_do_not_rule_out_the_one_caller_that_may_hold_them(calls):
+    (incident,) = incidents(*failing("billing"), series("db/locks", 200), calls=calls)
+    assert (set(names(incident)), incident.confidence) == ({"billing", "db"}, "unproven")
+
+
+def test_a_suspects_own_deploy_is_named_though_it_is_not_the_first():
+    moved = series("cart/errors", 0.9), series("billing/errors", 0.6)
+    (incident,) = incidents(*moved, calls=(), changes=[deploy("billing")])
+    assert {s.component: s.change for s in incident.suspects}["billing"] == deploy("billing")
+
+
+def test_an_incident_begins_and_ends_with_what_users_feel():
+    harm = slow("billing", since=BEGAN - HOUR, until=BEGAN)
+    (report,) = joined(system(*harm, series("billing/cpu", 90, since=BEGAN - HOUR - STEP)))
+    (incident,) = report.incidents
+    assert (incident.start, incident.end) == (BEGAN - HOUR, BEGAN + STEP)
+    assert [context.subject for context in report.context] == ["billing/cpu"]
