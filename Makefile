@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 DEMO ?= .demo
 TESTS ?= -n auto --maxprocesses 4 --dist loadfile
-BENCHMARKS ?= shop volume causes incidents repeats detection fleets drift home recording hook \
+BENCHMARKS ?= shop volume causes logs incidents repeats detection fleets drift home recording hook \
 	speed prometheus ruler
 LOWEST = $(VENV)/lowest
 QUICK = tests/base tests/model tests/detect tests/judge tests/home tests/monitor tests/compatibility \

@@ -100,6 +100,19 @@ def test_the_healthcheck_may_name_a_logs_component_and_zone(shop):
     assert suspect["component"] == "web" and ERROR in suspect["mechanism"][0]["text"]
 
 
+def test_a_confirmed_incident_is_recognised_by_its_mechanism_and_not_by_its_symptoms(shop):
+    baselines = Path("references/baselines.md")  # as a release without the column wrote it
+    baselines.write_text(baselines.read_text().replace(" Mechanism |\n|---", "\n"))
+    assert "Mechanism" not in baselines.read_text()
+    write_log("logs/orders.log", entries(days_ago=2) + entries(LOCK, 1) + entries())
+    check("--record", days_ago=2)
+    run("check", "--record", "--at", iso(NOW - 2 * DAY + HOUR))
+    run("incident", "confirm", "INC-001", "--note", "A leak in the refund view.", code=0)
+    assert "PoolTimeout" in baselines.read_text()
+    assert check(days_ago=1)["incidents"][0]["precedent"] is None
+    assert "same mechanism" in check()["incidents"][0]["precedent"]
+
+
 def as_loki(stored, limit):
     """A server written from Loki's documentation of `query_range`."""
 

@@ -9,6 +9,7 @@ from math import inf, isnan
 
 from twogate.followup.track import Tracked, key_of, track
 from twogate.followup.trouble import Key, Trouble
+from twogate.judge.recall import mechanism_of
 from twogate.model.check_limits import CheckLimits
 from twogate.model.incident_rows import IncidentRow
 from twogate.model.report import Anomaly, Report
@@ -44,6 +45,8 @@ class RowBook:
             for finding in incident.findings:
                 row = self.latest.get(key_of(finding))
                 if row and (finding.end or inf) > row.start and (row.end or at) <= at:
+                    if finding is incident.findings[0] and not (row.cause and row.mechanism):
+                        row = replace(row, mechanism=mechanism_of(incident) or row.mechanism)
                     self._put(_with_peak(row if row.cause else replace(row, cause=cause), finding))
 
     def _end(self, key: Key, end: float | None, at: float) -> None:

@@ -29,8 +29,9 @@ from twogate.home.run_log import append_runs, append_schedule
 from twogate.home.stored_json import stored_text
 from twogate.home.targets import Target
 from twogate.judge.fleet.quality import next_references
+from twogate.judge.recall import mechanism_of
 from twogate.model.incident_rows import IncidentRow
-from twogate.model.report import Report
+from twogate.model.report import Report, all_incidents
 from twogate.model.runs import Fleet
 from twogate.monitor.check import Checked
 
@@ -198,6 +199,8 @@ def _record_incidents(results: Sequence[Checked], home: Home, writer: Writer) ->
                 edits += editing.store_score_references(file, name, references)
         return edits
 
+    if any(map(mechanism_of, all_incidents(reports))):
+        edit_baselines(home, writer, editing.widen_incidents)
     edit_baselines(home, writer, plan)
     seen = (each.target.name for each in results if saw_source(each))
     if recorded := tuple(services[name] for name in seen if name in services):

@@ -127,6 +127,11 @@ def added_part(file: BaselinesFile, part: layout.Part, cells: Iterable[Iterable[
     )
 
 
+def widen_incidents(file: BaselinesFile) -> list[Edit]:
+    """Add the columns that the table of incidents lacks, if an earlier release wrote it."""
+    return [edit for sheet in file.sheets(layout.INCIDENTS) for edit in sheet.widened()]
+
+
 def store_incidents(file: BaselinesFile, records: Iterable[IncidentRow]) -> list[Edit]:
     """Add rows, or change just those cells whose meaning has changed."""
     listed, sheet = file.incident_rows(), file.sheets(layout.INCIDENTS)[-1]
@@ -169,5 +174,6 @@ def _incident_cells(record: IncidentRow) -> dict[str, str]:
         "" if record.end is None else iso(record.end),
         *("" if n is None else written(float(f"{n:.6g}")) for n in (record.peak, record.usual)),
         *(record.review, record.note, record.component, record.cause, record.issue),
+        record.mechanism,
     )
     return dict(zip(layout.INCIDENTS.columns + layout.INCIDENTS.optional, values, strict=True))

@@ -84,7 +84,7 @@ INCIDENTS = Part(
     "Incidents",
     ("ID", "Healthcheck", "Subject", "Kind", "Start", "End", "Peak", "Usual", "Review", "Note"),
     "Set Review to `confirmed` or `dismissed`. Harm stays out of the baseline until dismissed.",
-    optional=("Component", "Suspect", "Issue"),
+    optional=("Component", "Suspect", "Issue", "Mechanism"),
 )
 FRESHNESS = Part("Freshness", ("Healthcheck", "Refreshed"), "When each was last refreshed.")
 SCORE_REFERENCES = Part(

@@ -416,6 +416,7 @@ def _incident(row: Row) -> IncidentRow:
         row["Component"],
         row["Suspect"],
         row["Issue"],
+        row["Mechanism"],
     )
 
 

@@ -13,7 +13,7 @@ from twogate.base.markdown import Edit
 from twogate.base.tables import Row
 from twogate.base.times import DAY
 from twogate.home.baselines import layout, rows
-from twogate.home.baselines.editing import added_part, set_in_header
+from twogate.home.baselines.editing import added_part, set_in_header, widen_incidents
 from twogate.home.baselines.learned import Detail, details_in
 from twogate.home.baselines.reading import BaselinesFile, archive_sheets, archived, incident_key
 from twogate.model.check_limits import CheckLimits
@@ -48,7 +48,7 @@ def migrated(file: BaselinesFile) -> list[Edit]:
     edits = [set_in_header(file, "format", str(layout.FORMAT))]
     copied = (row for row in _copied_defaults(file) if not row.is_annotated)
     edits += [file.document.edit(row.line, row.line + 1) for row in copied]
-    edits += [edit for sheet in file.sheets(layout.INCIDENTS) for edit in sheet.widened()]
+    edits += widen_incidents(file)
     for healthcheck, details in file.inline.items():
         file.baselines(healthcheck)  # a faulty row is reported where the person wrote it
         learned = file.learned(healthcheck)
