@@ -110,7 +110,7 @@ def diagnose(
             watched.update(each.component for each in checked.report.unknown)
             healthcheck = checked.target.healthcheck
             called.update(*(declared := declared_calls(healthcheck)))
-            if checked.signals and "spans" not in healthcheck.settings:
+            if checked.signals and not {"logs", "spans"} & healthcheck.settings.values.keys():
                 calls.update(declared, fetch_calls(healthcheck, at - HOUR, at)[0])
                 serving = (s.series for s in checked.signals if s.series.metric.kind == "traffic")
                 services.update(each.component for each in serving if each.metric.role == "impact")

@@ -76,6 +76,12 @@ LIBRARIES = {
         *("", "http_response_status_code", "http_route"),
         "microsoft_aspnetcore_hosting_http_server_request_duration",
     ),
+    "outcomes in words": library(
+        "", "outcome", "route", "api_request_seconds", 1, "success", "error", "/cart/healthz"
+    ),
+    "Go: go-kit": library(
+        "", "success", "path", "api_request_duration_seconds", 1, "true", "false", "/admin/metrics"
+    ),
     "milliseconds as _ms": library("", "code", "route", "http_request_duration_ms", 1000),
     "gRPC: Go": grpc(
         "grpc_server_handled_total", "grpc_code", "grpc_service", "grpc_server_handling_seconds"

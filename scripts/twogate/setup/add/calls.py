@@ -118,7 +118,7 @@ def calls_advice(services: Collection[str], calls: Collection[Call]) -> list[str
         return []
     return [
         f"No calls are known from {few(set(services) - callers)}, so a caller may be suspected "
-        'for what it calls. Add --spans, or write [[calls]] with caller = "A" and callee = "B".'
+        "for what it calls. Add --logs or --spans, or write [[calls]] with caller and callee."
     ]
 
 
