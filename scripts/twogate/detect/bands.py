@@ -1,29 +1,24 @@
 """What a baseline expects at given times: by local hour, weekday and holiday, and with growth."""
 
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 
 from twogate.base.times import DAY, HOUR, WEEK
 from twogate.detect.ranks import latest
 from twogate.detect.timing import (
-    SLOT_OF_HOUR,
     SLOTS,
     SUNDAY,
     WEEK_HOURS,
-    hours_of_week,
-    local_times,
+    Grid,
+    grid_of,
     on_holiday,
-    usual_at,
-    weekday_hours,
 )
 from twogate.model import baseline as names
 from twogate.model.baseline import HOURS, MONDAY_ROWS, Band, Baseline
 from twogate.model.series import Bools, Calendar, Floats
 
 _LOW, _MEDIAN, _HIGH, _NOISE, _PINNED = range(5)
-_WORKING_S = 1 * HOUR  # a holiday that has looked like a working day for this long is one
 
 
 @dataclass(eq=False)
@@ -65,22 +60,20 @@ def bands_at(
 def expected(
     times: Floats, values: Floats | None, baseline: Baseline, calendar: Calendar, step_s: float
 ) -> Expected:
-    local = local_times(times, baseline.zone)
-    days = _ordinary_days(baseline)
-    rows = days.take(SLOT_OF_HOUR.take(hours_of_week(local)), axis=1)
-    low, median, high, noise, pinned = rows
+    grid, days = grid_of(times, baseline.zone, step_s), _ordinary_days(baseline)
+    local, (low, median, high, noise, pinned) = grid.local, days.take(grid.slots, axis=1)
     holiday = on_holiday(local, calendar)
     with np.errstate(all="ignore"):  # a person can write any number
         minute = baseline.traits.get(names.MINUTE_PAST)
-        usual = median if minute is None else usual_at(local, days[_MEDIAN], minute % 60)
+        usual = median if minute is None else grid.usual(days[_MEDIAN], minute % 60)
         found = Expected(
             local, low, median, high, noise, pinned > 0, usual, np.zeros(len(times)), holiday
         )
         values = usual if values is None else values
         if max(baseline.hours, default=0) >= MONDAY_ROWS:
-            _add_weekdays(found, values, baseline, step_s)
+            _add_weekdays(found, values, baseline, grid)
         if holiday.any():
-            _add_holidays(found, values, baseline, days, step_s)
+            _add_holidays(found, values, baseline, days, grid)
         if names.GROWTH in baseline.traits and names.GROWTH_FROM in baseline.traits:
             _add_growth(found, times, values, baseline)
         if baseline.traits.keys() >= {names.EARLIER, names.ACCEPTED, names.CENTRE}:
@@ -89,24 +82,26 @@ def expected(
 
 
 def _columns(bands: list[Band]) -> Floats:
-    columns: Floats = np.fromiter(chain.from_iterable(bands), float).reshape(len(bands), -1).T
-    columns[_NOISE, columns[_NOISE] == 0] = 1
+    """Rows of low, median, high, noise and pinned, with a column for each band."""
+    columns: Floats = np.array([*zip(*bands, strict=True)], float)
     return columns
 
 
 def _ordinary_days(baseline: Baseline) -> Floats:
-    """Rows of low, median, high, noise and pinned, with a column for each of the SLOTS."""
-    rows = 1 if not baseline.hours else HOURS if max(baseline.hours) < HOURS else SLOTS
-    bands = [baseline.band(slot % HOURS, slot >= HOURS) for slot in range(rows)]
-    return _columns(bands).take(np.arange(SLOTS) % rows, axis=1)
+    """The `_columns` of the SLOTS."""
+    hours = baseline.hours
+    rows = 1 if not hours else HOURS if max(hours) < HOURS else SLOTS
+    own = {} if baseline.pooled.pinned else hours
+    bands = [own.get(slot) or baseline.band(slot % HOURS, slot >= HOURS) for slot in range(rows)]
+    return _columns(bands).take(np.arange(SLOTS), axis=1, mode="wrap")
 
 
-def _add_weekdays(found: Expected, values: Floats, baseline: Baseline, step_s: float) -> None:
+def _add_weekdays(found: Expected, values: Floats, baseline: Baseline, grid: Grid) -> None:
     """A weekday's row replaces the ordinary one. If it spans both medians, either is usual."""
     table = np.full((5, WEEK_HOURS), np.nan)
     own = {key - MONDAY_ROWS: band for key, band in baseline.hours.items() if key >= MONDAY_ROWS}
     table[:, list(own)] = _columns(list(own.values()))
-    low, median, high, noise, pinned = table[:, weekday_hours(hours_of_week(found.local), step_s)]
+    low, median, high, noise, pinned = table[:, grid.weekday_hours]
     applies = (pinned > 0) | ((pinned == 0) & ~found.pinned)
     shift = np.where(applies, median - found.median, 0)
     either = (low <= found.median) & (found.median <= high)
@@ -118,22 +113,22 @@ def _add_weekdays(found: Expected, values: Floats, baseline: Baseline, step_s: f
 
 
 def _add_holidays(
-    found: Expected, values: Floats, baseline: Baseline, days: Floats, step_s: float
+    found: Expected, values: Floats, baseline: Baseline, days: Floats, grid: Grid
 ) -> None:
     """A holiday may look like its weekday, like a Sunday, or like anything between the two."""
     sundays = days[:, HOURS:].copy()
     for hour in range(HOURS):
         if own := baseline.hours.get(MONDAY_ROWS + SUNDAY + hour):
             sundays[:, hour] = _columns([own])[:, 0]
-    hours = weekday_hours(hours_of_week(found.local), step_s) % HOURS
+    hours = grid.weekday_hours % HOURS
     low, median, high = sundays[:_NOISE, hours]
-    # Once a holiday has shown itself to be a working day, a fall to a Sunday's level is a fall.
+    # Once a holiday has looked like a working day for an hour, a Sunday's level is a fall.
     like_work = (found.low <= values) & (values <= found.high)
     like_sunday = (low <= values) & (values <= high)
     votes = like_work.astype(np.intp) - like_sunday
     before = np.cumsum(votes) - votes
     dawn = latest(np.diff(found.local // DAY, prepend=-np.inf) != 0)
-    working = (before - before[dawn]) * step_s >= _WORKING_S
+    working = (before - before[dawn]) * grid.step_s >= HOUR
     may_rest = found.holiday & ~found.pinned & (latest(working) < dawn)
     low, high = np.where(may_rest, low, found.low), np.where(may_rest, high, found.high)
     found.allow(values, np.where(may_rest, median - found.median, 0), low, high)

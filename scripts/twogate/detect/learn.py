@@ -19,7 +19,15 @@ from twogate.detect.pattern import (
 )
 from twogate.detect.ranks import Groups, percentile
 from twogate.detect.rounding import rounded, rounded_bands
-from twogate.detect.timing import SLOT_OF_HOUR, SLOTS, Grid, local_times, on_holiday, step_of
+from twogate.detect.timing import (
+    SLOT_OF_HOUR,
+    SLOTS,
+    Grid,
+    grid_of,
+    local_times,
+    on_holiday,
+    step_of,
+)
 from twogate.model import baseline as names
 from twogate.model.baseline import HOURS, MONDAY_ROWS, Band, Baseline, Limit
 from twogate.model.series import Bools, Floats, Metric, Series
@@ -34,21 +42,21 @@ def learn(series: Series) -> Baseline | None:
 def learn_all(histories: Sequence[Series]) -> list[Baseline | None]:
     """A baseline for each; None with under a day of data. Numbers come rounded as when written."""
     histories = [without_holidays(each) for each in histories]
-    alike: defaultdict[object, list[int]] = defaultdict(list)
+    alike: defaultdict[tuple[Grid, object, type], list[int]] = defaultdict(list)
     for index, each in enumerate(histories):
         metric = each.metric
         if len(each) > 2:
-            key = metric.calendar.zone, metric.step_s, metric.percentiles, _number_type(each)
-            alike[key, each.times.tobytes()].append(index)
+            grid = Grid(each.times, metric.calendar.zone, metric.step_s)
+            alike[grid, metric.percentiles, _number_type(each)].append(index)
     learned: dict[int, Baseline] = {}
-    for indexes in alike.values():
+    for (shared, _, number_type), indexes in alike.items():
         first = histories[indexes[0]]
         if first.times[-1] - first.times[0] + (step_s := step_of(first)) < DAY:
             continue
-        grid = Grid(first.times, first.metric.calendar.zone, step_s)
+        grid = grid_of(shared.times, shared.zone, step_s)
         for start in range(0, len(indexes), size := _MATRIX_CELLS // len(first) + 1):
             some = indexes[start : start + size]
-            matrix = _Matrix([histories[index] for index in some], grid)
+            matrix = _Matrix([histories[index] for index in some], grid, number_type)
             learned.update(zip(some, matrix.baselines(), strict=True))
     return [learned.get(index) for index in range(len(histories))]
 
@@ -84,7 +92,7 @@ def _number_type(series: Series) -> type:
 class _Matrix:
     """Series with the same times. `values` have growth taken out, and `raw` are as measured."""
 
-    def __init__(self, series: Sequence[Series], grid: Grid) -> None:
+    def __init__(self, series: Sequence[Series], grid: Grid, number_type: type) -> None:
         self.metrics, self.grid, self.step_s = [each.metric for each in series], grid, grid.step_s
         self.raw = np.array([each.values for each in series], float)
         self.least, self.most = self.raw.min(axis=1), self.raw.max(axis=1)
@@ -92,7 +100,7 @@ class _Matrix:
             for each in (self.raw, self.least, self.most):
                 each.clip(-tuning.LARGEST, tuning.LARGEST, out=each)
         self.traits = [{names.STEP: float(f"{grid.step_s:.6g}")} for _ in series]
-        self._take(self.raw.astype(_number_type(series[0])))
+        self._take(self.raw.astype(number_type))
         if not self.metrics[0].percentiles:
             self._take_out_growth()
         self.pattern = pattern_of(self.values, grid, self.centre, self.floor)
@@ -150,7 +158,7 @@ class _Matrix:
         stepping, glides = self.pattern.off, self.pattern.rows > 1
         if not glides.any():
             return stepping, glides
-        gliding = self.values - self.grid.usual(self.pattern.medians)
+        gliding = self.values - self.grid.usual(self.pattern.medians, self.grid.minute)
         errors = [np.einsum("ij,ij->i", each, each) for each in (gliding, stepping)]
         glides &= errors[0] < errors[1]
         gliding[~glides] = stepping[~glides]

@@ -25,7 +25,7 @@ from twogate.detect.long_term import (
 from twogate.detect.pins import settled
 from twogate.detect.provisional import SHORTEST_S, provisional, ready_at
 from twogate.detect.scan import Scan, scan
-from twogate.detect.timing import SLOT_OF_HOUR, SLOTS, hours_of_week, local_times
+from twogate.detect.timing import SLOTS, grid_of
 from twogate.detect.trouble import covered, doubtful, is_calm
 from twogate.detect.window import Window
 from twogate.model import baseline as names
@@ -172,7 +172,7 @@ def _without(
 
 def _lost_slots(window: Window, left_out: Bools, zone: str) -> list[int]:
     """The hours of a weekday, and of a weekend, of which more than half is left out."""
-    slots = SLOT_OF_HOUR.take(hours_of_week(local_times(window.recent.times, zone)))
+    slots = grid_of(window.recent.times, zone, window.step_s).slots
     votes = np.bincount(slots, np.where(left_out, 1, -1), SLOTS)
     return [int(slot) for slot in np.flatnonzero(votes > 0)]
 

@@ -56,26 +56,45 @@ def hours_of_week(local: Floats) -> Ints:
     return whole - whole // WEEK_HOURS * WEEK_HOURS  # numpy's `%` takes four times as long
 
 
-def weekday_hours(hours: Ints, step_s: float) -> Ints:
-    """Which of the single weekdays' rows applies. A sample for a whole day uses its hour 00."""
-    return hours if step_s < DAY - HOUR else hours // HOURS * HOURS
-
-
-def usual_at(local: Floats, medians: Floats, minute: float) -> Floats:
-    """A line through the medians of the SLOTS, each of which stands `minute` past its hour."""
-    return _along(medians, *_places(local, minute))
-
-
 class Grid:
-    """What learning needs to know of the times alone, worked out once for all that share them."""
+    """What follows from the times alone. Equal grids are of the same times, zone and step."""
 
     def __init__(self, times: Floats, zone: str, step_s: float) -> None:
-        self.times, self.local, self.step_s = times, local_times(times, zone), step_s
-        self.hours = hours_of_week(self.local)
-        # Enough samples to choose between two fits. A prime stride falls on every minute in turn.
-        self.sample = slice(None, None, _STRIDE if len(times) > _STRIDE * WEEK_HOURS * 2 else 1)
-        self.slots = SLOT_OF_HOUR.take(self.hours)
-        self.weekday_hours = weekday_hours(self.hours, step_s)
+        self.times, self.zone, self.step_s = times, zone, step_s
+        self._places: dict[float, tuple[Ints, Floats]] = {}
+
+    def __hash__(self) -> int:
+        return hash(self.times[:: len(self.times) // HOURS + 1].tobytes())
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Grid)
+            and (self.zone, self.step_s, len(self.times))
+            == (other.zone, other.step_s, len(other.times))
+            and bool((self.times == other.times).all())
+        )
+
+    @cached_property
+    def local(self) -> Floats:
+        return local_times(self.times, self.zone)
+
+    @cached_property
+    def hours(self) -> Ints:
+        return hours_of_week(self.local)
+
+    @cached_property
+    def slots(self) -> Ints:
+        return SLOT_OF_HOUR.take(self.hours)
+
+    @cached_property
+    def weekday_hours(self) -> Ints:
+        """Which of the single weekdays' rows applies. A sample for a whole day uses its hour 00."""
+        return self.hours if self.step_s < DAY - HOUR else self.hours // HOURS * HOURS
+
+    @property
+    def sample(self) -> slice:
+        """Enough samples to choose between two fits. A prime stride meets every minute in turn."""
+        return slice(None, None, _STRIDE if len(self.times) > _STRIDE * WEEK_HOURS * 2 else 1)
 
     @cached_property
     def by_hour(self) -> Groups:
@@ -116,13 +135,29 @@ class Grid:
         hours = self.local / HOUR
         return round(float((hours - np.floor(hours)).mean()) * HOUR / MINUTE, 1)
 
-    def usual(self, medians: Floats) -> Floats:
-        """As `usual_at`, for these times and their own `minute`."""
-        return _along(medians, *self._places)
+    def usual(self, medians: Floats, minute: float) -> Floats:
+        """A line through the medians of the SLOTS, each of which stands `minute` past its hour."""
+        if minute not in self._places:
+            hours = (shifted := self.local - minute * MINUTE) / HOUR
+            self._places[minute] = hours_of_week(shifted), hours - np.floor(hours)
+        passed, share = self._places[minute]  # the hour whose median each time has passed, how far
+        week = medians.take(SLOT_OF_HOUR, axis=-1)
+        usual = (np.concatenate((week[..., 1:], week[..., :1]), axis=-1) - week).take(
+            passed, axis=-1
+        )
+        usual *= share.astype(usual.dtype, copy=False)
+        usual += week.take(passed, axis=-1)
+        return usual
 
-    @cached_property
-    def _places(self) -> tuple[Ints, Floats]:
-        return _places(self.local, self.minute)
+
+def grid_of(times: Floats, zone: str, step_s: float) -> Grid:
+    """A source's metrics mostly share their times, so a recent grid is used again if it fits."""
+    return _first_equal(Grid(times, zone, step_s))
+
+
+@lru_cache(maxsize=4)
+def _first_equal(grid: Grid) -> Grid:
+    return grid
 
 
 def _starts(labels: Floats) -> Ints:
@@ -160,19 +195,3 @@ def _holidays(calendar: Calendar, first_year: int, last_year: int) -> list[int]:
         years = range(first_year, last_year + 1)
         dates.update(holidays.country_holidays(country, subdivision or None, years))
     return [(day - _EPOCH).days for day in dates]
-
-
-def _places(local: Floats, minute: float) -> tuple[Ints, Floats]:
-    """For each time, the hour of the week whose median it has passed, and by what share."""
-    shifted = local - minute * MINUTE
-    hours = shifted / HOUR
-    return hours_of_week(shifted), hours - np.floor(hours)
-
-
-def _along(medians: Floats, index: Ints, share: Floats) -> Floats:
-    week = medians.take(SLOT_OF_HOUR, axis=-1)
-    slopes = np.concatenate((week[..., 1:], week[..., :1]), axis=-1) - week
-    usual = slopes.take(index, axis=-1)
-    usual *= share.astype(usual.dtype, copy=False)
-    usual += week.take(index, axis=-1)
-    return usual

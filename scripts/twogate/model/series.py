@@ -205,8 +205,9 @@ class Series:
 
     def between(self, after: float, until: float) -> Series:
         """The samples with `after < time <= until`."""
-        first, stop = self.times.searchsorted((after, until), side="right")
-        times, values = self.times[first:stop], self.values[first:stop]
+        find = self.times.searchsorted
+        span = slice(find(after, "right"), find(until, "right"))
+        times, values = self.times[span], self.values[span]
         return Series(
             self.name, self.metric, times, values, self.events, self.limits, self.discarded
         )

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import IO, cast
+from typing import IO, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -65,7 +65,9 @@ class Store:
         counts = np.diff(starts)
         counts[: len(self._counts)] += self._counts
         self._counts, self._held = counts, self._held + len(ids)
-        kept = (times, values) if self._held <= HELD_SAMPLES else self._spilled(times, values)
+        kept = (
+            (_packed(times), values) if self._held <= HELD_SAMPLES else self._spilled(times, values)
+        )
         self._batches.append((kept, starts.astype(np.int32).data))
 
     def samples(self, series: int) -> tuple[Floats, Floats]:
@@ -103,6 +105,13 @@ class Store:
         file.seek(offset + first * _PAIR_BYTES)
         pairs = np.frombuffer(file.read((stop - first) * _PAIR_BYTES))
         return pairs[0::2], pairs[1::2]
+
+
+def _packed(times: Floats) -> Floats:
+    """In half the space, if they are whole seconds."""
+    with np.errstate(invalid="ignore"):
+        whole: Any = times.astype(np.uint32)
+    return whole if (whole == times).all() else times
 
 
 @dataclass(frozen=True)
