@@ -161,7 +161,7 @@ def test_growth_is_still_expected_a_week_after_the_refresh_and_may_pause():
 
 def test_a_running_total_may_rest_at_night_and_at_weekends(home):
     times, requests = office("2026-03-02", 24)
-    service(home, times, rows=1e5 + np.cumsum(requests) / 4, refreshed=None)
+    service(home, times, rows=1e5 + np.cumsum(requests), refreshed=None)
     assert alerts("api") == []
 
 
