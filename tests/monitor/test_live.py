@@ -72,7 +72,7 @@ def url(request):
         "sluggish": {"seconds": np.where(DURING, 0.22, 0.03)},
         "deserted": {"mean": np.where(DURING, 0, 60)},
         "bursty": {"mean": np.where(np.arange(len(TIMES)) % 20 < 2, 600, 0)},
-        "blind": {"kept": ~DURING},
+        "blind": {"kept": ~DURING & (TIMES > FAULT - 20 * MINUTE)},
         "minutely": {"failed": 0.4 * DURING, "kept": slice(None, None, 4)},
     }
     series = {n: p for job, how in jobs.items() for n, p in scraped(job, **how).items()}
@@ -180,6 +180,6 @@ def test_a_query_past_the_limits_of_victoria_metrics_is_split():
 def test_a_recorded_outage_of_live_software_is_found_sooner_than_by_a_plain_rule(tmp_path):
     with live.serving("redis") as url:
         seen = live.replay("redis", url, tmp_path, every_s=5 * MINUTE, first_every_s=20)
-    assert [fault for fault in seen.faults if not fault.startswith("likely")] == []
+    assert seen.faults == []
     assert seen.delay_s <= 60 < live.PLAIN_RULE_S["redis"]
     assert 0 < seen.start_s <= 30

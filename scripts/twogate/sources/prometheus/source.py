@@ -39,7 +39,7 @@ _REPLY_BYTES = 16 * limits.MIB  # parsed, JSON takes ten times its size
 _WHOLE_OR_NOTHING = {"partial_response": "false", "deny_partial_response": "1"}
 # VictoriaMetrics would repeat an older sample in place of those of the last 30 seconds.
 _NO_COPIES = {"latency_offset": "1ms"}
-_COUNTED_AT_ONCE, _COUNTS = 25, 4  # metrics in one query, and moments at which it counts scrapes
+_COUNTED_AT_ONCE = 25  # metrics, in one query that counts their scrapes
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 _FORM = {"Content-Type": "application/x-www-form-urlencoded"}
 _IF_EMPTY = "Check the metric's name and labels, and that a rate's range spans two scrapes."
@@ -109,8 +109,8 @@ class Prometheus(Backend):
     def scraped(self, metrics: Sequence[Metric], after: float, until: float) -> list[Metric]:
         """Each metric that was scraped much more often than its step, at each such rate."""
         own = [metric for metric in metrics if can_narrow(metric, self.step_s(metric))]
-        apart_s = max(COUNTED_S, int(until - after) // _COUNTS)
-        grid = Grid(int(until) - (_COUNTS - 1) * apart_s, int(until), apart_s)
+        back_s = int(until - after) // COUNTED_S * COUNTED_S
+        grid = Grid(int(until) - back_s, int(until), COUNTED_S)
         found = []
         for first in range(0, len(own), _COUNTED_AT_ONCE):
             some = own[first : first + _COUNTED_AT_ONCE]
