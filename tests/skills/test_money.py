@@ -59,6 +59,7 @@ def test_a_check_with_no_rise_in_tokens_does_not_load_the_prices(tmp_path):
         log = write_log(tmp_path / "runs.jsonl", history)
         command = [sys.executable, "-X", "importtime", "-m", "twogate", "check", log]
         done = subprocess.run([*command, "--at", iso(NOON)], capture_output=True, text=True)
+        assert "numpy" not in done.stderr  # it would add half as much again to a fleet's check
         return "genai_prices" in done.stderr
 
     assert not loads_prices([900] * 20)

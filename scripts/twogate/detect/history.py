@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf
 
-import numpy as np
-
 from twogate.base.times import DAY
 from twogate.model.baseline import STEP, Baseline
 from twogate.model.incident_rows import Exclusion, IncidentRow
@@ -89,6 +87,8 @@ def is_harm(row: IncidentRow, metric: Metric) -> bool:
 
 def within(times: Floats, spans: Iterable[Span]) -> Bools:
     """Whether each time lies in any of the spans."""
+    import numpy as np
+
     inside = np.zeros(len(times), dtype=bool)
     for start, end in spans:
         inside[times.searchsorted(start) : times.searchsorted(end, side="right")] = True

@@ -9,11 +9,12 @@ from pathlib import Path
 from twogate import sources
 from twogate.base.errors import InputError, SourceError, did_you_mean
 from twogate.base.reading import as_text, read_bytes, shown
+from twogate.base.secrets import mask
 from twogate.base.settings import Settings
 from twogate.home.locate import FLEET_HOME, Home, find_home, fleet_home, is_home
 from twogate.home.readable import Readable, its_setting, readable
 from twogate.model.runs import Fleet
-from twogate.model.series import Healthcheck, Sensitivity
+from twogate.model.series import Healthcheck, Missing, Sensitivity
 from twogate.sources.agent_paths import agent_source_type, fleets_in_sight, start_of
 
 _RUN_LOGS = ("runs.jsonl", "runs.jsonl.gz", "memory/runs.jsonl")
@@ -158,6 +159,14 @@ def fleets_among(arguments: Sequence[str], home_option: Path | None, env: str) -
             "--skill is for fleets, and there is none here", "For a metric, see `twogate explain`."
         )
     return [argument for argument in arguments if argument not in services]
+
+
+def fleet_or_gap(target: Target, at: float) -> Fleet:
+    """As `load_fleet`, but a source that cannot be reached gives a fleet that says so."""
+    try:
+        return load_fleet(target, at)
+    except SourceError as error:
+        return Fleet(missing=(Missing(target.name, mask(str(error)), unreachable=True),))
 
 
 def load_fleet(target: Target, at: float) -> Fleet:

@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping
 
-import numpy as np
-
 from twogate.base.times import HOUR, just_before
 from twogate.model.conditions import breaches
 from twogate.model.report import Anomaly
@@ -45,6 +43,8 @@ def skill_objection(
     entry: ChronicEntry, rules: Rules, span: Span, measures: Mapping[str, float], error: str
 ) -> str:
     """As `metric_objection`, for a skill's trouble that has lasted over `span`."""
+    import numpy as np
+
     (start, at), ceiling = span, entry.ceiling
     if (idle := entry.why_idle(at, rules.releasing)) or ceiling is None:
         return idle

@@ -7,8 +7,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from twogate.base.times import duration, parse_duration
 from twogate.model.kinds import quantity, shown_factor
 from twogate.model.report import Anomaly
@@ -72,6 +70,8 @@ class Condition:
         return bool(self.holds_each(value))
 
     def holds_each(self, values: Any) -> Bools:
+        import numpy as np
+
         return np.asarray(_OPERATORS[self.op](values, self.limit))
 
 
@@ -103,6 +103,8 @@ def breaches(
     lag_s: float = 0,
 ) -> list[Anomaly]:
     """The stretches with a sample in (after, until], oldest first. Earlier samples count too."""
+    import numpy as np
+
     first, stop = series.times.searchsorted((after, until), side="right")
     if not condition.holds_each(series.values[first:stop]).any():
         return []

@@ -8,8 +8,6 @@ from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from itertools import groupby
 from typing import Any
 
-import numpy as np
-
 from twogate.base.times import DAY, HOUR, MINUTE
 from twogate.model.series import Bools, Floats
 
@@ -55,6 +53,8 @@ class Hours:
 
     def cover(self, times: Floats) -> Bools:
         """Both ends of a span are inside it."""
+        import numpy as np
+
         local = times
         if self.zone is not UTC:
             local = times + _each(times // (15 * MINUTE), self._offset_s)
@@ -111,6 +111,8 @@ def clock(seconds: float) -> str:
 
 def _each(numbers: Floats, function: Callable[[int], float]) -> Floats:
     """Calls the function once for each distinct number."""
+    import numpy as np
+
     distinct, places = np.unique(numbers, return_inverse=True)
     return np.array([function(int(number)) for number in distinct], dtype=float)[places]
 

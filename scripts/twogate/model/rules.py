@@ -5,8 +5,6 @@ from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Generic, Literal, Protocol, TypeVar
 
-import numpy as np
-
 from twogate.model.baseline import PageLimits, ScoreReference
 from twogate.model.check_limits import CheckLimits
 from twogate.model.conditions import Condition
@@ -75,6 +73,8 @@ class ChronicEntry:
 
     def speaks_of(self, side: str, time: float) -> bool:
         """Whether it is about such a move at that time in ordinary checks, whatever its state."""
+        import numpy as np
+
         same_side = self.ceiling is None or self.ceiling.side == side
         return same_side and not self.release_only and bool(self.covers(np.array([time]))[0])
 

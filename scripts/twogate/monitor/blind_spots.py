@@ -1,7 +1,7 @@
 """What a check would otherwise pass over in silence."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from math import ceil
 from pathlib import Path
 
@@ -14,18 +14,16 @@ from twogate.home.targets import Target
 from twogate.judge.parts import is_retired
 from twogate.judge.prepare import extent
 from twogate.judge.signals import Signal
-from twogate.model.baseline import PROVISIONAL, Baseline
+from twogate.model.baseline import PROVISIONAL
 from twogate.model.components import names_in, route_of, template_labels
 from twogate.model.report import Report
 from twogate.model.rules import (
-    ChronicEntry,
     Rules,
     Threshold,
     is_glob,
     metric_of,
     names_any,
     names_subject,
-    without_measure,
 )
 from twogate.model.series import Missing, Series
 from twogate.monitor.load import load, located
@@ -207,28 +205,6 @@ def _setup_notes(target: Target, rules: Rules) -> list[str]:
     if metrics and not rules.thresholds and not any(metric.can_hurt for metric in metrics):
         return [f'no metric of {target.name} has role = "impact", so it can never have a finding']
     return []
-
-
-def idle_skill_rule_notes(
-    target: Target, rules: Rules, report: Report, learned: Mapping[str, Baseline]
-) -> list[str]:
-    """Name each rule of a fleet that is on no enabled skill, and each pin on a skill's band."""
-    skills = report.skills or {}
-    entries = (entry for entry in rules.chronic if entry.state(report.at) == "active")
-    written: list[Threshold | ChronicEntry] = [*rules.thresholds, *entries]
-    return [
-        f"{rule.where}: no enabled skill has this name. {did_you_mean(rule.subject, skills)}"
-        for rule in written
-        if skills and target.is_called(rule.healthcheck)
-        if not any(
-            names_any(each, skills) for each in (rule.subject, without_measure(rule.subject))
-        )
-    ] + [
-        f"{target.name} / {subject}: its pinned row is kept, but skills are no longer judged by "
-        "bands. Write a hard threshold in its place, and delete the row."
-        for subject, baseline in learned.items()
-        if baseline.has_pins
-    ]
 
 
 def _idle_thresholds(target: Target, rules: Rules, subjects: set[str]) -> list[Threshold]:

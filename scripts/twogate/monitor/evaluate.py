@@ -1,25 +1,26 @@
 """The one decision: each target is judged, and then all findings are grouped into incidents."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from twogate.base.errors import InputError
 from twogate.base.secrets import mask
 from twogate.base.times import HOUR
-from twogate.evidence.places import Places
 from twogate.home.readable import Readable
 from twogate.home.targets import Target
-from twogate.judge.causes.incidents import Judged, join_reports, with_skill_suspects
 from twogate.judge.recall import with_recall
 from twogate.model.changes import Call
 from twogate.model.check_limits import CheckLimits
 from twogate.model.mechanism import Evidence
 from twogate.model.report import Incident, Report, all_incidents
-from twogate.model.series import Span
-from twogate.monitor.causes import Surroundings, components_of, join_with_evidence, surroundings
+from twogate.model.series import Healthcheck, Span
 from twogate.monitor.check import Checked, check
-from twogate.sources.changes import declared_calls
-from twogate.sources.topology import validate_queries
+
+if TYPE_CHECKING:  # what groups a service's findings is imported only when there are some
+    from twogate.monitor.causes import Surroundings
 
 _BEFORE_S = 2 * HOUR  # how far before an incident its calls and changes are looked up
 
@@ -69,9 +70,7 @@ def conclude(
     """
     services = [each for each in checks if not each.report.is_fleet]
     grouped = iter(_grouped(services, more_calls, around))
-    reports = [
-        with_skill_suspects(c.report) if c.report.is_fleet else next(grouped) for c in checks
-    ]
+    reports = [each.report if each.report.is_fleet else next(grouped) for each in checks]
     rows = {each.target.home: each.incident_rows for each in checks}.values()
     reports = with_recall(reports, [row for own in rows for row in own])
     return Evaluation([replace(c, report=r) for c, r in zip(checks, reports, strict=True)])
@@ -89,15 +88,24 @@ def _checked(
     faults: tuple[str, ...] = ()
     try:
         checked, faults = files.run(lambda: check(target, at, window_s, skill, since=since))
-        # A slip in these tables is reported on a quiet day, not first met during an outage.
-        declared_calls(target.healthcheck)
-        validate_queries(target.healthcheck)
-        Places.of(target.healthcheck)
+        if {"calls", "changes", "logs", "spans"} & target.healthcheck.settings.values.keys():
+            _validate_tables(target.healthcheck)
     except InputError as error:
         faults += (str(error),)
     if said := mask(" ".join((*target.faults, *faults))):
         return replace(checked, report=replace(checked.report, error=said))
     return checked
+
+
+def _validate_tables(healthcheck: Healthcheck) -> None:
+    """Raises InputError, so that a slip is met on a quiet day and not during an outage."""
+    from twogate.evidence.places import Places
+    from twogate.sources.changes import declared_calls
+    from twogate.sources.topology import validate_queries
+
+    declared_calls(healthcheck)
+    validate_queries(healthcheck)
+    Places.of(healthcheck)
 
 
 def _grouped(
@@ -106,6 +114,9 @@ def _grouped(
     starts = [found.start for each in services for found in each.report.findings]
     if not starts:
         return [each.report for each in services]
+    from twogate.judge.causes.incidents import Judged, join_reports
+    from twogate.monitor.causes import join_with_evidence
+
     after, at = min(starts) - _BEFORE_S, services[0].report.at
     is_replay = around is not None
     around = around or [look_around(each, (after, at)) for each in services]
@@ -127,6 +138,8 @@ def _grouped(
 
 def look_around(checked: Checked, span: Span) -> Surroundings:
     """A target's calls and changes. A faulty table or deploy log gives a note, and no error."""
+    from twogate.monitor.causes import Surroundings, components_of, surroundings
+
     try:
         found = surroundings(checked.target, span, components_of(checked))
     except InputError as error:

@@ -12,7 +12,7 @@ from twogate.base.errors import SourceError
 from twogate.base.secrets import mask
 from twogate.base.times import DAY, HOUR, MINUTE, just_before
 from twogate.detect.scan import LOOKBACK_S, STEPS_BACK
-from twogate.home.targets import Target, load_fleet
+from twogate.home.targets import Target, fleet_or_gap
 from twogate.judge.parts import is_retired
 from twogate.judge.prepare import extent, prepared, unit_of, with_quiet_series
 from twogate.model.baseline import SILENCE, STEP, Baseline
@@ -72,7 +72,8 @@ def load(
     `expected` has the subjects with baselines. A source that cannot be reached gives a Missing.
     """
     if target.is_fleet:
-        return _load_fleet(target, until)
+        fleet = fleet_or_gap(target, until)
+        return Loaded(fleet.missing, list(fleet.notes), fleet)
     source = sources.metric_source(target.healthcheck)
     items = fetch(source, target.healthcheck, after, until, expected)
     recent = cache(
@@ -115,14 +116,6 @@ def _with_own_counts(series: Series, healthcheck: Healthcheck, source: "Backend"
         return series
     counts = series.events.counts * series.metric.step_s / source.step_s(volume)
     return replace(series, events=replace(series.events, counts=counts))
-
-
-def _load_fleet(target: Target, until: float) -> Loaded:
-    try:
-        fleet = load_fleet(target, until)
-    except SourceError as error:
-        fleet = Fleet(missing=(Missing(target.name, mask(str(error)), unreachable=True),))
-    return Loaded(fleet.missing, list(fleet.notes), fleet)
 
 
 def fetch(

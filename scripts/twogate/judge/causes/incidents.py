@@ -15,7 +15,7 @@ from twogate.judge.parts import pod_labels
 from twogate.judge.signals import Signal
 from twogate.model.changes import Call, Change
 from twogate.model.mechanism import Evidence
-from twogate.model.report import SEVERITIES, UNFELT, Anomaly, Incident, Report, Suspect
+from twogate.model.report import SEVERITIES, UNFELT, Anomaly, Incident, Report
 
 _COMPANIONS = 4
 
@@ -87,32 +87,6 @@ def _system(judged: Sequence[Judged], graph: Graph, changes: Sequence[Change]) -
 
 def _urgency(incident: Incident) -> tuple[bool, int, float]:
     return incident.end is None, SEVERITIES.index(incident.severity), incident.start
-
-
-def with_skill_suspects(report: Report) -> Report:
-    """Return a fleet's report with the skills of each incident as its suspects, in their order."""
-    findings = {finding.subject: finding for finding in report.findings}
-
-    def completed(incident: Incident) -> Incident:
-        own = [replace(findings[s], healthcheck=report.healthcheck) for s in incident.subjects]
-        suspects = tuple(_skill_suspect(finding, report.healthcheck) for finding in own)
-        alone = len(own) == 1
-        return replace(
-            incident,
-            components=incident.subjects,
-            suspects=suspects,
-            confidence="likely" if alone and own[0].change else "unproven",
-            impact=f"{own[0].subject}: {own[0].evidence}" if alone else incident.title,
-            healthchecks=(report.healthcheck,),
-            findings=tuple(own),
-        )
-
-    return replace(report, incidents=tuple(map(completed, report.incidents)))
-
-
-def _skill_suspect(finding: Anomaly, healthcheck: str) -> Suspect:
-    evidence = "; ".join(filter(None, (finding.evidence, finding.cause)))
-    return Suspect(finding.subject, evidence, finding.change, (finding.subject,), healthcheck)
 
 
 def _unseen(judged: Judged) -> dict[str, float]:

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from twogate.detect.timing import step_of
 from twogate.model.report import Anomaly
 from twogate.model.series import Floats, Metric, Series
 
@@ -130,6 +129,8 @@ class Move:
 
 def silence(series: Series, at: float, healthcheck: str = "", report: int = 0) -> Move:
     """Return the move of a component that has stopped reporting, as if it answered no request."""
+    from twogate.detect.timing import step_of
+
     last, step_s = series.times.item(-1), step_of(series)
     seen = Anomaly(
         series.name,
@@ -187,6 +188,8 @@ class Volumes:
 
     def behind(self, series: Series) -> tuple[Floats, Floats] | None:
         """Times and rates: of its stated volume, or else of its component's only traffic."""
+        from twogate.detect.timing import step_of  # every report needs this module, but not numpy
+
         if series.metric.kind not in ("errors", "availability", "latency"):
             return None
         if series.events:

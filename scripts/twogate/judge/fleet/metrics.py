@@ -5,8 +5,6 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 
-import numpy as np
-
 from twogate.base.times import DAY, HOUR
 from twogate.judge.fleet.broken import broken_runs, corrected_runs, tool_samples
 from twogate.judge.fleet.cost import cost_measures
@@ -151,6 +149,8 @@ def moves(summary: SkillSummary, since: float | None = None) -> Iterator[Anomaly
 def skill_series(fleet: Fleet, at: float) -> list[Series]:
     """The series of every skill that has been enabled, named `skill/duration_s` and so on. They
     are drawn and compared; no band is learned for them."""
+    import numpy as np
+
     return [
         Series(f"{skill}/{metric.name}", metric, *np.array(sorted(samples.items()), float).T.copy())
         for skill, history in histories(fleet).items()
@@ -173,6 +173,8 @@ def _values(runs: Sequence[Run], name: str) -> dict[float, float]:
 
 def _samples(history: History, at: float) -> Iterator[dict[float, float]]:
     """For each of `_METRICS`, its values by time."""
+    import numpy as np
+
     runs = between(history.outcomes, EVER, at)
     final = final_attempts(runs) if history.complete else ()
     failed = np.cumsum([0, *(run.status == "failed" for run in final)])

@@ -12,7 +12,7 @@ from twogate.judge.fleet.skill import SkillVerdict, is_over_budget
 from twogate.judge.fleet.status import run_troubles
 from twogate.judge.fleet.summary import EVER, SkillSummary
 from twogate.model import skill_text
-from twogate.model.report import SEVERITIES, Anomaly, FindingKind, Incident, worst_severity
+from twogate.model.report import SEVERITIES, Anomaly, FindingKind, Incident, Suspect, worst_severity
 from twogate.model.rules import Rules
 from twogate.model.runs import Fleet, Run
 from twogate.model.signatures import NO_USABLE_ERROR, WAIT_API, hosts_in, signature
@@ -277,15 +277,28 @@ def _links(
 def _incident(
     findings: Sequence[Anomaly], kind: FindingKind, title: str, cause: str, category: str
 ) -> Incident:
-    ends = [found.end for found in findings if found.end is not None]
+    """Its skills are its suspects, in the order given."""
+    lead, alone, skills = findings[0], len(findings) == 1, tuple(each.subject for each in findings)
     return Incident(
-        tuple(found.subject for found in findings),
+        skills,
         kind,
         worst_severity(found.severity for found in findings),
         min(found.start for found in findings),
         title,
-        max(ends) if len(ends) == len(findings) else None,
-        systemic=len(findings) > 1,
+        systemic=not alone,
         cause=cause,
         category=category,
+        components=skills,
+        suspects=tuple(map(_suspect, findings)),
+        confidence="likely" if alone and lead.change else "unproven",
+        impact=f"{lead.subject}: {lead.evidence}" if alone else title,
+        healthchecks=(lead.healthcheck,),
+        findings=tuple(findings),
+    )
+
+
+def _suspect(finding: Anomaly) -> Suspect:
+    evidence = "; ".join(filter(None, (finding.evidence, finding.cause)))
+    return Suspect(
+        finding.subject, evidence, finding.change, (finding.subject,), finding.healthcheck
     )

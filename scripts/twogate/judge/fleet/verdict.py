@@ -1,6 +1,7 @@
 """A fleet's report at one moment."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from twogate.base.times import WEEK
 from twogate.judge.fleet.notes import notes_on, why_nothing_was_judged
@@ -15,6 +16,9 @@ from twogate.model.runs import SKILL_STATUSES, Fleet
 def judge_fleet(name: str, fleet: Fleet, rules: Rules, at: float, window_s: float) -> Report:
     """Judges each enabled skill. Whatever is later than `at` is ignored."""
     verdicts = _verdicts(fleet, rules, at)
+    for verdict in verdicts:
+        verdict.finding = verdict.finding and replace(verdict.finding, healthcheck=name)
+        verdict.context = [replace(each, healthcheck=name) for each in verdict.context]
     return Report(
         name,
         at,
