@@ -59,7 +59,7 @@ class Question:
 
 
 def explain(question: Question, window_s: float | None) -> tuple[Explanation, list[Checked]]:
-    """Also gives the checks behind it, the target's first."""
+    """Returns the explanation, and the checks behind it, the target's first."""
     target, at = question.target, question.at
     results = [check(target, at, window_s)]
     if results[0].report.findings or results[0].report.context:
@@ -103,7 +103,7 @@ def explain(question: Question, window_s: float | None) -> tuple[Explanation, li
 
 
 def explain_since(question: Question, since: float) -> tuple[Ranking, list[Checked]]:
-    """Also gives the samples behind it as checks, the target's first, for charts."""
+    """Returns the ranked causes, and their samples as checks for charts, the target's first."""
     target, at = question.target, question.at
     if target.is_fleet:
         remedy = "Leave out --since, and name the skill."
@@ -213,7 +213,7 @@ def _of_skill(
 
 
 def _look_around(question: Question, span: Span, components: set[str]) -> Surroundings:
-    """Commits in the home's or fleet's own repository are listed, but are nobody's change."""
+    """The calls and changes. A commit in the home's or fleet's own repository has no owner."""
     target, repository = question.target, _repository(question)
     found = surroundings(target, span, components, repository)
     if found.log_errors:
@@ -244,7 +244,7 @@ def _has_changes(question: Question) -> bool:
 
 
 def _samples(target: Target, since: float, at: float, alone: bool) -> Checked:
-    """Beside other healthchecks, a metric that names no component belongs to its own."""
+    """Loads a target's series, unjudged. Unless `alone`, the target is their default component."""
     for history_s in _HISTORY_S:
         loaded = load(target, max(since - history_s, 1), at)
         series, missing = loaded.split()

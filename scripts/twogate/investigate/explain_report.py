@@ -97,7 +97,7 @@ def as_json(explanation: Explanation) -> dict[str, Any]:
 
 
 def ranking_markdown(ranking: Ranking, report: Report, samples: int) -> str:
-    """`samples` is the most that any series has since the trouble began."""
+    """The ranking for a person. `samples` is the most that a series has since the trouble began."""
     incident, since = ranking.incident, iso(ranking.incident.start)
     moved = bool(incident.components)
     summary = incident.cause_text if moved else "Nothing moved much for the worse."

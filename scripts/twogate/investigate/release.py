@@ -65,7 +65,7 @@ class Release:
 
 
 def judge_release(report: Report, signals: Sequence[Signal], since: float, until: float) -> Release:
-    """`report` is a check whose window began at `since`."""
+    """Adds comparisons with the time before `since` to a report whose window began then."""
     comparisons = [_compare(signal, since, report.at) for signal in signals]
     spoken_of = {f.subject for f in report.findings} | {c.subject for c in report.context}
     shifts = [

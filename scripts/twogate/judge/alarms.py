@@ -36,7 +36,7 @@ class Alarm:
 
 
 def alarms(series: Series, step_s: float, usual: tuple[Floats, Floats] | None) -> Iterator[Alarm]:
-    """`usual` has, for each sample, the lowest and highest values of an ordinary day."""
+    """The alarms of a capacity or an objective. `usual` has each sample's ordinary range."""
     if not len(series):
         return
     if (limits := _limits(series)) is not None:
@@ -46,7 +46,7 @@ def alarms(series: Series, step_s: float, usual: tuple[Floats, Floats] | None) -
 
 
 def silence(series: Series, step_s: float, usual_s: float) -> Alarm:
-    """Traffic that has had no event for far longer than usual, though its band may reach zero."""
+    """The alarm for traffic with no event for far longer than usual, whatever its band."""
     quiet_s = series.times - series.times[latest(series.values > 0).clip(min=0)]
     strength = np.where(quiet_s > _DEAD * usual_s, 1.0, 0)
     waits = int(_DEAD * usual_s // step_s)
@@ -93,7 +93,7 @@ def _capacity(
 def _time_to_full(
     times: Floats, used: Floats, room: Floats, step_s: float, beyond_usual: Bools | None
 ) -> Floats:
-    """Infinite, unless the use is rising steadily, past what is usual, and will soon be full."""
+    """The seconds until it is full. Infinite unless it rises steadily, past what is usual."""
     record = used >= np.maximum.accumulate(used)
     soonest = np.full(len(times), np.inf)
     sums = np.append(0, (used - used[0]).cumsum())

@@ -35,7 +35,7 @@ def prepared(
     span: Span,
     expected: Collection[str] = (),
 ) -> Iterator[Series | Missing]:
-    """`span` ends at the last full step, and `expected` has the subjects with baselines.
+    """The series as they are judged. `span` ends at the last full step; `expected` have baselines.
 
     It streams, holding back only the series that need another, and those that they need.
     """
@@ -75,7 +75,7 @@ def prepared(
 def with_quiet_series(
     fetched: Iterable[Series | Missing], metrics: Sequence[Metric], expected: Collection[str]
 ) -> Iterator[Series | Missing]:
-    """A sparse metric's label set with nothing to count is absent from a reply. Put it back."""
+    """The items, and an empty series for each expected sparse one that the reply lacks."""
     sparse = {metric.name: metric for metric in metrics if metric.sparse}
     absent = {name for name in expected if metric_of(name) in sparse}
     labelled = {metric_of(name) for name in absent}
@@ -92,7 +92,7 @@ def with_quiet_series(
 
 
 def extent(all_series: Iterable[Series]) -> Span | None:
-    """From the first sample of any series to the last."""
+    """The span from the first sample of any series to the last."""
     ends = [float(s.times[end]) for s in all_series if len(s) for end in (0, -1)]
     return (min(ends), max(ends)) if ends else None
 
@@ -216,7 +216,7 @@ def _route_family(series: Series) -> Hashable | None:
 
 
 def _with_quiet_routes(present: Sequence[Series], absent: Sequence[Series]) -> Iterator[Series]:
-    """A route with no sample, while others of its service have one, had no requests."""
+    """Each route's traffic, with a zero for the steps in which only its siblings had samples."""
     families: defaultdict[Hashable, list[Series]] = defaultdict(list)
     for series in (*present, *absent):
         if family := _route_family(series):

@@ -52,7 +52,7 @@ def _note(incident: Incident, report: Report, rows: Sequence[IncidentRow]) -> st
 
 
 def _symptom(healthcheck: str, subject: str, kind: str) -> _Symptom:
-    """Routes and pods differ from one time to the next, so only the metric and component count."""
+    """What is compared between incidents. It has no route or pod, since those come and go."""
     return healthcheck, component_of(subject), metric_of(subject), _ALIKE_KINDS.get(kind, kind)
 
 

@@ -120,7 +120,7 @@ class Signal:
         return np.union1d(self.series.times, events.times[unanswered < events.enough])
 
     def window(self, at: float, window_s: float, limits: CheckLimits = _DEFAULT_LIMITS) -> Span:
-        """Long enough to hold the newest complete period of a slow or lagging metric."""
+        """The span that is judged, widened to hold a slow or lagging metric's newest sample."""
         # A row dated today may be a total that is still growing, so the one before it counts too.
         steps = 2 if self.step_s > HOUR else 1
         after, times = at - max(window_s, steps * self.step_s + self.lag_s), self.series.times
@@ -195,7 +195,7 @@ def _ordinary_share(series: Series, found: Anomaly, thin: bool) -> float:
 
 
 def thresholds_on(series: Series, rules: Rules) -> list[Threshold]:
-    """Those that test its value: a glob can also catch a threshold that is meant for skills."""
+    """The thresholds on its value. A glob can also catch one that is meant for skills."""
     return [rule for rule in rules.thresholds_for(series.name) if rule.condition.is_about(series)]
 
 

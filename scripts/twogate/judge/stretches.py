@@ -34,7 +34,7 @@ class Samples:
         return cls(events.times[known], events.values[known], events.counts[known], step_s)
 
     def mean(self, own: slice, of: Floats | None = None) -> float:
-        """Over the events, where they are known."""
+        """The mean of these samples, or of `of`, weighted by their events where those are known."""
         weights = None if self.counts is None else self.counts[own]
         return float(np.average((self.values if of is None else of)[own], weights=weights))
 

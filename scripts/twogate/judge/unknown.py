@@ -82,7 +82,7 @@ def only_zeros(signals: Sequence[Signal], window: Span) -> bool:
 def excused(
     unknown: Sequence[Unknown], signals: Sequence[Signal], readings: Sequence[Reading], window: Span
 ) -> set[str]:
-    """A replaced pod or a quiet route is not unknown, so long as its service could be judged."""
+    """The unknown subjects to pass over: replaced pods and quiet routes of a judged service."""
     by_name = {signal.series.name: signal for signal in signals}
     metrics = {metric_of(name): signal.series.metric for name, signal in by_name.items()}
     families = {family_of(r.subject, metrics[metric_of(r.subject)]) for r in readings} - {None}
@@ -129,7 +129,7 @@ def _lacks_only_idle_steps(signal: Signal, traffic: Sequence[Series], window: Sp
 
 
 def frozen_components(signals: Sequence[Signal], at: float, window_s: float) -> Iterator[Unknown]:
-    """Where a metric is stuck and nothing beside it moves, its exporter is serving old numbers."""
+    """The stuck series of each component in which nothing moves, as when its exporter hangs."""
     components: defaultdict[str, list[Signal]] = defaultdict(list)
     for signal in signals:
         components[signal.series.component].append(signal)

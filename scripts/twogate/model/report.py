@@ -323,6 +323,6 @@ def overall_verdict(reports: Iterable[Report]) -> Verdict:
 
 
 def exit_code(reports: Iterable[Report]) -> int:
-    """Findings (1) win over bad input (2), and that over what could not be judged (3)."""
+    """The exit code: findings (1) win over bad input (2), and that over the unknown (3)."""
     codes = {1 if r.findings else 2 if r.error else 3 if r.unknown else 0 for r in reports}
     return min(codes - {0}, default=0)

@@ -81,7 +81,7 @@ def _ended_file_notes(target: Target, report: Report) -> list[str]:
 
 
 def _unwatched(target: Target, rules: Rules, heard: set[str]) -> list[Missing]:
-    """A threshold on a metric that the source was never asked for cannot be said to hold."""
+    """A Missing for each threshold on a metric that the source was never asked for."""
     if target.healthcheck.name in heard:
         return []  # the whole source failed
     missing = []
@@ -147,7 +147,7 @@ def _retiring_notes(target: Target, report: Report) -> list[str]:
 
 
 def _missing_label_notes(signals: Sequence[Signal]) -> list[str]:
-    """A label that `component` or `parts` names is misspelt, or the query has summed it away."""
+    """Names each label of `component` or `parts` that is misspelt, or was summed away."""
     metrics = {signal.series.metric.name: signal.series.metric for signal in signals}
     labels: dict[str, set[str]] = {name: set() for name in metrics}
     for signal in signals:
@@ -162,7 +162,7 @@ def _missing_label_notes(signals: Sequence[Signal]) -> list[str]:
 
 
 def _unit_notes(rules: Rules, signals: Sequence[Signal]) -> list[str]:
-    """Reports show 62% and 772 ms, where a condition must say 0.62 or 0.772."""
+    """Names each condition that seems to be in a report's unit, as 62 for a ratio of 0.62."""
     notes = {}
     for signal in signals:
         name, unit = signal.series.name, signal.series.metric.unit

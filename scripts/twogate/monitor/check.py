@@ -61,7 +61,7 @@ def check(
 def _check_fleet(
     target: Target, files: HomeFiles, rules: Rules, at: float, window_s: float, skill: str | None
 ) -> Checked:
-    """A fleet is judged from its runs alone, so it has no bands that could be stale."""
+    """Loads and judges a fleet, from its runs alone."""
     from twogate.judge.fleet.verdict import judge_fleet
 
     fleet, learning = fleet_or_gap(target, at), files.learning(target)

@@ -31,7 +31,7 @@ def reports_json(reports: Sequence[Report]) -> dict[str, Any]:
 def report_json(report: Report) -> dict[str, Any]:
 
     def whose(row: Anomaly | Unknown | Reading) -> dict[str, str]:
-        """A skill is its own component. A metric that names none belongs to its healthcheck."""
+        """The row's component: the skill itself, or the healthcheck if a metric names none."""
         if report.is_fleet and row.subject not in (report.skills or ()):
             return {"component": row.subject.rpartition("/")[0] or row.subject}
         return {
@@ -111,7 +111,7 @@ def time_json(time: float | None) -> str | None:
 
 
 def numbers_json(numbers: Mapping[str, float | None]) -> dict[str, Any]:
-    """JSON has no NaN or infinity; those become null."""
+    """The numbers, with null for NaN and infinity, which JSON lacks."""
     return {k: n if n is not None and math.isfinite(n) else None for k, n in numbers.items()}
 
 

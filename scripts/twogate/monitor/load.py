@@ -110,7 +110,7 @@ def _recent(
 
 
 def _with_own_counts(series: Series, healthcheck: Healthcheck, source: "Backend") -> Series:
-    """A volume that is no rate counts a whole step, of which one scrape holds only a share."""
+    """The series with each scrape's own events, where its volume counts those of a whole step."""
     volume = healthcheck.metric_for(series.metric.volume or series.name)
     if series.events is None or unit_of(volume).endswith("/s"):
         return series
@@ -125,7 +125,7 @@ def fetch(
     until: float,
     expected: Collection[str] = (),
 ) -> Iterator[Series | Missing]:
-    """`expected` has the subjects with baselines. A source that cannot be reached gives Missing."""
+    """The prepared series, or a Missing for an unreachable source. `expected` have baselines."""
     metrics = healthcheck.metrics
     try:
         raw: Iterable[Series | Missing] = source.fetch(metrics, after, until)
@@ -143,13 +143,13 @@ def fetch(
 
 
 def located(gap: Missing, healthcheck: Healthcheck) -> Missing:
-    """With the component that it belongs to."""
+    """The gap, with the component that it belongs to."""
     template = healthcheck.metric_for(gap.subject).component
     return replace(gap, component=component_of(gap.subject, template))
 
 
 def _counted_span(fetched: list[Series], asked: Span) -> Span:
-    """When a sparse count's silence means zero: not before the source had anything to say."""
+    """The span in which a sparse count's silence means zero: since the source's first sample."""
     after, until = asked
     first, last = extent(fetched) or (until, until)
     if not after:  # all that there is was asked for

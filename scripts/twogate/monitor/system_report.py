@@ -60,7 +60,7 @@ class SystemForm(Form):
             yield [f"### {plain(incident.title)}", ""] * titled + self._bullets(rows)
 
     def _unknown(self) -> list[str]:
-        """Series that are unknown for one reason share a line."""
+        """A line for each reason, with the series that are unknown for it."""
         reasons: dict[str, list[Unknown]] = defaultdict(list)
         for unknown in self.report.unknown:
             if unknown.reason != "unconfirmed" or not self.report.findings:

@@ -83,7 +83,7 @@ class Samples:
         return name
 
     def series(self) -> Iterator[Series | Missing]:
-        """By name; at least one item. It can be read once."""
+        """Yields the series by name, or at least one Missing. It can be read once."""
         with self._store:
             for name in sorted(self._pieces) or [self.metric.name]:
                 yield self._joined(name)

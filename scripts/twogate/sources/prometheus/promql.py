@@ -290,7 +290,7 @@ def _matchers(query: str) -> list[Matcher]:
 
 
 def _range(step_s: int) -> str:
-    """Prometheus 2 includes both ends of a range, so a whole step would count a sample twice."""
+    """A range just short of the step, since Prometheus 2 includes both of its ends."""
     return f"{step_s * 1000 - 1}ms"
 
 

@@ -209,7 +209,7 @@ class Prometheus(Backend):
 
 
 def _with_fixed_component(metric: Metric) -> Metric:
-    """A label that the query fixes is in no series' name, so `{job}` takes its value from there."""
+    """The metric, with the labels that its query fixes filled into its component's template."""
     fixed, component = fixed_labels(metric.query), metric.component
     for field in (f"{{{label}}}" for label in template_labels(component) if label in fixed):
         component = component.replace(field, component_of(series_name("", fixed), field))
