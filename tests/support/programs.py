@@ -16,7 +16,7 @@ from support.loopback import free_port
 from support.servers import INSTALLED
 
 _SAMPLE = re.compile(r"([\w:]+)(?:\{(.*?),?\})? (\S+)(?: \d+)?")
-_COUNTER = re.compile(r".*_(total|count|sum|bucket)")
+_COUNTER = re.compile(r".*_(total|count|sum|bucket|responses)")
 
 
 def address():

@@ -99,7 +99,33 @@ LIBRARIES = {
 SHARED, MESH = "job=endpoints", 'istio_requests_total{destination_service_name="b",source_app="a"'
 CALL = "http_client_request_duration_seconds_count"
 POD = 'namespace="n",container="main",pod='
-CASES = LIBRARIES | {
+EDGES = {
+    name: scrapes(
+        (
+            "job=edge instance=a:1",
+            *(f"{counter}{label} {n}" for label, n in zip(labels, (9, 1), strict=True)),
+            *more,
+        )
+    )
+    for name, counter, labels, *more in (
+        ("nginx's log", "nginx_http_response_count_total", ('{status="200"}', '{status="502"}')),
+        ("nginx with Lua", "nginx_http_requests_total", ('{status="200"}', '{status="502"}')),
+        ("nginx Plus", "nginxplus_server_zone_responses", ('{code="2xx"}', '{code="5xx"}')),
+        (
+            *("HAProxy's old exporter", "haproxy_frontend_http_responses_total"),
+            *(
+                ('{frontend="www",code="2xx"}', '{frontend="www",code="5xx"}'),
+                "haproxy_up 1",
+                "up 0",
+            ),
+        ),
+        (
+            *("Caddy with no upstream", "caddy_http_request_duration_seconds_count"),
+            *(('{code="200"}', '{code="500"}'), "caddy_http_requests_total 50"),
+        ),
+    )
+}
+CASES = {
     "istio": scrapes(
         (
             "job=mesh",
@@ -196,7 +222,12 @@ CASES = LIBRARIES | {
         )
     ),
     "exporters": scrapes(
-        ("job=sql instance=a:1", "mysql_up 0", "mysql_exporter_scrapes_total 1"),
+        (
+            "job=sql instance=a:1",
+            "mysql_up 0",
+            "mysql_global_status_threads_connected 30",
+            "mysql_global_variables_max_connections 150",
+        ),
         ("job=otel-collector instance=a:4", "up 0"),
         (
             "job=relayed instance=a:5",
@@ -219,6 +250,7 @@ CASES = LIBRARIES | {
         )
     ),
 }
+CASES |= LIBRARIES | EDGES
 
 
 @pytest.mark.parametrize("name", LIBRARIES)
@@ -276,7 +308,15 @@ def test_urls_that_differ_only_in_identifiers_are_one_route(add, case_url):
 
 
 def test_any_exporter_is_judged_by_what_it_reports_and_a_service_by_its_scrape(add, case_url):
-    assert add(case_url("exporters")).latest("up") == {"sql": 0, "blind": 1, "app": 0}
+    drafted = add(case_url("exporters"))
+    assert drafted.latest("up") == {"sql": 0, "blind": 1, "app": 0}
+    assert drafted.latest("mysql_connections") == {"sql": 0.2}
+
+
+@pytest.mark.parametrize("name", EDGES)
+def test_each_other_form_of_an_edge_gives_its_errors(add, case_url, name):
+    drafted = add(case_url(name))
+    assert (drafted.latest("errors"), drafted.latest("up")) == ({"edge": 0.1}, {"edge": 1})
 
 
 def test_the_totals_of_nginxs_traffic_module_are_not_counted_again(add, case_url):

@@ -85,7 +85,7 @@ def native_histograms(status, per_minute):
     return _field(1, series)
 
 
-def test_a_native_histogram_gives_traffic_errors_and_latency(add):
+def test_a_native_histogram_gives_traffic_errors_and_latency(add, home):
     body = native_histograms("200", 540) + native_histograms("500", 60)
     flags = "--enable-feature=native-histograms", "--web.enable-remote-write-receiver"
     with servers.prometheus({}, *flags) as server:
@@ -93,6 +93,10 @@ def test_a_native_histogram_gives_traffic_errors_and_latency(add):
         requests.post(f"{server.url}/api/v1/write", packed, timeout=30).raise_for_status()
         drafted = add(server.url)
         latest = {name: drafted.latest(name)["a"] for name in drafted.metrics}
+        sli = "{latencyNative: {latency: 50ms, total: {metric: http_request_duration_seconds}}}"
+        spec = f"metadata: {{name: quick}}\nspec: {{target: '99', indicator: {sli}}}"
+        (home / "slo.yaml").write_text(f"kind: ServiceLevelObjective\n{spec}")
+        assert add("slo.yaml").latest("quick") == {"": 1}
     assert 0.1 < latest.pop("latency_p95") <= 0.125
     assert latest == {"requests": 10, "errors": 0.1, "latency": 0.1}
 

@@ -44,7 +44,10 @@ SERIES = {
     'shop_cache_lag_seconds{job="b"}': points(np.where(IN_FAULT, 90, 1 + MINUTES % 3), 60),
     'took_seconds_bucket{job="a",le="1.0"}': counter(50),
     'took_seconds_count{job="a"}': counter(100),
-    **{f'status{{site="{site}"}}': gauge(200, 503 if site == "b" else 200) for site in "abc"},
+    **{
+        f'status{{job="web",site="{site}"}}': gauge(200, 503 if site == "b" else 200)
+        for site in "abc"
+    },
     'temperature{room="x"}': gauge(20, 95),
     'verbs{verb="GET",zone="1"}': gauge(0, 9),
     'verbs{verb="PUT",zone="2"}': gauge(0, 9),
@@ -181,14 +184,17 @@ def test_a_rule_fires_when_and_as_its_authors_would_and_names_its_series(importe
             rule("Melting", "temperature > 200", "critical"),
             rule("Site", "status < 200 or status > 399", "warning"),
             rule("Errors", "increase(shop_failures_total[5m]) > 0", "page"),
+            rule("Gone", "absent(temperature)", "page"),
             rule("Inhibitor", "up == 1", "none"),
             rule("Foreign", "zookeeper_ruok == 0", "page"),
         )
     ).printed
     assert "Foreign: the server has no zookeeper_ruok" in printed
     assert "Found no series yet of shop_failures_total" in printed
-    early = {'warm{room="x"}': "low", 'site{site="b"}': "medium"}
+    early = {'warm{room="x"}': "low", 'site{job="web",site="b"}': "medium"}
     assert {name: each["severity"] for name, each in findings(2).items()} == early
+    assert "site on b is past" in run("check", "--at", iso(FAULT_AT + 2 * MINUTE)).stdout
+    run("check", "--at", iso(START + HOUR), code=0)  # nothing was absent before the first scrape
     assert 'hot{room="x"}' not in findings(10)
     later = {name: each["severity"] for name, each in findings(12).items()}
     assert later == early | {'hot{room="x"}': "critical"}

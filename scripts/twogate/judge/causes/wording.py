@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from twogate.base.text import percent
+from twogate.base.text import listed, percent
 from twogate.base.times import short_time
 from twogate.judge.causes.moves import Move, share_lost
 from twogate.model.components import labels_of, route_of
@@ -100,6 +100,10 @@ def _worst_and_where(moves: Sequence[Move]) -> tuple[Move, Sequence[Move]]:
 
 
 def _where(moves: Sequence[Move], siblings: Sequence[str]) -> str:
+    if moves[0].metric.alert:  # only the series that fire are there, so each is named in full
+        named = (series_name(m.subject, m.component or " ").partition(" ")[2] for m in moves)
+        places = list(dict.fromkeys(filter(None, named)))
+        return f" on {listed(places, most=3)}" if places else ""
     routes = {route_of(move.subject) for move in moves} - {""}
     every = routes | {route_of(subject) for subject in siblings} - {""}
     if len(routes) > 1:

@@ -68,6 +68,8 @@ def _read_alert(rule: object, expr: str, importer: Importer) -> None:
     if "absent" not in expr and (stranger := importer.stranger(expr)):
         return importer.leave_out(title, f"the server has no {stranger}")
     for_s = sum(int(count) * _SECONDS[unit] for count, unit in _DURATION.findall(lasting))
+    if "absent" in expr and importer.has("up"):  # no ruler runs while the server is not scraping
+        expr = f"({expr}) and on () up"
     # Any rule fires for each series that its query gives. The 0 shows that it was evaluated.
     firing: Draft = {"query": f"group without () ({expr}) or on () vector(0)"}
     table, op, limit = _measured(title, expr, importer) or (firing, ">", 0)
