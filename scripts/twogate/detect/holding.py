@@ -73,7 +73,8 @@ def _why(
         if spell.side in metric.harmful_sides and not _is_return(window, spell, yardstick):
             return "harm"
         level, usual = _levels(spell, scanned)
-        is_gone = abs(level) <= tuning.STOPPED**2 * usual
+        # A series that users are not known to feel has stopped only at zero itself.
+        is_gone = abs(level) <= tuning.STOPPED**2 * usual * bool(metric.harmful_sides) and usual > 0
         if metric.worse != "high" if is_gone else spell.side == 0:
             return "stopped" if is_open or metric.harmful_sides else None
     return "young" if is_open else None
