@@ -52,6 +52,12 @@ def test_a_slow_slide_is_no_cliff():
     assert not passed(slide, written(held=(10, 10)))
 
 
+def test_a_spike_is_held_by_two_hourly_samples():
+    baseline = written(held=(200, 50))
+    assert passed(after_calm(301, 301, step_s=HOUR), baseline)
+    assert not passed(after_calm(900, step_s=HOUR), baseline)
+
+
 def test_a_fifth_is_a_cliff_only_in_traffic():
     baseline = written(held=(10, 10))
     assert not passed(after_calm(79, 79, 79), baseline)
@@ -91,16 +97,10 @@ def test_a_metric_can_set_its_persistence(needed):
     assert not passed(after_calm(*[500] * (needed - 1), persistence=needed), baseline)
 
 
-def test_a_long_gap_breaks_persistence_except_between_runs():
+def test_a_long_gap_breaks_persistence():
     times = MONDAY + np.r_[300 * np.arange(31), 3 * DAY]
     baseline = written(record=(50, 50))
     assert not passed(after_calm(500, 500, times=times), baseline)
-    assert passed(after_calm(500, 500, times=times, per_run=True), baseline)
-
-
-def test_one_slow_run_is_brief_however_rarely_the_skill_runs():
-    runs = after_calm(500, step_s=DAY, per_run=True)
-    assert [found.why for found in seen(runs, written(record=(50, 50)))] == ["brief"]
 
 
 def test_a_single_ten_among_zeros_is_the_only_deviation_and_too_brief():
@@ -178,12 +178,11 @@ def test_stillness_that_the_history_has_shown_is_not_frozen():
     assert "frozen after (s)" not in learn(series_of(np.full(4032, 7))).traits
 
 
-def test_nothing_is_frozen_under_a_pin_for_a_skill_or_for_errors_at_zero():
+def test_nothing_is_frozen_under_a_pin_or_for_errors_at_zero():
     baseline = Baseline(Band(0, 2, 9), {}, UNREACHABLE, {"frozen after (s)": 1800})
     assert passed(series_of([0] * 9), baseline)
     assert not passed(series_of([0] * 9, worse="high"), baseline)
     assert passed(series_of([3] * 9, worse="high"), baseline)
-    assert not passed(series_of([3] * 9, per_run=True), baseline)
     assert not passed(series_of([3] * 9), replace(baseline, pooled=Band(0, 2, 9, pinned=True)))
 
 

@@ -12,9 +12,7 @@ from twogate.model.incident_rows import IncidentRow
 
 REMEMBERED_S = 30 * DAY
 _ROOM = 0.1
-_LONGER = 2.0  # times the longest dismissed incident, within the next two bounds
-_SHORTEST_S, _LONGEST_S = 1 * HOUR, 6 * HOUR
-_NAMES = {name for names in DISMISSED.values() for name in names}
+_LONGEST_S = 6 * HOUR  # for which a move is noise; within that, twice as long as the dismissed
 
 
 def dismissal_traits(records: Sequence[IncidentRow], since: float, at: float) -> dict[str, float]:
@@ -28,7 +26,7 @@ def dismissal_traits(records: Sequence[IncidentRow], since: float, at: float) ->
             sizes, lengths = zip(*noise, strict=True)
             real = [size for r, size in moves if r.review == "confirmed"]
             traits[far] = rounded(allowed(max(sizes), real))
-            traits[long] = float(round(min(max(_LONGER * max(lengths), _SHORTEST_S), _LONGEST_S)))
+            traits[long] = float(round(min(max(2 * max(lengths), HOUR), _LONGEST_S)))
     return traits
 
 
@@ -44,8 +42,8 @@ def allowed(dismissed: float, confirmed: Sequence[float]) -> float:
 
 def with_dismissals(baseline: Baseline, traits: Mapping[str, float]) -> Baseline:
     """With these in place of the earlier ones, except where a person has pinned the row."""
-    pins = baseline.pinned_names
-    kept = {name: v for name, v in baseline.traits.items() if name not in _NAMES or name in pins}
+    pins, ours = baseline.pinned_names, {*DISMISSED[1], *DISMISSED[-1]}
+    kept = {name: v for name, v in baseline.traits.items() if name not in ours or name in pins}
     merged = kept | {name: value for name, value in traits.items() if name not in kept}
     return baseline if merged == baseline.traits else replace(baseline, traits=merged)
 

@@ -71,7 +71,7 @@ def _day_starts(times: Floats, step_s: float) -> list[int]:
 
     Days count back from the newest sample, so that only the oldest is a part of one.
     """
-    day_s = max(DAY, tuning.DRIFT_SAMPLES * step_s)
+    day_s = max(DAY, tuning.FEW * step_s)
     starts = times[-1] - day_s * np.arange((times[-1] - times[0]) // day_s + 1, 0, -1)
     return sorted(set(times.searchsorted(starts, side="right").tolist()))
 

@@ -10,16 +10,16 @@ from twogate.detect import tuning
 from twogate.detect.bands import Expected, expected
 from twogate.detect.long_term import beyond_record, creeping
 from twogate.detect.ranks import Ints, latest, sorted_threes
-from twogate.detect.sizes import Outside, ratio, size_ratios, views_by
+from twogate.detect.sizes import Outside, Seen, ratio, size_ratios, views_at
 from twogate.detect.timing import SATURDAY, hours_of_week, step_of
-from twogate.detect.views import Views
 from twogate.model import baseline as names
 from twogate.model.baseline import Baseline
 from twogate.model.series import Bools, Floats, Metric, Series
 
-# A verdict rests on a sample up to LASTING_S old, and that on a chain of medians and bursts.
-LOOKBACK_S = tuning.LASTING_S + 4 * tuning.REACH_S
-STEPS_BACK = 2 * tuning.DRIFT_SAMPLES  # what the longest view of a slow metric spans
+# A verdict rests on a sample up to LASTING_S old, that on a fall through the day before, and that
+# on the medians behind it.
+LOOKBACK_S = tuning.LASTING_S + DAY + tuning.REACH_S
+STEPS_BACK = 2 * tuning.FEW  # what the longest view of a slow metric spans
 RULES = ("band", names.RECORD, names.JUMP, names.HELD, names.DRIFT)
 _STRONGEST = 1000.0
 
@@ -32,7 +32,7 @@ class Scan:
     baseline: Baseline
     step_s: float
     usually: Expected
-    views: Views | None  # None if no sample is outside the band
+    seen: Seen | None  # of the samples in a stretch; None if there are none
     side: Ints  # -1 below the band, 0 inside it, 1 above
     stretch: Ints  # the index at which its stretch outside the band began; -1 inside the band
     severity: Floats  # over 1: a limit is passed; 0 inside the band
@@ -57,10 +57,10 @@ class Scan:
         return self.usually.high
 
     @cached_property
-    def unexcused(self) -> Ints:
-        """As `side`, but 0 under a pin, for dismissed noise, and on a first weekend or weekday."""
+    def unexcused(self) -> Bools:
+        """Whether each sample is outside a learned band, and no dismissal or new day excuses it."""
         spared = self.usually.pinned | self.dismissed | self.first_weekend | self.first_weekday
-        return np.where(spared, 0, self.side)
+        return self.side.astype(bool) & ~spared
 
     @property
     def troubled(self) -> Bools:
@@ -95,7 +95,7 @@ def scan(series: Series, baseline: Baseline) -> Scan:
         if side.any():
             outside = Outside(series, _without_rebounds(series, side, usually, step_s), step_s)
             at, by_band = outside.index, band_decides[outside.index]
-            seen = views_by(series, baseline, usually, step_s)
+            seen = views_at(at, series, baseline, usually, step_s)
             severity[at], rule[at], passing = _judged(outside, baseline, usually, seen, by_band)
             stretch[at] = at[outside.stretch]
             weekend[at] = ~by_band & _like_a_weekend(outside, baseline, usually)
@@ -129,18 +129,20 @@ def sides_of(series: Series, baseline: Baseline, usually: Expected) -> Ints:
 
 def persistence_of(metric: Metric, step_s: float) -> int:
     """How many samples in a row must be outside the band."""
-    counts_alone = (step_s >= HOUR or metric.sensitivity == "high") and not metric.per_run
+    counts_alone = step_s >= HOUR or metric.sensitivity == "high"
     return metric.persistence or (1 if counts_alone else 2)
 
 
 def _judged(
-    outside: Outside, baseline: Baseline, usually: Expected, seen: Views, band_decides: Bools
+    outside: Outside, baseline: Baseline, usually: Expected, seen: Seen, band_decides: Bools
 ) -> tuple[Floats, Ints, Bools]:
     """For each sample outside: its severity, the rule that gave it, and whether it passes."""
     at, metric = outside.index, outside.series.metric
     values, median = outside.series.values[at], usually.median[at]
-    width = np.where(outside.side > 0, usually.high[at], usually.low[at]) - median
-    by_band = ratio(np.abs(values - median), np.abs(width))
+    by_band = np.zeros(len(at))
+    if band_decides.any():
+        width = np.where(outside.side > 0, usually.high[at], usually.low[at]) - median
+        by_band = ratio(np.abs(values - median), np.abs(width))
     by_size, held_alone = size_ratios(outside, baseline, usually, seen)
     ratios = np.array([by_band, *by_size.values()])
     ratios[0, ~band_decides] = ratios[1:, band_decides] = 0
@@ -211,9 +213,9 @@ def _like_a_weekend(outside: Outside, baseline: Baseline, usually: Expected) -> 
     follows_people = metric.kind not in ("errors", "availability", "capacity")
     if not (baseline.traits.get(names.WEEKEND_UNSEEN) and follows_people):
         return np.zeros(len(at), dtype=bool)
-    hours = hours_of_week(usually.local)
+    hours, step_s = hours_of_week(usually.local), outside.step_s
     at_rest = (hours >= SATURDAY) | usually.holiday
-    as_it_begins = at_rest & (usually.local % DAY < max(HOUR, 4 * outside.step_s))
+    as_it_begins = at_rest & (usually.local % DAY < max(HOUR, (tuning.HELD_SAMPLES + 1) * step_s))
     falls = outside.side < 0
     may_rise = metric.kind == "traffic" or metric.worse == "low"
     plausible = np.where(
@@ -227,17 +229,17 @@ def _like_a_weekend(outside: Outside, baseline: Baseline, usually: Expected) -> 
 
 def _fell(values: Floats) -> Bools:
     """Whether three samples in a row are all far below the three before them."""
-    fell = np.zeros(len(values), dtype=bool)
-    if len(values) >= 6:
+    fell, count = np.zeros(len(values), dtype=bool), tuning.HELD_SAMPLES
+    if len(values) >= 2 * count:
         least, _, most = sorted_threes(values)
-        fell[5:] = most[3:] < tuning.CLIFF_SHARE * least[:-3]
+        fell[2 * count - 1 :] = most[count:] < tuning.CLIFF_SHARE * least[:-count]
     return fell
 
 
 def _frozen(series: Series, baseline: Baseline, step_s: float, spared: Bools) -> Ints:
     after_s, times = baseline.traits.get(names.FROZEN_AFTER, 0), series.times
     frozen = np.full(len(series), -1)
-    if after_s <= 0 or series.metric.per_run or after_s / step_s >= len(series):
+    if after_s <= 0 or after_s / step_s >= len(series):
         return frozen
     needed, changed = max(1, round(after_s / step_s)), series.values[1:] != series.values[:-1]
     if len(changed) - np.count_nonzero(changed) < needed:

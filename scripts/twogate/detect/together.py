@@ -16,7 +16,7 @@ from twogate.detect.dismissals import allowed, remembered
 from twogate.detect.history import LearningHistory, about, within
 from twogate.detect.ranks import Ints
 from twogate.detect.scan import sides_of, step_by
-from twogate.detect.sizes import limits_for, ratio, views_by
+from twogate.detect.sizes import over_limit, views_at
 from twogate.detect.views import Views
 from twogate.model.baseline import ORDINARY, Baseline, PageLimits
 from twogate.model.incident_rows import IncidentRow
@@ -33,28 +33,26 @@ class Moves(NamedTuple):
 
 def is_weighed(metric: Metric, baseline: Baseline) -> bool:
     """Whether a metric's moves are added up: users may feel them, but that is not known."""
-    may_hurt = metric.role == "impact" and not metric.harmful_sides and not metric.per_run
+    may_hurt = metric.role == "impact" and not metric.harmful_sides
     return may_hurt and ORDINARY in baseline.limits
 
 
 def doublings(seen: Views, baseline: Baseline, side: Ints) -> Floats:
-    """Return the doublings of each sample that is outside its band on `side`; 0 for the rest.
+    """Return the doublings of samples that are outside their band, each on its `side`.
 
     A move must be both sudden and far from usual, so a level that stays soon stops counting.
     """
-    result, at = np.zeros(len(side)), np.flatnonzero(side)
     with np.errstate(all="ignore"):  # a person can write any number
-        size = np.sqrt(np.maximum(seen.jump[at] * seen.off[at], 0))
-        times = ratio(size, limits_for(baseline, ORDINARY, side[at]))
-        result[at] = np.fmin(np.log2(np.fmax(times, 1)), PageLimits.together)
-    return result
+        size = np.sqrt(np.maximum(seen.jump * seen.off, 0))
+        times = over_limit(size, baseline.limits.get(ORDINARY), side)
+        return np.fmin(np.log2(np.fmax(times, 1)), PageLimits.together)
 
 
-def moves_of(times: Floats, weights: Floats, step_s: float) -> Moves:
-    """Return the samples that have a weight. Each lasts a step, or until the next one."""
-    at = np.flatnonzero(weights)
+def moves_of(times: Floats, index: Ints, weights: Floats, step_s: float) -> Moves:
+    """Return the indexed samples that have a weight. Each lasts a step, or until the next one."""
+    at = index[weights > 0]
     following = np.where(at + 1 < len(times), times.take(at + 1, mode="clip"), np.inf)
-    return Moves(times[at], np.minimum(times[at] + step_s, following), weights[at])
+    return Moves(times[at], np.minimum(times[at] + step_s, following), weights[weights > 0])
 
 
 def added_up(all_moves: Sequence[Moves]) -> tuple[Floats, Floats]:
@@ -73,15 +71,17 @@ def past_moves(
     if baseline is None or not is_weighed(series.metric, baseline):
         return None
     series = series.between(until - learning.window_s, until)
-    step_s, weights = step_by(series, baseline), np.zeros(len(series))
+    step_s = step_by(series, baseline)
     usually = expected(series.times, series.values, baseline, series.metric.calendar, step_s)
     side = sides_of(series, baseline, usually)
     excluded = [(each.start, each.end) for each in about(series.name, learning.excluded)]
     side[within(series.times, excluded) | usually.holiday] = 0
-    if side.any():
+    at, weights = np.flatnonzero(side), np.empty(0)
+    if len(at):
         with np.errstate(all="ignore"):
-            weights = doublings(views_by(series, baseline, usually, step_s), baseline, side)
-    return moves_of(series.times, weights, step_s)
+            seen = views_at(at, series, baseline, usually, step_s)
+        weights = doublings(seen.views, baseline, side[at])
+    return moves_of(series.times, at, weights, step_s)
 
 
 def page_limits(

@@ -21,7 +21,6 @@ OVERFIT = 3.0  # errors from n samples to a row grow by this over n squared
 
 # Looking at a sample
 FINE_STEP_S = 5 * MINUTE  # finer samples are thinned for the half-hour median, and jump more often
-DRIFT_SAMPLES = 6  # in that median
 HELD_SAMPLES = 3
 REACH_S = 8 * HOUR  # no median spans more, however sparse the samples
 LARGEST = 1e145  # values are clipped to this, so that their sums and products stay finite
@@ -39,7 +38,6 @@ FAR = 3.5  # times what is ordinary: the held and drift limits
 BURST = 5  # large samples persist without being in a row, if they are a third of the samples
 SPIKE_TIMES = 2.0  # of the usual value; a lesser rise is a shift
 CLIFF_SHARE = 0.7  # of the level before the fall
-TRAFFIC_SHARE = 0.8  # the same for traffic, where every part that is lost is users
 SUSTAINED = 0.7  # of the drift limit is enough, after three half hours outside the band
 LASTING_S = 18 * HOUR  # this long outside the band passes, however small
 OVERWHELMING = 4.0  # a strength that passes at low sensitivity, even within the long-term record

@@ -29,7 +29,7 @@ def views_of(times: Floats, level: Floats, off: Floats, noise: Floats, step_s: f
     _fill(held, middles, times)
     drift, stride = np.zeros(off.shape, off.dtype), drift_stride(step_s)
     spread = middles if stride > 2 else off
-    if spread.shape[-1] > (tuning.DRIFT_SAMPLES - 1) * stride:
+    if spread.shape[-1] > (tuning.FEW - 1) * stride:
         _fill(drift, medians_of_six(spread, stride), times)
     jump = off.copy()
     _fill(jump, off[..., 1:] - drift[..., :-1], times)

@@ -148,15 +148,17 @@ def _has_stopped(scan: Scan, first: int, last: int) -> bool:
 
 def _sudden(scan: Scan) -> Moves:
     """Return the samples that are beyond an ordinary day's move, with their doublings."""
-    seen = scan.views
-    weights = doublings(seen, scan.baseline, scan.unexcused) if seen else np.empty(0)
-    return moves_of(scan.series.times, weights, scan.step_s)
+    at, weights = np.flatnonzero(scan.stretch >= 0), np.empty(0)
+    if scan.seen:
+        weights = doublings(scan.seen.views, scan.baseline, scan.side[at]) * scan.unexcused[at]
+    return moves_of(scan.series.times, at, weights, scan.step_s)
 
 
 def _stuck(scan: Scan) -> Moves:
     """Return the samples that are frozen, or outside the band and unchanged for half an hour."""
     times, values = scan.series.times, scan.series.values
-    is_outside = scan.unexcused != 0
+    is_outside = scan.unexcused
     since = latest(np.append(True, (values[1:] != values[:-1]) | ~is_outside[:-1]))
     is_stuck = is_outside & (times - times[since] >= tuning.LEAST_FROZEN_S)
-    return moves_of(times, (is_stuck | (scan.frozen >= 0)).astype(np.float64), scan.step_s)
+    at = np.flatnonzero(is_stuck | (scan.frozen >= 0))
+    return moves_of(times, at, np.ones(len(at)), scan.step_s)
