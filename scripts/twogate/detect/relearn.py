@@ -26,7 +26,7 @@ from twogate.detect.pins import settled
 from twogate.detect.provisional import SHORTEST_S, provisional, ready_at
 from twogate.detect.scan import Scan, scan
 from twogate.detect.timing import SLOTS, grid_of
-from twogate.detect.trouble import covered, doubtful, is_calm
+from twogate.detect.trouble import covered, doubtful, ends_calmly, stayed_calm
 from twogate.detect.window import Window
 from twogate.model import baseline as names
 from twogate.model.baseline import HOURS, Band, Baseline
@@ -132,14 +132,12 @@ def _earlier_half(window: Window, until: float) -> Baseline | None:
 
 def _is_calm(window: Window, baseline: Baseline, since: float, is_own: bool = False) -> bool:
     """Whether nothing can be held. Unless it is harm, only trouble that is still open can be."""
-    recent, today = window.recent, window.until - max(DAY, 2 * window.step_s)
-    if not is_calm(recent.between(today, inf), baseline, window.step_s, is_own):
+    recent, step_s = window.recent, window.step_s
+    if not ends_calmly(recent, baseline, step_s):
         return False
-    if since >= today or not (window.metric.harmful_sides or window.withdrawn < inf):
-        return True
-    return is_calm(
-        recent.between(since - DAY, today), baseline, window.step_s, is_own, has_ended=True
-    )
+    counts_when_over = window.metric.harmful_sides or window.withdrawn < inf
+    earlier = recent.between(since - max(DAY, 2 * step_s), inf)
+    return not counts_when_over or stayed_calm(earlier, baseline, step_s, is_own)
 
 
 def _scanned(window: Window, yardstick: Baseline, since: float) -> Scan | None:

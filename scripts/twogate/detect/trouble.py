@@ -59,29 +59,40 @@ def covered(spells: list[Spell], times: Floats) -> Bools:
     return inside
 
 
-def is_calm(
-    series: Series, baseline: Baseline, step_s: float, is_own: bool, has_ended: bool = False
-) -> bool:
-    """A quick test, which spares most metrics a scan: whether these samples hold no trouble.
+def ends_calmly(series: Series, baseline: Baseline, step_s: float) -> bool:
+    """A quick test, which spares most metrics a scan: whether no spell can still be open."""
+    if not len(series):
+        return True
+    times, values = series.times[-FEW:], series.values[-FEW:]
+    usually = expected(times, values, baseline, series.metric.calendar, step_s)
+    reach = np.sort(_reach(values, usually))
+    if reach[-1] > 1 or 2 * reach[len(reach) // 2] > 1 or _end_off_level(series, usually):
+        return False
+    is_at_rest = values[-1] == usually.median[-1] and FROZEN_AFTER not in baseline.traits
+    return bool(is_at_rest) or not _is_still(values)
 
-    If the baseline `is_own`, it has learned them, so an end that is off its level may be trouble
-    too. What `has_ended` then matters only if it went far, or lasted.
+
+def stayed_calm(series: Series, baseline: Baseline, step_s: float, is_own: bool) -> bool:
+    """As `ends_calmly`, for every spell, open or not.
+
+    If the baseline `is_own`, it has learned these samples, so only far or lasting ones count.
     """
     metric, values = series.metric, series.values
-    if not len(values):
-        return True
-    usually = expected(series.times, values, baseline, metric.calendar, step_s)
-    outside = (values > usually.high) | (values < usually.low)
+    reach = _reach(values, expected(series.times, values, baseline, metric.calendar, step_s))
     in_a_row = min(persistence_of(metric, step_s), 2)
-    if is_own and has_ended:
-        reach = np.where(values > usually.high, usually.high, usually.low) - usually.median
-        far = np.abs(values - usually.median) > 2 * np.abs(reach)
+    if is_own:
         lasting = max(1, round(min(FEW, HOUR / step_s)))
-        return not (_has_run(outside, lasting) or _has_run(far & outside, in_a_row))
-    if is_own and (_end_off_level(series, usually) or _is_still(values)):
-        return False
+        return not (_has_run(reach > 1, lasting) or _has_run(reach > 2, in_a_row))
     still_s = int(np.count_nonzero(values[1:] == values[:-1])) * step_s
-    return not _has_run(outside, in_a_row) and still_s < baseline.traits.get(FROZEN_AFTER, np.inf)
+    return not _has_run(reach > 1, in_a_row) and still_s < baseline.traits.get(FROZEN_AFTER, np.inf)
+
+
+def _reach(values: Floats, usually: Expected) -> Floats:
+    """How far each value lies from its median, as a share of the way to its band's edge."""
+    edge = np.where(values > usually.median, usually.high, usually.low)
+    with np.errstate(all="ignore"):
+        reach: Floats = np.fmax(np.abs((values - usually.median) / (edge - usually.median)), 0)
+    return reach
 
 
 def doubtful(series: Series, baseline: Baseline) -> Bools:
