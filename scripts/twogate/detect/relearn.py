@@ -34,13 +34,7 @@ from twogate.model.series import Bools, Series
 
 _LONG_TERM_S = 13 * WEEK  # how far back a first refresh looks for the long-term records
 # These say which samples the rows are of, so each refresh writes them anew.
-_OF_ONE_REFRESH = (
-    names.ACCEPTED,
-    names.EARLIER,
-    names.LEARNED_UNTIL,
-    names.HELD_SINCE,
-    names.HELD_SIDE,
-)
+_OF_ONE_REFRESH = names.ACCEPTED, names.EARLIER, names.LEARNED_UNTIL, *names.ONCE_HELD
 
 
 @dataclass(frozen=True)

@@ -75,7 +75,7 @@ class Window:
     def learned_until(self) -> float:
         """The start of the trouble that the old baseline left out; infinite if there was none."""
         traits = self.old.traits if self.old else {}
-        return traits.get(names.LEARNED_UNTIL, traits.get(names.HELD_SINCE, inf))
+        return min(traits.get(name, inf) for name in (names.LEARNED_UNTIL, *names.ONCE_HELD[:2]))
 
     def may_be_usual(self, start: float, end: float) -> bool:
         """Whether it is a brief spell in a metric's first week, when nothing is known as rare.

@@ -25,7 +25,8 @@ GROWTH, GROWTH_FROM = "growth a day", "growth from (time)"
 LONG_MEDIAN, LOWEST, HIGHEST = "long-term median", "long-term lowest", "long-term highest"
 CREEP_SINCE = "creep since (time)"
 LEARNED_UNTIL = "learned until (time)"
-HELD_SINCE, HELD_SIDE = "held since (time)", "held direction"  # as format 2 had it
+# What format 2 had in its place. The next refresh reads the first two, and removes all four.
+ONCE_HELD = "held since (time)", "left out from (time)", "held direction", "left out until (time)"
 ACCEPTED = "accepted (time)"
 # For each side of the band: how far, and for how long, a stretch is taken for dismissed noise.
 DISMISSED = {
