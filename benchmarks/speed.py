@@ -1,9 +1,10 @@
 """Speed beside DuckDB, pandas and Prophet, as ratios in one run.
 
-python -m benchmarks.speed [--skip-tenfold]
+python -m benchmarks.speed [--release FOLDER] [--skip-tenfold] [--only-refresh]
 
-Whole processes are timed by the clock, so run it on an idle machine. The tenfold case writes a
-1.7 GB file in the temporary folder. Linux and macOS only.
+Ratios are of the processor time of whole processes. FOLDER is a checkout of an earlier release,
+which is then timed too. The tenfold case writes a 1.7 GB file in the temporary folder.
+Linux and macOS only.
 """
 
 import logging
@@ -14,6 +15,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
+from itertools import product
 from pathlib import Path
 
 import click
@@ -29,6 +32,7 @@ METRICS = 1000
 REPEATS = 3
 END = parse_time("2026-03-16T00:00:00Z")
 TIMES = np.arange(END - 14 * DAY, END, 5 * MINUTE)
+ENDINGS = ["_p99_ms", "_requests", "_errors", "_cpu"]  # kinds, for the "named" file
 HEALTHCHECK = '# load\n\n```toml\n[source]\ntype = "file"\npath = "metrics.csv"\n```\n'
 PANDAS = """
 import sys, pandas as pd
@@ -54,14 +58,20 @@ def samples(times, metrics, chance):
 
 def write_metrics(path, layout, count):
     chance, metrics = np.random.default_rng(1), np.arange(count)
-    names, stamps = [f"metric_{index:05}" for index in metrics], [iso(time) for time in TIMES]
+    endings = ENDINGS if layout == "named" else [""]
+    names = [f"metric_{index:05}{endings[index % len(endings)]}" for index in metrics]
+    stamps = [iso(time) for time in TIMES]
     with path.open("w") as file:
         file.write(f"timestamp,{','.join(names) if layout == 'wide' else 'metric,value'}\n")
-        if layout == "grouped":
+        if layout in ("grouped", "named"):
             rows = "".join(f"{stamp},@,%.3f\n" for stamp in stamps)
             for index, name in enumerate(names):
                 values = samples(TIMES, metrics[index : index + 1], chance)[:, 0]
-                file.write(rows.replace("@", name) % tuple(values.tolist()))
+                text = rows.replace("@", name) % tuple(values.tolist())
+                if layout == "named" and index % 10 == 0:  # a gap of its own, of an hour
+                    lines, start = text.splitlines(keepends=True), chance.integers(len(TIMES) - 50)
+                    text = "".join(lines[:start] + lines[start + 12 :])
+                file.write(text)
             return
         rows = "@" + ",%.3f" * count + "\n"
         if layout == "interleaved":
@@ -71,9 +81,10 @@ def write_metrics(path, layout, count):
             file.write(rows.replace("@", stamp) % tuple(values.tolist()))
 
 
-def measured(*arguments):
+def measured(*arguments, release=None):
     """Run Python: its seconds, its CPU seconds, and the peak MB of its largest process."""
     environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
+    environment |= {"PYTHONPATH": str(release / "scripts")} if release else {}
     command, start = [sys.executable, *map(str, arguments)], time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, env=environment) as child:
         _, status, usage = os.wait4(child.pid, 0)
@@ -83,11 +94,14 @@ def measured(*arguments):
     return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, peak_bytes / 1e6
 
 
-def refresh(home, count, first=True):
-    if first:
-        shutil.rmtree(home / "references", ignore_errors=True)
-        (home / "references").mkdir()
-    cost = measured("-m", "twogate", "refresh", "--home", home, "--at", iso(END))
+def refresh(home, count, first=True, release=None):
+    """A later refresh follows one of the day before."""
+    shutil.rmtree(home / "references", ignore_errors=True)
+    (home / "references").mkdir()
+    for at in (END,) if first else (END - DAY, END):
+        cost = measured(
+            "-m", "twogate", "refresh", "--home", home, "--at", iso(at), release=release
+        )
     with (home / "references" / "learned" / "load.md").open() as file:
         written = sum(line.startswith("### load / metric_") for line in file)
     if written != count:
@@ -110,26 +124,31 @@ def least_cpu(job):
     return min(once() for _ in range(REPEATS))
 
 
-def row(job, ours, peer, theirs):
+def least(costs):
+    return min(costs, key=lambda cost: cost[1])
+
+
+def row(job, ours, peer, theirs, before=None):
     def shown(cost):
-        return "{:.2f} s ({:.2f} s of CPU), {:.0f} MB".format(*cost)
+        return "{1:.2f} s of CPU ({0:.2f} s by the clock), {2:.0f} MB".format(*cost)
 
-    ratio = ours[0] / theirs[0]
-    print(f"| {job} | {shown(ours)} | {peer}: {shown(theirs)} | {ratio:.2f} |", flush=True)
+    ratios = f"{ours[1] / theirs[1]:.2f} | " + (f"{before[1] / theirs[1]:.2f}" if before else "")
+    print(f"| {job} | {shown(ours)} | {peer}: {shown(theirs)} | {ratios} |", flush=True)
 
 
-def against_a_library(home, layout):
+def against_a_library(home, layout, release):
     """The jobs take turns, so that a busy spell on the machine falls on all of them."""
     write_metrics(home / "metrics.csv", layout, METRICS)
     peer, script = ("pandas", PANDAS) if layout == "wide" else ("DuckDB", DUCKDB)
-    theirs, first, later = [], [], []
+    theirs, ours = [], defaultdict(list)
     for _ in range(REPEATS):
         theirs.append(measured("-c", script, home / "metrics.csv"))
-        first.append(refresh(home, METRICS))
-        later.append(refresh(home, METRICS, first=False))
-    row(f"First refresh, {layout}", min(first), peer, min(theirs))
-    row(f"Later refresh, {layout}", min(later), peer, min(theirs))
-    return min(first)
+        for first, version in product((True, False), {None, release}):
+            ours[first, version].append(refresh(home, METRICS, first, version))
+    for first, job in ((True, "First"), (False, "Later")):
+        before = release and least(ours[first, release])
+        row(f"{job} refresh, {layout}", least(ours[first, None]), peer, least(theirs), before)
+    return least(ours[True, None])
 
 
 def bundle_against_installed(folder):
@@ -141,7 +160,7 @@ def bundle_against_installed(folder):
     runs = [
         (measured(script, *check), measured("-m", "twogate", "check", *check)) for _ in range(9)
     ]
-    ours, theirs = map(min, zip(*runs, strict=True))
+    ours, theirs = map(least, zip(*runs, strict=True))
     row("A small check from a bundle", ours, "installed", theirs)
 
 
@@ -168,20 +187,23 @@ def against_prophet():
 
     ours_s, theirs_s = least_cpu(ours), least_cpu(theirs)
     costs = f"{ours_s * 1e3:.1f} ms of CPU | Prophet: {theirs_s * 1e3:.0f} ms"
-    print(f"| Refit one series and judge a day | {costs} | {ours_s / theirs_s:.4f} |")
+    print(f"| Refit one series and judge a day | {costs} | {ours_s / theirs_s:.4f} | |")
 
 
 @click.command(help=__doc__)
 @click.option("--skip-tenfold", is_flag=True, help="Leave out the case of 10,000 metrics.")
-def main(skip_tenfold):
-    print("| Job | twogate | Beside | Ratio of times |\n|---|---|---|---|")
+@click.option("--only-refresh", is_flag=True, help="Stop after the comparisons of a refresh.")
+@click.option("--release", type=click.Path(exists=True, resolve_path=True, path_type=Path))
+def main(skip_tenfold, only_refresh, release):
+    print("| Job | twogate | Beside | Ratio | The earlier release's |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         home = Path(folder)
         (home / "healthchecks").mkdir()
         (home / "healthchecks" / "load.md").write_text(HEALTHCHECK)
-        results = {
-            each: against_a_library(home, each) for each in ("grouped", "interleaved", "wide")
-        }
+        layouts = "grouped", "interleaved", "named", "wide"
+        results = {each: against_a_library(home, each, release) for each in layouts}
+        if only_refresh:
+            return
         bundle_against_installed(home)
         if not skip_tenfold:
             write_metrics(home / "metrics.csv", "grouped", 10 * METRICS)
