@@ -98,10 +98,11 @@ def metric_steps(signal: Signal, report: Report, rules: Rules, paging: Paging) -
         for s in observations(signal, rules, window, paging.deviations(signal, window))
         if s.passed
     ]
+    early = [_early_step(each) for each in seen if each.rule in _EARLY]
     return [
         _data_step(signal, rules, window),
-        *_baseline_steps(signal, window),
-        *(_early_step(each) for each in seen if each.rule in _EARLY),
+        *(step for step in _baseline_steps(signal, window) if step.passed or not early),
+        *early,
         *_threshold_steps(signal, rules, window),
         _impact_step(signal, report, seen),
         *_paging_steps(seen, paging.total(window), rules),
@@ -161,6 +162,8 @@ def _data_step(signal: Signal, rules: Rules, window: Span) -> Step:
             quantity(end, signal.series.metric.unit) for end in (values.min(), values.max())
         )
         detail += f", from {low} to {high}"
+    if signal.scrapes is not None:
+        detail += f", and {counted(len(signal.scrapes.between(*window)), 'single scrape')}"
     return Step(
         "data", not why, f"{detail}; {why.why}" if why else detail, {"samples": len(values)}
     )

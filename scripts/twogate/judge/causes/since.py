@@ -35,6 +35,7 @@ LEAST_HISTORY = 20  # samples
 _LIKELY = 2.5  # with no gates to say that anything is wrong, a winner must also be large
 _LIKELY_ALONE = 2.0  # where nothing else has left its usual range
 _BUCKET_S = 5 * MINUTE  # samples this far apart are often totals, stamped with their start
+_SPREADS_S = MINUTE  # until then, a caller's scrapes may show what its callee's do not yet
 _SUSPECTS = 5
 _STEADY = LEAST_HISTORY  # steps before a silence, of which nine in ten must have a sample
 _BUSY = 0.05  # of the busiest component's requests; ratios of fewer are noisy
@@ -187,6 +188,7 @@ def _incident(
 ) -> Incident:
     alone = all(each.score < NOTICEABLE for each in ranks[1:])
     likely = has_clear_winner(ranks) and ranks[0].score >= (_LIKELY_ALONE if alone else _LIKELY)
+    likely = likely and system.at - since >= _SPREADS_S
     moved = {r.component for r in ranks if any(move.size > CLEAR for move in r.moves)}
     cleared = seen - moved
     shown = ranks[: LISTED if likely else _SUSPECTS]
