@@ -281,6 +281,13 @@ def test_what_cannot_be_read_is_a_note_and_the_rest_still_counts():
     assert ["damaged" in answer["notes"][0], "date and time" in answer["notes"][1]] == [True] * 2
 
 
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_json_array_is_named_as_such(indent):
+    rows = [{"time": stamp(time), "msg": text} for time, text in failing()]
+    Path("orders.json").write_text(json.dumps(rows, indent=indent))
+    assert "one JSON document" in explained("--logs", "orders.json")["notes"][0]
+
+
 def test_a_log_in_local_time_is_named_as_such():
     write_log("orders.log", [(time + 2 * HOUR, text) for time, text in failing()], PLAIN)
     assert "set timezone" in explained("--logs", "orders.log")["notes"][0]

@@ -8,6 +8,7 @@ apart from the rest, so that a rare error is not lost among ordinary lines.
 import codecs
 import gzip
 import io
+import re
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -31,6 +32,7 @@ _SEEK_FROM_BYTES = 32 * MIB  # a smaller file is read through, so its lines may 
 MOST_LINES = 120_000  # in all files together
 _BYTES_A_LINE = 400  # a longer line counts as several
 _LINES_TRIED = 200  # at each end of a block, for one that has a time
+_JSON_DOCUMENT = re.compile(r'\ufeff?(?:\[\s*\{\s*"|\{\n)')
 _ERROR_WORDS = (b"err", b"exception", b"fatal", b"warn")
 
 
@@ -106,7 +108,10 @@ class Sample:
             start = file.first_time(head)
             if start is None and len(head) > _LINES_TRIED:  # it may begin with a long banner
                 start = file.first_time(reversed(head))
-            if start is not None:
+            if _JSON_DOCUMENT.match("\n".join(head[:3])):
+                problem = "is one JSON document. Write an entry on each line, as `jq -c '.[]'` does"
+                self.notes.append(f"{shown(file.path)}: {problem}.")
+            elif start is not None:
                 rotations[file.path.parent / unrotated(file.path.name)].append((start, file))
             elif any(head):
                 problem = "no line at its start has a date and time, so it was left out"
