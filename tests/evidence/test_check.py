@@ -82,6 +82,7 @@ def test_evidence_that_cannot_be_read_is_a_note_beside_the_findings(shop):
         add_toml(f'[[logs]]\nurl = "{url}"\nquery = \'{{job="a"}}\'\n[[spans]]\npath = "shop.csv"')
         (report,) = check()["reports"]
     assert len(report["findings"]) == 2
+    assert "logs: there is no such file" in run("doctor", "--at", iso(NOW)).output
     for said in ("no such file", "shop.csv:1", "Loki at"):
         assert any(said in note for note in report["notes"])
 

@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, tzinfo
 from pathlib import Path
@@ -63,6 +63,14 @@ class Places:
     def __add__(self, other: "Places") -> "Places":
         logs = (*self.logs, *(each for each in other.logs if each not in self.logs))
         return Places(logs, tuple(dict.fromkeys(self.spans + other.spans)))
+
+    def absences(self) -> Iterator[str]:
+        """Yield a sentence for each path that has no files to read."""
+        for place in (each for each in (*self.logs, *self.spans) if isinstance(each, Files)):
+            try:
+                place.paths()
+            except InputError as error:
+                yield str(error)
 
     @classmethod
     def of(cls, healthcheck: Healthcheck) -> "Places":

@@ -13,6 +13,7 @@ from twogate.base.reading import read_text, shown
 from twogate.base.secrets import mask
 from twogate.base.text import counted, suggested
 from twogate.base.times import DAY, HOUR, age
+from twogate.evidence.places import Places
 from twogate.followup import last_report, notify
 from twogate.followup.issues import issues_folder
 from twogate.followup.run import remembered
@@ -148,6 +149,9 @@ def _target(target: Target, at: float, healing: HealingReaders, diagnosis: Diagn
             validate(healthcheck)
     with diagnosis.trying(name):
         for problem in notify.validate(healthcheck):
+            diagnosis.add("advice", name, problem)
+    with diagnosis.trying(name):
+        for problem in Places.of(healthcheck).absences():
             diagnosis.add("advice", name, problem)
     _memory(target, healing, diagnosis)
     if healthcheck.source_type == "aeon" and target.fleet_root:
