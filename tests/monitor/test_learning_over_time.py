@@ -51,6 +51,19 @@ def test_ten_minutes_give_a_provisional_band_that_finds_only_large_moves(
     assert bool(found(NOW + 20 * MINUTE)) == bool(found(NOW + 20 * MINUTE, "api.csv")) == is_found
 
 
+@pytest.mark.parametrize("target", ["api", "api.csv"])
+def test_a_first_night_is_no_outage_and_a_long_outage_on_a_first_day_stays_one(home, target):
+    times = NOW + np.arange(0, 30 * HOUR, 60)
+    noise = np.random.default_rng(3).normal(1, 0.03, len(times))
+    requests = 1000 * (1.2 + np.cos(2 * np.pi * (times - NOW) / DAY)) * noise
+    p99 = np.where(times > NOW + 5 * HOUR, 900, 100) * noise
+    service(home, times, requests=requests, p99_ms=p99, refreshed=NOW + 10 * MINUTE)
+    for hour in (3, 7, 10, 13, 20):
+        assert found(NOW + hour * HOUR, target) == ({"p99_ms"} if hour > 5 else set()), hour
+    for hour in (20, 29):
+        assert moves(NOW + hour * HOUR)["p99_ms"]["change"] == "held"
+
+
 def test_a_provisional_band_gives_way_to_hourly_ones(home):
     times, values = wave(days=4)
     service(home, times, requests=values, refreshed=times[0] + HOUR)

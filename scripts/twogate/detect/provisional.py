@@ -7,6 +7,7 @@ import numpy as np
 from twogate.base.times import MINUTE
 from twogate.detect.rounding import rounded_bands
 from twogate.detect.timing import step_of
+from twogate.detect.tuning import FEW, MOST
 from twogate.model import baseline as names
 from twogate.model.baseline import Band, Baseline
 from twogate.model.series import HARMFUL_SHARE, Series
@@ -40,6 +41,27 @@ def provisional(series: Series) -> Baseline | None:
     low, median, high = rounded_bands(*np.array(edges)).ravel().tolist()
     traits = {names.STEP: float(f"{step_s:.6g}"), names.PROVISIONAL: float(round(span_s))}
     return Baseline(Band(low, median, high), traits=traits)
+
+
+def before_trouble(series: Series) -> Baseline | None:
+    """The band from before a sudden move that the series is still in, or else from a moment ago.
+
+    A band that is learned again and again follows a slow move, such as the fall of night.
+    """
+    if len(series) < _FEWEST_SAMPLES:
+        return None
+    times, values = series.times, series.values
+    stride = max(2, len(series) // 50)
+    first = max(int(times.searchsorted(times[0] + SHORTEST_S)), _FEWEST_SAMPLES)
+    for stop in range(first, len(series) - stride, stride):
+        if band := provisional(series.between(-inf, times[stop - 1])):
+            later = values[stop + stride :]
+            outside = (later < band.pooled.low) | (later > band.pooled.high)
+            if min(outside.mean(), outside[:stride].mean()) > MOST:
+                return band
+            if not outside[-FEW:].any():
+                break
+    return provisional(series.between(-inf, times[-1 - 2 * stride]))
 
 
 def ready_at(series: Series, step_s: float, at: float) -> float:

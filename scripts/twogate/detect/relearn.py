@@ -23,7 +23,7 @@ from twogate.detect.long_term import (
     without_records_of,
 )
 from twogate.detect.pins import settled
-from twogate.detect.provisional import SHORTEST_S, provisional, ready_at
+from twogate.detect.provisional import before_trouble, provisional, ready_at
 from twogate.detect.scan import Scan, scan
 from twogate.detect.timing import SLOTS, grid_of
 from twogate.detect.trouble import covered, doubtful, ends_calmly, stayed_calm
@@ -67,11 +67,11 @@ def relearn_all(
 
 def _relearned(window: Window, plain: Baseline | None, may_settle: bool = True) -> Relearned:
     """`plain` is what was learned with only the reported harm left out."""
-    yardstick, learner = _known_yardstick(window, plain), learn
+    yardstick, learner = _known_yardstick(window), learn
     if plain is None and (yardstick is None or yardstick.provisional):
-        waited, window.until, learner = window.until, window.at, provisional
-        plain = provisional(window.history(window.reported))
-        yardstick = yardstick or _earlier_half(window, waited)
+        window.until, learner = window.at, provisional
+        plain = provisional(history := window.history(window.reported))
+        yardstick = yardstick or before_trouble(history)
     # What the old baseline has learned stays learned, or each refresh would narrow the next.
     last_until = window.learning.refreshed_at - (window.at - window.until)
     since = min(last_until, window.learned_until) if yardstick is window.old else -inf
@@ -80,7 +80,8 @@ def _relearned(window: Window, plain: Baseline | None, may_settle: bool = True) 
         window.just_accepted, yardstick, scanned = True, None, None
     if plain and not yardstick and not _is_calm(window, plain, -inf, is_own=True):
         doubts = window.reported | doubtful(window.recent, plain)
-        yardstick, since = _without(window, doubts, plain, learner) or plain, -inf
+        yardstick, since = _without(window, doubts, plain, learner), -inf
+        yardstick = yardstick or before_trouble(without(window.recent, window.reported)) or plain
         scanned = scan(window.recent, yardstick)
     if not (yardstick and scanned):
         return _finished(window, plain, window.reported)
@@ -101,27 +102,20 @@ def _relearned(window: Window, plain: Baseline | None, may_settle: bool = True) 
     return _finished(window, new, unwanted, held)
 
 
-def _known_yardstick(window: Window, plain: Baseline | None) -> Baseline | None:
+def _known_yardstick(window: Window) -> Baseline | None:
     """The old baseline if it can still tell trouble, or else one from before what is open."""
     old, before = window.old, window.withdrawn
     if old and window.learned_until <= before < inf:
         return old
     is_estimate = window.just_accepted or window.at - window.changed < DAY
-    if old is None or is_estimate or (old.provisional and plain):
-        rows = (r for r in window.rows if r.end is None and is_harm(r, window.metric))
-        old, before = None, min((r.start for r in rows if r.start > window.changed), default=before)
+    if old is None or is_estimate or old.provisional:
+        starts = [r.start for r in window.rows if r.end is None and is_harm(r, window.metric)]
+        starts.append(inf if is_estimate else window.learned_until)
+        old, before = None, min(before, *(s if s > window.changed else inf for s in starts))
     if before == inf:
         return old
     earlier = window.before(before)
-    return learn(earlier) or old or (None if plain else provisional(earlier))
-
-
-def _earlier_half(window: Window, until: float) -> Baseline | None:
-    """A provisional yardstick, from the samples up to `until`, and at least half of them all."""
-    if not len(history := window.history(window.reported)):
-        return None
-    first, last = history.times[[0, -1]].tolist()
-    return provisional(history.between(-inf, max(until, (first + last) / 2, first + SHORTEST_S)))
+    return learn(earlier) or old or provisional(earlier)
 
 
 def _is_calm(window: Window, baseline: Baseline, since: float, is_own: bool = False) -> bool:

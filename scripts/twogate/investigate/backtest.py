@@ -196,7 +196,7 @@ def _refreshed(replay: Replay, learning: LearningHistory, midnight: float) -> di
         new = outcome.baseline
         if new and series.name not in before and series.name in replay.written:
             new = with_pins(replay.written[series.name], new)
-        if new:
+        if new and not new.provisional:  # a check outgrows such a band within hours
             baselines[series.name] = new
     if not replay.pinned_paging:
         until = midnight - replay.rules.check.window_s

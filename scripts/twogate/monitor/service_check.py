@@ -134,9 +134,13 @@ def _baseline_source(
         and target.name in files.baselines.refreshed
         and age_s + rules.check.window_s < window_s
     )
+    written = {} if expired or target.is_path else files.baselines.baselines(target.name)
+    # Provisional bands know nothing of the night, so they last no longer than a window.
+    is_young = bool(written) and all(each.provisional for each in written.values())
+    outgrown = is_young and age_s > rules.check.window_s
     return _BaselineSource(
-        written={} if expired or target.is_path else files.baselines.baselines(target.name),
-        learning=files.learning(target) if target.is_path or tainted else None,
+        written=written,
+        learning=files.learning(target) if target.is_path or tainted or outgrown else None,
         learn_until=at - max(window_s, rules.check.window_s),
         at=at,
         age_s=age_s,
