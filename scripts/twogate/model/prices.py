@@ -3,12 +3,10 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from twogate.base.times import HOUR
 from twogate.model.runs import Run, Usage
 
 _MILLION = 1e6
@@ -55,38 +53,33 @@ def cost_of(run: Run, prices: Prices) -> float | None:
     """In US dollars. None if it was not reported, and the tokens or their price are not known."""
     if run.cost_usd is not None:
         return run.cost_usd
-    costs = [_cost_of_call(call, run.ts, prices) for call in calls_of(run)]
+    costs = [_cost_of_call(call, prices) for call in calls_of(run)]
     return sum(filter(None, costs), 0.0) if costs and None not in costs else None
 
 
-def _cost_of_call(call: Usage, ts: float, prices: Prices) -> float | None:
-    context = call.input_tokens + call.cache_reads + call.cache_writes
-    if call.cost_usd is not None or not (context or call.output_tokens):
+def _cost_of_call(call: Usage, prices: Prices) -> float | None:
+    prompt = call.input_tokens + call.cache_reads + call.cache_writes
+    if call.cost_usd is not None or not (prompt or call.output_tokens):
         return call.cost_usd or 0.0
-    tiers = _tiers(call.model.lower(), ts // HOUR, prices)
-    price = next(
-        (p for above, p in tiers if not above or (context > above and not call.is_total)), None
-    )
-    return price.of(call) if price else None
+    size = 0 if call.is_total else prompt
+    fitting = (price for above, price in _tiers(call.model, prices) if size > above or not above)
+    return price.of(call) if (price := next(fitting, None)) else None
 
 
 @lru_cache(maxsize=256)
-def _tiers(model: str, hour: float, prices: Prices) -> list[tuple[int, Price]]:
-    """The model's prices in that hour, each with the size of prompt above which it applies, the
-    largest first. Empty if it has none."""
-    if own := next((p for p in prices if fnmatchcase(model, p.model.lower())), None):
+def _tiers(model: str, prices: Prices) -> list[tuple[int, Price]]:
+    """The model's prices, each with the size of prompt above which it applies, the largest first.
+    Empty if it has none."""
+    if own := next((p for p in prices if fnmatchcase(model.lower(), p.model.lower())), None):
         return [(0, own)]
-    if not model or not (listed := _listed_model(model)):
+    if not model or not (listed := _list_price(model)):
         return []
-    then = listed.get_prices(datetime.fromtimestamp(hour * HOUR, UTC))
-    rates = [getattr(then, f"{name}_mtok") for name in _LISTED_AS]
+    rates = [getattr(listed, f"{name}_mtok") for name in _LISTED_AS]
     rates[2:4] = (rates[0] if rate is None else rate for rate in rates[2:4])  # priced as input
+    rates[4] = rates[4] or rates[3]
     sizes = {0, *(tier.start for rate in rates for tier in getattr(rate, "tiers", ()))}
     return [
-        (
-            size,
-            Price(model, *(_rate_above(size, rate) for rate in (*rates[:4], rates[4] or rates[3]))),
-        )
+        (size, Price(model, *(_rate_above(size, rate) for rate in rates)))
         for size in sorted(sizes, reverse=True)
     ]
 
@@ -96,9 +89,11 @@ def _rate_above(size: int, rate: Any) -> float:
     return float(passed[-1] if passed else getattr(rate, "base", rate) or 0)
 
 
-@lru_cache(maxsize=256)
-def _listed_model(model: str) -> Any:
-    """The entry in the list that genai-prices ships, or None. Nothing is fetched."""
+def _list_price(model: str) -> Any:
+    """Today's price in the list that genai-prices ships, or None. Nothing is fetched.
+
+    Old runs are priced at it too, as the agents' own tools do, so a new price is not a rise.
+    """
     from genai_prices import Usage as NoTokens  # takes longer to import than a check does to run
     from genai_prices import calc_price
 
@@ -106,7 +101,7 @@ def _listed_model(model: str) -> Any:
     gateways = (name, None), (name, "aws"), (name, "openrouter"), (name.rpartition("/")[2], None)
     for reference, provider in gateways:
         with suppress(LookupError):
-            return calc_price(NoTokens(), reference, provider_id=provider).model
+            return calc_price(NoTokens(), reference, provider_id=provider).model_price
     return None
 
 

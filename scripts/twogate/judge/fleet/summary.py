@@ -241,15 +241,11 @@ class SkillSummary:
     @cached_property
     def unfinished_dispatch(self) -> float | None:
         sent = self.counters.last_dispatch if self.counters else None
-        if (
-            sent is None
-            or self.is_idle
-            or sent <= max(self.restarted, self.last.ts if self.last else EVER)
-        ):
+        if sent is None or sent <= max(self.restarted, self.last.ts if self.last else EVER):
             return None
-        return (
-            sent if self.at - sent > max(self.limits.unfinished_s, self.slots.slow_run_s) else None
-        )
+        allowed_s = max(self.limits.unfinished_s, self.slots.slow_run_s)
+        is_forgotten = not self.cron and self.at - sent > self.limits.unscheduled_s
+        return sent if self.at - sent > allowed_s and not is_forgotten else None
 
     @cached_property
     def _first(self) -> int:
