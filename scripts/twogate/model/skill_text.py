@@ -66,7 +66,7 @@ _SENTENCES: Mapping[str, Sequence[str]] = {
     ),
     "changes": (
         "changed between success and failure {changes:time count} "
-        "in {runs} runs over {period_s:span}",
+        "in {runs} runs since {start:time}",
     ),
     "missed": (
         "has not finished a run since {outcome:time}; it has no schedule, but used to run about "

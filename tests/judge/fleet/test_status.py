@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import groupby
 from random import Random
 
 import pytest
@@ -125,6 +126,13 @@ def test_a_job_that_fails_half_of_its_runs_is_never_cleared(seed):
     pattern = "S" * 2000 + "".join(Random(seed).choices("SF", k=600))
     watched = fleet(runs(pattern, last=NOON, gap=10 * MINUTE), schedule="*/10 * * * *")
     assert all(judge(watched, NOON - hours * HOUR).findings for hours in range(90))
+
+
+def test_a_job_near_the_line_of_flapping_crosses_it_only_a_few_times_a_month():
+    pattern = "".join(Random(1).choices("SF", (9, 1), k=720))
+    watched = fleet(runs(pattern, last=NOON, gap=HOUR), schedule=HOURLY)
+    spells = [name for name, _ in groupby(status(watched, NOON - n * HOUR) for n in range(720))]
+    assert 1 <= spells.count("FLAPPING") <= 3
 
 
 def test_three_runs_in_a_row_that_end_on_a_failed_step_are_a_finding_with_its_error():

@@ -12,7 +12,6 @@ from twogate.judge.fleet.history import SCORING_LAG_S, History, between, count_u
 from twogate.judge.fleet.quality import Quality, by_latest_scorer, given_scores, mean
 from twogate.judge.fleet.rates import STRETCH, final_attempts
 from twogate.judge.fleet.shifts import EARLIER, LATEST, latest_shifts, shift
-from twogate.judge.fleet.status import changes_within
 from twogate.judge.fleet.summary import EVER, SkillSummary
 from twogate.model.conditions import Condition
 from twogate.model.report import Anomaly
@@ -66,7 +65,7 @@ class Measures(Mapping[str, float]):
             "hours_since_success": summary.without_success_s / HOUR if heard_of else None,
             "days_since_success": summary.without_success_s / DAY if heard_of else None,
             "missed_slots": len(summary.slots.missed),
-            "changes": len(changes_within(summary, summary.limits.flapping_s)),
+            "changes": len(summary.changes(summary.limits.flapping_s)[1]),
             "score": quality.marks[-1].value if quality.marks else None,
             "mean_score": mean(quality.recent) if quality.marks else None,
             "failed_evals": len(quality.failed_evals()),

@@ -56,11 +56,11 @@ class Setback(NamedTuple):
     def extended(self, place: int) -> "Setback":
         return Setback(self.first, place, max(self.longest, place - self.last - 1))
 
-    def is_over(self, runs: Sequence[Run], stop: int) -> bool:
+    def is_over(self, runs: Sequence[Run], stop: int, sure: float = SURE_RECOVERY) -> bool:
         """Whether the successes from its end up to `stop` show a clear recovery: they far
-        outnumber any streak within it, or have gone on for longer than it did."""
+        outnumber any streak within it, reach `sure`, or have gone on for longer than it did."""
         streak = stop - self.last - 1
-        if streak >= min(_FEWEST_TO_RECOVER + 2 * self.longest, SURE_RECOVERY):
+        if streak >= min(_FEWEST_TO_RECOVER + 2 * self.longest, sure):
             return True
         lasted_s = runs[self.last].ts - runs[self.first].ts
         return streak > 1 and runs[stop - 1].ts - runs[self.last + 1].ts > lasted_s

@@ -1,8 +1,10 @@
 """The tests on a skill's summary, and the status that they give it."""
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice, pairwise, takewhile
+from math import inf
 
 from twogate.base.times import DAY, HOUR
 from twogate.judge.fleet.broken import breakages, corrections, tools_mostly_fail
@@ -14,7 +16,7 @@ from twogate.judge.fleet.rhythm import even_gap_s
 from twogate.judge.fleet.slots import SLOTS_COUNTED
 from twogate.judge.fleet.summary import SkillSummary
 from twogate.model.report import Anomaly, Severity
-from twogate.model.runs import CLOCK_SKEW_S, Run, SkillStatus
+from twogate.model.runs import CLOCK_SKEW_S, SkillStatus
 from twogate.model.signatures import DISPATCH_SKILL
 
 NOT_STARTED = "nothing starts it any more"  # for a job with no schedule
@@ -222,30 +224,31 @@ def _low_rate(summary: SkillSummary, severity: Severity, limit: float) -> Anomal
     return _with_error(summary, trouble)
 
 
-def changes_within(summary: SkillSummary, period_s: float) -> list[Run]:
-    """The runs of the period that turned success into failure, or back."""
-    recent = between(summary.replayed, summary.at - period_s, summary.at)
-    runs = [run for run in recent if run.status != "partial"]
-    return [run for before, run in pairwise(runs) if run.status != before.status]
-
-
 def _flapping(summary: SkillSummary) -> Anomaly | None:
-    """Over the flapping period or, with about twice the changes, over the last day alone."""
-    limits, cron, needed = summary.limits, summary.cron, max(summary.limits.flapping_changes, 1)
-    for period_s, fewest in ((limits.flapping_s, needed), (DAY, 2 * needed - 1)):
-        changes = changes_within(summary, period_s)
-        if len(changes) < fewest:
-            return None
-        runs = between(summary.replayed, summary.at - period_s, summary.at)
-        # A log grown from snapshots holds every change but few of the runs between them.
-        slots = period_s // cron.gap_s if cron and not summary.history.complete else 0
-        setback = setback_of([place for place, run in enumerate(runs) if run.status == "failed"])
-        is_often = len(changes) >= limits.flapping_share * max(len(runs), slots)
-        if is_often and not setback.is_over(runs, len(runs)):
-            seen = {"changes": len(changes), "runs": len(runs), "period_s": period_s}
-            return _with_error(
-                summary, summary.anomaly("flapping", "changes", changes[0].ts, "medium", **seen)
-            )
+    """It stands for the flapping period after the changes were last frequent, so that a skill near
+    the line is told once, unless the skill has clearly recovered."""
+    limits, failure = summary.limits, summary.last_failure
+    if not failure or summary.at - failure.ts > limits.flapping_s:
+        return None
+    runs, changes = summary.changes(2 * limits.flapping_s)
+    times, needed = [run.ts for run in runs], max(limits.flapping_changes, 1)
+    # A log grown from snapshots holds every change but few of the runs between them.
+    gap_s = summary.cron.gap_s if summary.cron and not summary.history.complete else inf
+    for count, place in enumerate(changes, 1):
+        # One day is enough if it has about twice the changes, and most of all that there were.
+        periods = (limits.flapping_s, needed), (DAY, max(2 * needed - 1, count / 2))
+        for period_s, fewest in periods if summary.at - times[place] < limits.flapping_s else ():
+            first = bisect_right(times, times[place] - period_s)
+            earlier = bisect_right(changes, first)
+            often = limits.flapping_share * max(place + 1 - first, period_s // gap_s)
+            if count - earlier >= max(fewest, often):
+                start = changes[earlier]
+                failed = [n for n in range(start - 1, len(runs)) if runs[n].status == "failed"]
+                if setback_of(failed).is_over(runs, len(runs), sure=inf):
+                    return None
+                seen = {"changes": len(changes) - earlier, "runs": len(runs) - start + 1}
+                found = summary.anomaly("flapping", "changes", times[start], "medium", **seen)
+                return _with_error(summary, found)
     return None
 
 

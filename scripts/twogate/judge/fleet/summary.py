@@ -228,6 +228,11 @@ class SkillSummary:
         first = max(self._first, self.known - _RUNS_REPLAYED)
         return final_attempts(self.history.outcomes[first : self.known])
 
+    def changes(self, period_s: float) -> tuple[list[Run], list[int]]:
+        """The period's successes and failures, and the places where one follows the other."""
+        runs = [r for r in final_attempts(self.runs_within(period_s)) if r.status != "partial"]
+        return runs, [n for n in range(1, len(runs)) if runs[n].status != runs[n - 1].status]
+
     def poor_stretch(self, limit: float) -> Sequence[Run]:
         """The runs since its rate fell under `limit`, unless it has clearly recovered."""
         limits = self.limits
