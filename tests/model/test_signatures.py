@@ -104,6 +104,20 @@ def test_words_that_only_say_that_it_failed_link_no_skills(error):
     assert not signature(error).meaningful
 
 
+@pytest.mark.parametrize(
+    "error",
+    [
+        'Bash command failed for pattern "!`git log trunk..HEAD`": [stderr] unknown revision',
+        'open "feeds.yml": no such file',
+        "KeyError: 'session_id'",
+        "tool_use ids were found without tool_result blocks",
+        'expected one of ["daily", "weekly"]',
+    ],
+)
+def test_a_plain_error_is_shown_whatever_its_quotes_and_words(error):
+    assert signature(error).text == error
+
+
 def test_a_credential_in_an_error_is_masked():
     assert "a1b2c3" not in signature("refused Bearer a1b2c3zzzzzzzzzz by the proxy").text
 

@@ -348,3 +348,16 @@ def test_aeons_input_tokens_hold_the_cached_ones_only_for_codex(model, uncached)
     rows = f"{head}\n{iso_date(TODAY)},digest,{model},10000,5,9000,0\n"
     totals = run_json("analytics", aeon(runs("S"), {"memory/token-usage.csv": rows}), *AT)["totals"]
     assert (totals["input_tokens"], totals["cached_tokens"]) == (uncached, 9000)
+
+
+@pytest.mark.parametrize(("score", "shown"), [(None, False), (4, True)])
+def test_the_stability_gap_is_shown_only_with_a_grade_or_a_failure_behind_it(score, shown):
+    write_log(LOG, detailed(pattern="S" * 12, score=score))
+    assert ("| Gap " in run("review", LOG, *AT, code=0).stdout) is shown
+
+
+def test_the_hint_for_a_job_that_failed_and_was_given_up_works():
+    write_log(LOG, fleet(runs("SFFF" + "." * 30), runs("S", "other")).runs)
+    hint = run("check", LOG, *AT, code=1).stdout.rpartition("schedule.jsonl: ")[2]
+    Path("fleet/schedule.jsonl").write_text(hint)
+    run("check", LOG, *AT, code=0)

@@ -85,4 +85,5 @@ def test_the_total_is_that_of_ccusage(tmp_path, kind, models, field):
     assert view["totals"]["cost_usd"] == pytest.approx(theirs[field], rel=0.01)
     assert 0 < view["totals"]["outside_skills"]["cost_usd"] < theirs[field]
     assert set(view["models"]) == set(models)
-    assert "outside any skill" in run("analytics", agent.folder, *later, code=0).stdout
+    for command in ("analytics", "review"):
+        assert "outside any skill" in run(command, agent.folder, *later, code=0).stdout

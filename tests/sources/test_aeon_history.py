@@ -210,6 +210,16 @@ def test_a_fork_that_keeps_its_state_starts_when_someone_new_sets_it_up(author, 
     assert judge(read(root)).skills["heartbeat"].status == status
 
 
+@pytest.mark.parametrize(("behind", "status"), [("HEAD~1", "NO DATA"), ("HEAD", "SILENT")])
+def test_a_fork_by_the_same_person_starts_where_it_left_its_upstream(behind, status):
+    history = runs("SSS", "heartbeat", last=TODAY - 3 * DAY) + runs("S", last=NOON - 540)
+    config = {"aeon.yml": config_text("digest", "heartbeat")}
+    root = build(*state_commits(history), first=(NOON - 6 * DAY, config))
+    git(root, "remote", "add", "upstream", "../parent")
+    git(root, "update-ref", "refs/remotes/upstream/main", behind)
+    assert judge(read(root)).skills["heartbeat"].status == status
+
+
 def test_a_run_log_takes_versions_from_the_commits_beside_it(tmp_path):
     edits = [(NOON - days * DAY, {"skills/digest/SKILL.md": str(days)}) for days in (20, 3)]
     root = repository(tmp_path / "jobs", edits)

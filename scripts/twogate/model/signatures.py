@@ -16,9 +16,10 @@ _AGENT_RESULT = re.compile(
     r"total_cost_usd|permission_denials|modelUsage|tool_use|tool_input|session_id"
     r'|costUSD|terminal_reason|api_error_status|"is_error"|"num_turns"|(?:_tokens|Tokens)\\?"\s*:'
 )
-# A key and its value, the end of an object, or text that was escaped to go into a string.
+# A key and its value, the punctuation between strings, or text that was escaped to go into one.
 _JSON_SLICE = re.compile(
-    r'(?:^"?[\w-]*|[{,]\s*"[^"]{1,80})"\s*:\s*(?:[\[{"]|-?\d|true|false|null|$)|"\s*\}|\{"|\\"'
+    r'(?:^"?[\w-]*|[{,]\s*"[^"]{1,80})"\s*:\s*(?:[\[{"]|-?\d|true|false|null|$)'
+    r'|"[:,]"|",$|"\s*\}|"\][,}]|\{"|\\"'
 )
 _NEVER_REACHED = re.compile(
     r'"total_cost_usd":\s*0(?:\.0+)?\s*[,}]|"modelUsage":\s*\{\s*\}'
@@ -229,7 +230,7 @@ def signature(error: str) -> Signature:
 
 
 def hosts_in(text: str) -> list[str]:
-    """Those of URLs first, then bare names."""
+    """The hosts that a text names: those of URLs first, then bare names."""
     named = _URL.findall(text) + _HOST.findall(text)
     return list(dict.fromkeys(host.lower().rstrip(".") for host in named))
 

@@ -54,7 +54,8 @@ class FleetForm(Form):
             when, what = short_time(lead.change.at, self.report.at), plain(lead.change.what)
             sentences.append(f"{name} got worse after a change at {when}: {what}.")
         cause = (incident.cause or lead.cause).rstrip(".")
-        if cause and not (lead.change and lead.change.what.startswith(cause)):
+        is_the_change = lead.change and lead.change.kind == "model" and incident.cause != lead.cause
+        if cause and not is_the_change:
             some = skill_text.part_with_cause(incident, self.report.findings)
             shared = f"{plain(cause)} ({some or f'shared by {count} skills'})."
             sentences.append(shared if count > 1 else f"{name}: {plain(cause)}.")

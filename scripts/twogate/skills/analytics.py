@@ -117,7 +117,7 @@ class Analytics:
 
     @property
     def flagged(self) -> list[Usage]:
-        """Strongest first."""
+        """The skills that have a flag, the strongest first."""
         flagged = (usage for usage in self.skills if usage.flag)
         return sorted(flagged, key=lambda usage: (FLAGS.index(usage.flag), -usage.runs))
 

@@ -196,7 +196,7 @@ def _busiest(view: Analytics) -> list[tuple[object, ...]]:
 
 
 def _failures(view: Analytics) -> list[tuple[object, ...]]:
-    """Counted over the same runs as the success rate, the worst first."""
+    """The rows of failure rates, the worst first, over the same runs as the success rate."""
     counts = [
         (u.skill, failed, u.rate.runs)
         for u in view.active

@@ -35,7 +35,7 @@ def follow_up(
     notifying: bool,
     say: Callable[[str], None],
 ) -> None:
-    """The flags are told first, so that a fault in writing cannot keep them from going out."""
+    """Send the flags and then write the files, so that a fault in writing stops no message."""
     if notifying and view.flagged:
         details = analytics_report.as_json(view)
         brief = {key: details[key] for key in ("healthcheck", "at", "hours", "verdict", "flags")}

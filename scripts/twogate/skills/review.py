@@ -58,7 +58,7 @@ def review_fleet(fleet: Fleet, rules: Rules, after: float, at: float) -> list[Sk
 
 
 def plugin_totals(reviews: Iterable[SkillReview]) -> list[PluginTotals]:
-    """The busiest plugin first."""
+    """The totals of each plugin, the busiest first."""
     plugins: dict[str | None, list[SkillReview]] = defaultdict(list)
     for review in reviews:
         plugins[review.plugin].append(review)

@@ -26,7 +26,7 @@ _BASES = {
 
 
 def summary(name: str, skills: Sequence[SkillReview], total: int) -> str:
-    """`total` counts the skills before any were filtered out."""
+    """The heading and first line. `total` counts the skills before any were filtered out."""
     shown = counted(total, "skill") if len(skills) == total else f"{len(skills)} of {total} skills"
     runs = counted(sum(skill.runs for skill in skills), "run")
     unstable = sum(skill.is_unstable for skill in skills)
@@ -53,7 +53,11 @@ def skills_table(skills: Sequence[SkillReview]) -> str:
         + [_NONE if time is None else iso_date(time) for time in (s.first_used, s.last_used)]
         for s in skills
     ]
-    lines = filled_table([*head, "First use", "Last use"], rows, _NONE)
+    head += ["First use", "Last use"]
+    if not any(s.stability and (s.stability.graded or s.stability.mean < 1) for s in skills):
+        for row in rows:  # with no grade and no failure, nothing shows how steady they are
+            row[head.index("Worst case") : head.index("First use")] = [_NONE] * 4
+    lines = filled_table(head, rows, _NONE)
     return "\n\n".join(["\n".join(lines), *_footnotes(skills)])
 
 
@@ -105,7 +109,7 @@ def in_depth(skill: SkillReview) -> str:
 
 
 def versions(skills: Sequence[SkillReview]) -> str:
-    """With several skills, only each one's latest change."""
+    """The table of versions and models; with several skills, only of each one's latest change."""
     head = "Skill|Version|Model|Since|Runs|Success|Score|Tool errors|Median|Cost a run"
     rows = [
         [
@@ -174,7 +178,7 @@ def recommendations(skills: Sequence[SkillReview]) -> str:
 
 
 def recent_failures(skills: Sequence[SkillReview]) -> str:
-    """With several skills, only the latest of each, so that one cannot crowd out the rest."""
+    """The latest failures; with several skills one of each, so that none crowds out the rest."""
     each = 1 if len(skills) > 1 else None
     failures = [(failure, skill.skill) for skill in skills for failure in skill.failures[:each]]
     listed = sorted(failures, key=lambda pair: -pair[0].ts)[:_FAILURES_LISTED]
@@ -212,7 +216,7 @@ def _gaps(skill: SkillReview) -> list[str]:
 
 
 def _urgent(skill: SkillReview) -> str:
-    """So that a row of "100%, stable" does not hide a skill that is silent or broken."""
+    """The kinds of its pressing concerns, which a row of "100%, stable" would hide."""
     kinds = (concern.kind for concern in skill.concerns if concern.urgency != "watch")
     return ", ".join(dict.fromkeys(kinds)) or _NONE
 
@@ -264,6 +268,7 @@ class Review:
     skills: Sequence[SkillReview]  # those that were asked for
     notes: Sequence[str]
     unused: Sequence[Unused]
+    outside_usd: float | None  # spent while no skill was at work
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -279,6 +284,7 @@ class Review:
                 }
                 for u in self.unused
             ],
+            "outside_skills_cost_usd": self.outside_usd,
             "notes": list(self.notes),
         }
 
@@ -291,6 +297,8 @@ class Review:
         else:
             parts = [summary(self.name, skills, len(self.everything))]
             parts += [skills_table(skills)] if skills else []
+            if self.outside_usd:
+                parts.append(f"Another {dollars(self.outside_usd)} was spent outside any skill.")
         if wanted.plugins:
             parts.append(plugins_table(plugin_totals(self.everything)))
         advise = recommendations if wanted.recommendations else concerns

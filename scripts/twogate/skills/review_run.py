@@ -11,6 +11,8 @@ from twogate.base.settings import Settings
 from twogate.home.files import read_home_files
 from twogate.home.locate import Home, find_home
 from twogate.home.targets import Target, load_fleet, resolve
+from twogate.judge.fleet.history import between
+from twogate.model.prices import spend_of
 from twogate.model.rules import Rules
 from twogate.model.runs import Fleet
 from twogate.model.series import Healthcheck
@@ -31,7 +33,8 @@ def review(
     unreachable = [missing.why for missing in fleet.missing if missing.unreachable]
     if unreachable and not fleet.runs and not fleet.counters:
         raise SourceError(unreachable[0])
-    everything = review_fleet(fleet, rules, at - (wanted.window_s or inf), at)
+    after = at - (wanted.window_s or inf)
+    everything = review_fleet(fleet, rules, after, at)
     skills = [_find(wanted.skill, everything)] if wanted.skill else everything
     if wanted.unstable_only:
         skills = [skill for skill in skills if skill.is_unstable]
@@ -41,7 +44,8 @@ def review(
     unused = unused_skills(fleet, rules, at)
     if wanted.skill or wanted.unstable_only or wanted.top:
         unused = [each for each in unused if any(each.skill == skill.skill for skill in skills)]
-    return Review(name, at, wanted, everything, skills, notes, unused)
+    outside = spend_of(between(fleet.outside_skills, after, at), rules.prices)
+    return Review(name, at, wanted, everything, skills, notes, unused, outside.cost_usd)
 
 
 def _load(
@@ -74,7 +78,7 @@ def _claude(settings: dict[str, Any], home: Home | None, at: float) -> tuple[Fle
 
 
 def _find(name: str, skills: Sequence[SkillReview]) -> SkillReview:
-    """The plugin may be left out where only one has a skill of that name."""
+    """The skill of that name, whose plugin may be left out if only one has such a skill."""
     exact = [skill for skill in skills if skill.skill == name]
     found = exact or [skill for skill in skills if skill.skill.partition(":")[2] == name]
     if len(found) == 1:

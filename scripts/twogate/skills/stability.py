@@ -35,10 +35,8 @@ class Stability:
 
 
 def stability(accuracies: Sequence[float], graded: bool) -> Stability:
-    """The worst case is the lowest grade or, for pass/fail runs, the worst stretch of ten.
-
-    The minimum would call a skill with one failure in a hundred critical, and a dead one stable.
-    """
+    """How steady the accuracies are. The worst case is the lowest grade or, for pass/fail runs, the
+    worst stretch of ten: the minimum would call one failure in a hundred critical."""
     count, mean = len(accuracies), fmean(accuracies)
     size = 1 if graded else min(STRETCH, count)
     worst = min(sum(accuracies[at : at + size]) for at in range(count - size + 1)) / size

@@ -88,13 +88,12 @@ class SkillReview:
 
     @property
     def is_unstable(self) -> bool:
-        """A skill that always fails has no gap, and must not hide behind that."""
+        """Whether its gap is wide, or it fails so often that it has none."""
         return self.level == "broken" or bool(self.stability and self.stability.gap > UNSTABLE_GAP)
 
 
 def track_record(summary: SkillSummary, fleet: Fleet, after: float) -> SkillReview:
-    """Of the runs since `after`. Histories and counters have no dates, so they count only when
-    that is for ever."""
+    """The record of its runs since `after`. Undated histories and counters count only for ever."""
     skill, tally, whole = summary.skill, summary.tally(after), after == EVER
     runs, history = tally.outcomes, fleet.accuracies.get(skill, ()) if whole else ()
     outcomes = [CREDIT[run.status] for run in final_attempts(runs)]
@@ -158,7 +157,7 @@ def _periods(summary: SkillSummary, after: float) -> Iterator[Period]:
 
 
 def _with_counters(review: SkillReview, counters: Counters) -> SkillReview:
-    """Totals cannot give the order of runs, so no stability is made up from them."""
+    """The review with lifetime totals, where they know of more runs. They give no stability."""
     if (counters.total_runs or 0) <= review.runs:
         return review
     times = [review.last_used, counters.last_success, counters.last_failed]
@@ -183,7 +182,7 @@ def _scores(summary: SkillSummary, after: float, until: float) -> list[float]:
 
 
 def _successful_durations(runs: Sequence[Run]) -> list[float]:
-    """Failures are often quick, so counting them would make a recovery look like a slowdown."""
+    """The durations of successes. Failures are quick, so a recovery would seem a slowdown."""
     return [r.duration_s for r in runs if r.status == "success" and r.duration_s is not None]
 
 

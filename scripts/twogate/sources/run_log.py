@@ -81,8 +81,7 @@ def _edits(repository: Path, runs: list[Run], until: float) -> tuple[Revision, .
 
 
 def with_one_spelling(fleet: Fleet) -> Fleet:
-    """`Digest` and `digest` are one skill, unless each has a schedule of its own. Taken as two,
-    one would have the schedule and no runs, and the other half of the failures."""
+    """The fleet with `Digest` and `digest` as one skill, unless each has a schedule of its own."""
     latest = {row.skill: row for row in fleet.schedules}
     scheduled = [skill for skill, row in latest.items() if row.enabled]
     last_runs = list(dict.fromkeys(map(attrgetter("skill"), reversed(fleet.runs))))[::-1]
@@ -124,8 +123,8 @@ def declared_dependencies(source: Settings) -> dict[str, tuple[str, ...]]:
 def _up_to(
     runs: list[Run], until: float, name: str, notes: list[str]
 ) -> tuple[list[Run], list[Missing]]:
-    """A check of the past rightly hides later runs. A check of the present must not: runs dated
-    after the real clock mean that a time zone or a clock is wrong."""
+    """The runs up to `until`, and a gap for each skill with runs dated after the real clock, which
+    mean that a time zone or a clock is wrong."""
     known = runs[: bisect_right(runs, until, key=lambda run: run.ts)]
     if until < time.time() - CLOCK_SKEW_S:
         return known, []

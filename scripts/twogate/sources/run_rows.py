@@ -73,7 +73,7 @@ class _Tidy(msgspec.Struct, forbid_unknown_fields=True, gc=False):
 
 
 def read_runs(path: Path, notes: list[str], zone: tzinfo = UTC) -> list[Run]:
-    """Oldest first. A row that is repeated exactly counts once."""
+    """The log's runs, oldest first. A row that is repeated exactly counts once."""
     by_line: list[Run | None] = []
     for lines in line_blocks(path):
         by_line += msgspec.convert(_tidy_rows(lines, zone), list[Run | None], from_attributes=True)
@@ -117,8 +117,8 @@ def _other_keys(line: str) -> frozenset[str]:
 
 @lru_cache(maxsize=16)
 def _decoder(ignored: frozenset[str]) -> "msgspec.json.Decoder[_Tidy]":
-    """Converting to a `Run` is three times as slow if an attribute is absent, so the rows also get
-    those of its fields that no log holds, under keys that no log has."""
+    """A decoder of tidy rows that may have these keys too. Converting to a `Run` is slow if an
+    attribute is absent, so the rows also get its other fields, under keys that no log has."""
     extra: list[Any] = [
         (f"_{key}", str | float | bool | None, msgspec.field(default=None, name=key))
         for key in ignored
@@ -138,7 +138,7 @@ def read_schedules(path: Path, notes: list[str], zone: tzinfo = UTC) -> list[Sch
 
 
 def parse_run(row: Mapping[str, Any], zone: tzinfo = UTC) -> Run:
-    """Raises InputError, for the caller to add the place."""
+    """The run in a row however it is typed. Raises InputError, for the caller to add the place."""
     skill, ts = _skill(row), _time(_required(row, "ts", "2026-03-16T12:00:00Z"), zone)
     word = str(_required(row, "status", "success")).strip().lower()
     if word not in _STATUS_WORDS:
@@ -179,7 +179,7 @@ def parse_run(row: Mapping[str, Any], zone: tzinfo = UTC) -> Run:
 
 
 def parse_schedule(row: Mapping[str, Any], zone: tzinfo = UTC) -> Schedule:
-    """A null schedule means that the skill was removed, unless the row says that it is enabled."""
+    """The schedule in a row. A null one means removed, unless the row says that it is enabled."""
     written, enabled = row.get("schedule", ""), row.get("enabled")
     enabled = _YES_NO.get(str(written is not None if enabled is None else enabled).strip().lower())
     if enabled is None:

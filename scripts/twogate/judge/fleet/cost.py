@@ -37,7 +37,7 @@ class _RisenCost:
         return self.needed + 1
 
     def can_judge(self, sample: Sample, usual: Usual) -> bool:
-        """A runaway is judged even in a skill's first runs, or it would be learned as usual."""
+        """Whether enough is usual to judge it by. For a runaway, a few runs will do."""
         if len(usual) >= _FEWEST_USUAL:
             return True
         return len(usual) >= _FEWEST_FOR_RUNAWAY and sample.amount >= _RUNAWAY * usual.quantile(1)
@@ -60,7 +60,7 @@ class _RisenCost:
         return Rise(high[0].ts, typical, is_finding=False) if newest >= bar else None
 
     def has_ended(self, latest: Sequence[Sample], rise: Rise) -> bool:
-        """It ends well under where it began, so that a cost near the line is told only once."""
+        """Whether the cost is well under the line, so that one near it is told only once."""
         recent = middle(sample.amount for sample in latest[-self.needed :])
         return recent < (rise.usual or 0) * (1 + self.factor) / 2
 

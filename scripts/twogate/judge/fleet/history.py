@@ -103,7 +103,7 @@ class History:
         return not self.complete and bool(self.counters) and not self.counters_at(at)
 
     def schedule(self, at: float) -> Schedule | None:
-        """None when nothing was known of the skill yet. One with runs and no row is unscheduled."""
+        """Its schedule then; None if it was not yet heard of. With runs and no row it has none."""
         for row in reversed(self.schedules):
             if row.ts is None or row.ts <= at:
                 return row
@@ -254,8 +254,7 @@ def _changes(rows: list[Schedule]) -> list[Schedule]:
 
 
 def _last_score(skill: str, counters: Counters | None) -> list[Score]:
-    """A snapshot's own score stays on after the scorer stops, so it counts only where there is no
-    other, and only to keep a low one from passing as healthy."""
+    """The snapshot's own score, if it is low. It outlives the scorer, so it may be old."""
     if not counters or counters.last_score is None or counters.last_score >= _LOW_SCORE:
         return []
     ts = counters.last_success or counters.last_dispatch
@@ -264,7 +263,7 @@ def _last_score(skill: str, counters: Counters | None) -> list[Score]:
 
 
 def _scores(runs: list[Run], kept_apart: list[Score]) -> list[Score]:
-    """A score may be known twice: on its run, and from a history that gives only its date."""
+    """The scores of both kinds, with each that is on its run and also known by date only once."""
     on_runs = [Score(r.skill, r.ts, r.score, r.flags) for r in runs if r.score is not None]
     merged, matched = list(on_runs), set()
     for score in reversed(kept_apart):

@@ -165,7 +165,7 @@ def _was_enabled(history: History, at: float) -> bool:
 
 
 def _values(runs: Sequence[Run], name: str) -> dict[float, float]:
-    """By time. A failure is quick and writes nothing, which its status already says."""
+    """One field of the runs that did not fail, by time. A failure is quick and writes nothing."""
     finished = (run for run in runs if run.status in ("success", "partial"))
     return {run.ts: value for run in finished if (value := getattr(run, name)) is not None}
 

@@ -43,8 +43,13 @@ def _error_notes(verdicts: Sequence[SkillVerdict]) -> Iterator[str]:
 
 
 def _retirement_note(verdicts: Sequence[SkillVerdict]) -> list[str]:
-    """A job with no schedule that was stopped on purpose would otherwise be SILENT for good."""
-    stopped = (v.skill for v in verdicts if v.finding and v.finding.cause == NOT_STARTED)
+    """How to retire a job with no schedule, which would otherwise be a finding for good."""
+    stopped = (
+        v.skill
+        for v in verdicts
+        if v.finding and not v.summary.history.has_no_rhythm
+        if v.finding.cause == NOT_STARTED or (v.summary.is_idle and not v.summary.history.schedules)
+    )
     if not (skill := next(stopped, None)):
         return []
     row = json.dumps({"skill": skill, "enabled": False})
@@ -52,7 +57,7 @@ def _retirement_note(verdicts: Sequence[SkillVerdict]) -> list[str]:
 
 
 def _scorer_notes(qualities: Mapping[str, Quality], at: float) -> Iterator[str]:
-    """One scorer serves the whole fleet, so its trouble is said once."""
+    """That the scorer has stopped or changed, said once for all the skills that it serves."""
     if stopped := {
         skill: each.last_scored for skill, each in qualities.items() if each.scorer_stopped()
     }:

@@ -85,7 +85,7 @@ class Outages:
         return not any(run_troubles(SkillSummary(spared, self.rules, self.at)))
 
     def _covers(self, failures: Sequence[Run]) -> bool:
-        """Failures in a row that ended in an outage, or that began within a day of one and show
+        """Whether these failures in a row ended in an outage, or began within a day of one and show
         no cause of their own: a fleet often comes up for a few hours before it is fixed."""
         if self._was_on(failures[-1].ts):
             return True
@@ -112,7 +112,7 @@ class Outages:
         return "working" if is_working(then) else ""
 
     def _likely_state(self, history: History, moment: float) -> str:
-        """A snapshot keeps one success and one failure, so judge by what lies near the moment."""
+        """The skill's state then, from the one success and one failure that a snapshot keeps."""
         then, now = (SkillSummary(history, self.rules, time) for time in (moment, self.at))
         if not (then.schedule.enabled and now.schedule.enabled):
             return ""
@@ -142,7 +142,7 @@ def _failed(run: Run) -> bool:
 def incidents_of(
     verdicts: Sequence[SkillVerdict], fleet: Fleet, rules: Rules, at: float
 ) -> list[Incident]:
-    """Each finding goes into exactly one. `verdicts` come worst first."""
+    """The incidents, each finding in exactly one. `verdicts` come worst first."""
     findings = {v.skill: v.finding for v in verdicts if v.finding}
     incidents = []
     if outage := _outage(verdicts, findings, rules, at):
@@ -277,7 +277,7 @@ def _links(
 def _incident(
     findings: Sequence[Anomaly], kind: FindingKind, title: str, cause: str, category: str
 ) -> Incident:
-    """Its skills are its suspects, in the order given."""
+    """The incident of these findings, with their skills as its suspects in the order given."""
     lead, alone, skills = findings[0], len(findings) == 1, tuple(each.subject for each in findings)
     return Incident(
         skills,

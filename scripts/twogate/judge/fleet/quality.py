@@ -85,7 +85,7 @@ class Quality:
         return self._lapse("mean-score", start, severity, mean=mean(marks), runs=len(marks))
 
     def lapses(self) -> list[Anomaly]:
-        """The most telling first."""
+        """The findings of its evals, scores and flags, the most telling first."""
         found = [self._failed_evals(), self._trend(), self._poor_latest(), self._repeated_flag()]
         return [lapse for lapse in found if lapse]
 
@@ -228,7 +228,7 @@ def _drifted(
 
 
 def learn_reference(marks: Sequence[DatedScore], limits: SkillLimits) -> ScoreReference | None:
-    """From the earliest scores, but from no more than half, so that the rest can be judged."""
+    """The reference of the earliest scores; of at most half, so that the rest can be judged."""
     if len(marks) < _SMALLEST_REFERENCE:
         return None
     count = min(round(limits.reference_scores), len(marks) // 2)
@@ -273,6 +273,6 @@ def _scorer(marks: Sequence[DatedScore]) -> str:
 
 
 def _has(flagged: DatedScore | Run, flag: str) -> bool:
-    """Scorers spell one flag in several ways, so only its letters count."""
+    """Whether it has the flag in any spelling: only the letters count."""
     wanted, *given = ("".join(filter(str.isalnum, f.lower())) for f in (flag, *flagged.flags))
     return wanted in given

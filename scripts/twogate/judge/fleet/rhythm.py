@@ -29,7 +29,7 @@ class Rhythm(NamedTuple):
 
 
 def rhythm_of(times: Sequence[float]) -> Rhythm | None:
-    """None unless a clock seems to start the job. `times` are its runs, oldest first."""
+    """The rhythm of runs at these times, oldest first; None unless a clock seems to start them."""
     if len(times) <= _FEWEST_REPEATS or times[-1] - times[0] < _SHORTEST_SPAN_S:
         return None
     gaps = sorted(later - earlier for earlier, later in pairwise(times))

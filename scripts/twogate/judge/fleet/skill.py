@@ -124,7 +124,8 @@ def _breaches(
 def _first_unmuted(
     verdict: SkillVerdict, findings: Sequence[Anomaly], rules: Rules
 ) -> Anomaly | None:
-    """An entry explains only its own kind of trouble: known failures must not hide a silence."""
+    """The first finding that no entry explains. An entry explains only the kind of trouble that
+    its ceiling measures, so known failures do not hide a silence."""
     summary, entries = verdict.summary, rules.entries_for(verdict.skill)
     for trouble in findings:
         if not entries:
@@ -152,7 +153,7 @@ def _first_unmuted(
 
 
 def _unchecked_budget(verdict: SkillVerdict, rules: Rules) -> Unknown | None:
-    """A budget cannot be said to hold when the cost is not known."""
+    """An unknown for a skill that has a budget, but no known cost to hold against it."""
     summary, skill = verdict.summary, verdict.skill
     budgets = (row for row in rules.thresholds_for(skill) if row.condition.measure in COST_MEASURES)
     budget = next(budgets, None)

@@ -186,7 +186,7 @@ def _missed_slots(summary: SkillSummary, severity: Severity) -> Anomaly:
 def _cancelled(
     summary: SkillSummary, severity: Severity, needed: float, for_s: float
 ) -> Anomaly | None:
-    """`for_s` lets pass a few quick runs that each cancel the one before."""
+    """Enough cancelled runs in a row, over `for_s` or more: quick ones may cancel each other."""
     runs = summary.cancellations
     if len(runs) < max(needed, 1) or summary.at - runs[0].ts < for_s:
         return None
@@ -225,8 +225,8 @@ def _low_rate(summary: SkillSummary, severity: Severity, limit: float) -> Anomal
 
 
 def _flapping(summary: SkillSummary) -> Anomaly | None:
-    """It stands for the flapping period after the changes were last frequent, so that a skill near
-    the line is told once, unless the skill has clearly recovered."""
+    """Frequent changes between success and failure. They stand for the flapping period, so that a
+    skill near the line is told once, unless it has clearly recovered."""
     limits, failure = summary.limits, summary.last_failure
     if not failure or summary.at - failure.ts > limits.flapping_s:
         return None
@@ -253,8 +253,8 @@ def _flapping(summary: SkillSummary) -> Anomaly | None:
 
 
 def _skips_slots(summary: SkillSummary) -> Anomaly | None:
-    """A job that runs now and then is never silent for long. One gap alone was an outage, and
-    aeon's scheduler, like any at under an hour, is known to drop slots."""
+    """A WARNING for a job that runs only now and then, and so is never silent for long. One gap
+    was an outage, and aeon's scheduler, like any at under an hour, is known to drop slots."""
     cron, schedule = summary.cron, summary.schedule
     if not cron or cron.gap_s < HOUR or schedule.dialect != "standard":
         return None
@@ -268,7 +268,7 @@ def _skips_slots(summary: SkillSummary) -> Anomaly | None:
 
 
 def _may_have_stopped(summary: SkillSummary) -> Anomaly | None:
-    """Its runs were too few, or too close together, to be sure that a clock started them."""
+    """A WARNING for even runs that ended, but were too few to be sure that a clock started them."""
     last, limits = summary.last, summary.limits
     if not last or summary.at - last.ts < limits.silent_s or summary.slots.rhythm:
         return None

@@ -195,7 +195,7 @@ class SkillSummary:
 
     @cached_property
     def rate(self) -> Rate | None:
-        """Over its recent runs. None when there are too few for it to mean something."""
+        """Its recent success rate. None when there are too few runs for it to mean something."""
         rate = self.counted_rate or success_rate(self.runs_within(self.limits.recent_s))
         enough = rate and (rate.runs >= self.limits.recent_runs or rate.basis == "stated")
         return rate if enough else None

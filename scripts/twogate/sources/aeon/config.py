@@ -230,7 +230,7 @@ def dialect_of(root: Path) -> str:
 
 
 def read_skill_file(root: Path, skill: str) -> SkillFile:
-    """A file that is missing or unreadable says nothing."""
+    """What the skill's SKILL.md says; nothing, if it is missing or unreadable."""
     try:
         text = read_text(root / "skills" / safe_name(skill) / "SKILL.md", limits.STATE_FILE_BYTES)
     except InputError:

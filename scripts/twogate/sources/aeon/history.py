@@ -33,7 +33,7 @@ class Version(NamedTuple):
 
 
 def versions_of(repository: Path, paths: Sequence[str], main_line: bool = False) -> list[Version]:
-    """Oldest first. With `main_line`, a change on a branch dates from its merge."""
+    """The files' versions, oldest first. With `main_line`, one on a branch dates from its merge."""
     walk = ["--first-parent", "-m"] if main_line else []
     form = ["--format=%ct %H %aN", "--raw", "--root", "--no-abbrev", "--no-renames", "--no-follow"]
     versions, committed, commit, author = [], "0", "", ""
@@ -48,7 +48,7 @@ def versions_of(repository: Path, paths: Sequence[str], main_line: bool = False)
 
 
 def contents(repository: Path, versions: Sequence[Version]) -> Iterator[tuple[Version, bytes]]:
-    """One at a time, as all of them together can come to gigabytes."""
+    """Yield each version's bytes in turn, as all of them together can come to gigabytes."""
     import subprocess
     import tempfile
 
@@ -84,7 +84,7 @@ class Past:
 
 
 def read_past(root: Path) -> Past:
-    """A fleet that lies inside some other repository does not borrow that one's history."""
+    """What the fleet's own git history holds. It borrows none from a repository around it."""
     top = top_level(root) if (root / ".git").exists() else None
     if top is None or top.resolve() != root.resolve():
         return Past(lacking="this folder is not the top of a git repository")
@@ -174,7 +174,7 @@ def skill_revisions(versions: Sequence[Version]) -> list[Revision]:
 
 
 def _score(skill: str, content: bytes) -> Score | None:
-    """The file has the time and flags of only its latest score; its versions have them all."""
+    """The latest score in one version of a skill's file, which alone has a time and flags."""
     with suppress(ValueError, LookupError, TypeError, OverflowError, RecursionError):
         latest = json.loads(content)
         ts, value = parse_time(str(latest["last_analyzed"])), float(latest["quality_score"])

@@ -23,7 +23,7 @@ _LONGEST_RUN_S = HOUR
 
 
 def with_logged(runs: Iterable[Run], logged: Iterable[Run]) -> list[Run]:
-    """Our own log may remember what the state has since overwritten, such as a duration."""
+    """Merge in our own log, which may remember what the state has overwritten, as a duration."""
     merged = {(run.skill, run.ts, run.status): run for run in runs}
     from_github = []
     for run in logged:
@@ -171,8 +171,8 @@ def with_versions(
 
 
 def undelivered(root: Path, runs: Sequence[Run], until: float, notes: list[str]) -> list[LogEntry]:
-    """`./notify` keeps each message in a file named by its time, and the workflow removes the file
-    once it is sent. One that is still there a day later, or after later runs, was not sent."""
+    """An entry for each message that `./notify` queued and the workflow never sent. Its file is
+    named by its time, and is still there a day later, or after later runs."""
     files = [path for path in (root / _OUTBOX).glob("*.md") if path.stem.isdecimal()]
     ends = sorted((run.ts, run.skill) for run in runs) if files else []
     stuck_before = max(until - DAY, ends[-1][0] - _LONGEST_RUN_S if ends else 0)

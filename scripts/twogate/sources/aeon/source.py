@@ -197,7 +197,7 @@ def _starts(
     until: float,
 ) -> list[float]:
     def is_sure(start: float) -> bool:
-        """In a snapshot a pause may be a hole, unless the counters know of no other run since."""
+        """Whether the counters know of no other run since. If they do, the pause is a hole."""
         since = Counter(run.skill for run in runs if run.ts >= start)
         totals = {skill: counters.get(skill, Counters()).total_runs for skill in since}
         return bool(since) and totals == since

@@ -47,14 +47,14 @@ class StateLog:
     _current: frozenset[str] = frozenset()  # the skills in the current file
 
     def add_current(self, path: Path) -> None:
-        """Raises InputError when the file as a whole cannot be read."""
+        """Add the file as it is now. Raises InputError when it cannot be read as a whole."""
         state = read_json(path)
         if not isinstance(state, dict):
             raise InputError("this is not an object of skills", "Restore it from git.", shown(path))
         self.faults, self._current = self._add(state), frozenset(map(one_line, state))
 
     def add_earlier(self, version: bytes) -> None:
-        """A version differs from the last in an entry or two, so only those are parsed."""
+        """Add an old version. Only the entry or two in which it differs are parsed."""
         pieces = version.split(_ENTRY_END)
         try:
             for piece in pieces[:-1]:
@@ -170,7 +170,7 @@ def _sighting(entry: Any) -> StateVersion:
 
 
 def _runs_and_successes(entry: Mapping[str, Any]) -> tuple[int | None, int | None]:
-    """Any counter may be missing, and is then worked out from the others."""
+    """The totals of runs and of successes. One that is missing is worked out from the others."""
     total, successes, failures = (
         _count(entry.get(key)) for key in ("total_runs", "total_successes", "total_failures")
     )

@@ -27,8 +27,8 @@ _STATUSES: dict[str, RunStatus] = {"success": "success", "failure": "failed", "t
 
 
 def read_token_use(path: Path, runs: Iterable[Run], notes: list[str]) -> list[TokenUse]:
-    """Each row has the time of its run where that is sure. A fault in the file is a note, as
-    the runs can still be judged without it."""
+    """The file's rows, each with the time of its run where that is sure. A fault in the file is a
+    note, as the runs can still be judged without it."""
     successes, rows = defaultdict(list), defaultdict(list)
     for run in runs:
         if run.status == "success":
@@ -93,7 +93,7 @@ class SkillRuns:
 
 
 def read_totals(path: Path, until: float) -> SkillRuns:
-    """Raises InputError. Totals that reach past `until` cannot be cut short, so are left out."""
+    """The saved totals, unless they reach past `until`. Raises InputError."""
     text, name = read_text(path, limits.STATE_FILE_BYTES), shown(path)
     if re.match(r"\s*no\b.*\bruns\b", text, re.I):  # its answer to an empty period, even as JSON
         return SkillRuns()

@@ -70,7 +70,7 @@ def latest_attempts(github: GitHub, path: str, after: float, until: float) -> li
 
 
 def with_earlier(github: GitHub, latest: Iterable[Attempt]) -> Iterator[Attempt]:
-    """A listing hides the failure that a re-run followed."""
+    """Yield every attempt at these runs, as a listing hides the failure that a re-run followed."""
     for attempt in latest:
         for number in range(1, attempt.number):
             path = f"actions/runs/{attempt.run_id}/attempts/{number}"

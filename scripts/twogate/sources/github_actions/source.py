@@ -103,7 +103,7 @@ class GitHubActions:
         )
 
     def _catalogue(self) -> _Catalogue:
-        """Runs are still worth judging when the schedules cannot be had."""
+        """The workflows, or as many as can be read: runs are worth judging without schedules."""
         catalogue = _Catalogue()
         try:
             for workflow in self._chosen(list_workflows(self.github)):
@@ -148,14 +148,14 @@ class GitHubActions:
         return skill_of(attempt.file) if counts else ""
 
     def _is_ours(self, file: str) -> bool:
-        """The workflow that we run in fails on a finding, and would then be one for ever."""
+        """Whether we run in this workflow, which fails on a finding and would be one for ever."""
         running = os.environ.get("GITHUB_WORKFLOW_REF", "").partition("@")[0].lower()
         return running == f"{self.github.repo}/.github/workflows/{file}".lower()
 
     def _schedules(
         self, catalogue: _Catalogue, skills: dict[str, str], after: float, until: float
     ) -> Iterator[Schedule]:
-        """`skills` has the workflow file of each skill that ran."""
+        """Yield each skill's schedule. `skills` has the workflow file of each that ran."""
         titled = {file for skill, file in skills.items() if skill != skill_of(file)}
         rows: dict[str, Schedule] = {}
         for skill, file in skills.items():
@@ -173,7 +173,7 @@ class GitHubActions:
         yield from rows.values()
 
     def _timed_out(self, run: Run, workflow: Workflow | None) -> Run:
-        """GitHub says "cancelled" both of a superseded run and of a job that hit its limit."""
+        """The run, as failed if a job hit its limit. GitHub calls that "cancelled" too."""
         limits_s = workflow.limits_s if workflow else (USUAL_LIMIT_S,)
         if run.status != "cancelled" or (run.duration_s or 0) < limits_s[0]:
             return run

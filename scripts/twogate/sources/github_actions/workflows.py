@@ -32,7 +32,7 @@ class Workflow:
 
     @property
     def enabled(self) -> bool:
-        """Nobody chose to stop an idle repository's schedule, so its silence must still show."""
+        """Whether it is due. One that GitHub stopped still is, as nobody chose its silence."""
         return self.state == "active" or self.stopped_by_github
 
 
@@ -41,7 +41,7 @@ def skill_of(file: str) -> str:
 
 
 def list_workflows(github: GitHub) -> list[Workflow]:
-    """Those that have a file; GitHub also lists its own, such as Dependabot's."""
+    """The workflows that have a file; GitHub also lists its own, such as Dependabot's."""
     return [
         Workflow(
             str(row["path"]).removeprefix(_FOLDER),
@@ -73,7 +73,7 @@ def with_file(github: GitHub, workflow: Workflow) -> Workflow:
 
 
 def _crons(entries: Any) -> tuple[tuple[str, str], ...]:
-    """Entries that differ only in the hour become one. Raises ValueError for a bad one."""
+    """Each schedule and zone, joining those that differ only in the hour. Raises ValueError."""
     hours: dict[tuple[str, ...], list[str]] = {}
     for entry in map(_table, entries if isinstance(entries, list) else []):
         written, zone = str(entry.get("cron")), str(entry.get("timezone", "UTC"))
