@@ -60,7 +60,7 @@ class Scan:
     def unexcused(self) -> Bools:
         """Whether each sample is outside a learned band, and no dismissal or new day excuses it."""
         spared = self.usually.pinned | self.dismissed | self.first_weekend | self.first_weekday
-        return self.side.astype(bool) & ~spared
+        return np.logical_and(self.side, ~spared)
 
     @property
     def troubled(self) -> Bools:
