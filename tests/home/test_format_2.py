@@ -225,8 +225,8 @@ def test_of_many_recent_incidents_only_the_newest_stay(home):
 
 def test_a_column_that_a_person_added_goes_to_the_archive_too(home):
     spiking_service(home)
-    replace_in(MAIN, "| Issue |\n|", "| Issue | Owner |\n|---|")
-    incident(home, 1, 20, extra=" | | | storage |")
+    replace_in(MAIN, "| Mechanism |\n|", "| Mechanism | Owner |\n|---|")
+    incident(home, 1, 20, extra=" | | | | storage |")
     run("refresh", "--at", iso(NOW), code=0)
     assert "| Owner |" in ARCHIVE.read_text() and "| storage |" in ARCHIVE.read_text()
     assert len(opened().incidents) == 1
