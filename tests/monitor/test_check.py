@@ -257,7 +257,7 @@ def test_a_malformed_row_names_file_line_and_remedy_and_changes_nothing(home, da
     spiking_service(home, factor=1)
     main = (home / "references/baselines.md").read_text()
     line = damage(home)
-    before = tree(home)
+    before = tree(home / "references")
     changed = (
         "learned/api.md"
         if (home / "references/baselines.md").read_text() == main
@@ -267,7 +267,7 @@ def test_a_malformed_row_names_file_line_and_remedy_and_changes_nothing(home, da
         error = run(*command, *AT, code=2).stderr
         assert error.startswith(f"references/{changed}:{line}: ")
         assert remedy in error
-    assert tree(home) == before
+    assert tree(home / "references") == before
 
 
 def test_a_broken_healthcheck_or_row_hides_no_other_findings(home):

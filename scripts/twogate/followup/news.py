@@ -92,6 +92,9 @@ def announce(
     heard_until = {report.healthcheck: state.checked_at for state, report in pairs}
     for incident in telling.tracked.incidents:
         telling.tell(incident, heard_until)
+    recovered = (event for event in telling.tracked.events if event.kind == "recovered")
+    owed = {event.key: event.trouble for event in recovered if event.trouble.ongoing}
+    telling.cleared = recoveries_to_tell(owed, telling.troubles)
     return [telling.news(state, report) for state, report in pairs], telling.tracked
 
 
@@ -104,6 +107,7 @@ class _Telling:
         self.tracked, self.troubles, self.limits, self.at = tracked, tracked.troubles, limits, at
         self.reviewed = [row for row in rows if row.review != "unreviewed"]
         self.new: list[Key] = []
+        self.cleared: set[Key] = set()
         self.worse = [event.key for event in tracked.events if event.kind == "worsened"]
         self.begun: dict[Key, list[Event]] = {}
         for event in (event for event in tracked.events if event.kind in ("opened", "joined")):
@@ -158,8 +162,7 @@ class _Telling:
     def news(self, before: NotifyState, report: Report) -> News:
         name = report.healthcheck
         events = [event for event in self.tracked.events if event.key[0] == name]
-        over = {e.key: e.trouble for e in events if e.kind == "recovered" and e.trouble.ongoing}
-        cleared = recoveries_to_tell(name, over, self.troubles) if report.is_fleet else list(over)
+        cleared = sorted(key for key in self.cleared if key[0] == name)
         dropped = [e.key for e in events if e.kind == "dropped" and _is_unwatched(e.trouble)]
         new, worse = ([key for key in keys if key[0] == name] for keys in (self.new, self.worse))
         lost = self._lost(events)
@@ -177,7 +180,7 @@ class _Telling:
             paged_at=paged_at,
         )
         reminders: tuple[str, ...] = ()
-        if report.at >= _next_reminder(state, self.limits):
+        if report.at >= next_reminder(state, self.limits):
             going_on = (finding.subject for finding in report.findings)
             reminders = tuple(subject for subject in going_on if told[subject].felt)
             told |= {subject: replace(told[subject], ongoing=True) for subject in reminders}
@@ -215,6 +218,7 @@ def _told(trouble: Trouble, finding: Anomaly, at: float) -> Trouble:
     return replace(
         trouble,
         told_at=at,
+        outage="" if finding.side else trouble.outage,
         ongoing=not trouble.cleared,
         severity=worst_severity((finding.severity, trouble.severity if keeps_severity else "low")),
         strength=max(finding.strength, trouble.strength),
@@ -228,7 +232,7 @@ def _is_unwatched(trouble: Trouble) -> bool:
     return trouble.is_open and not trouble.unseen
 
 
-def _next_reminder(state: NotifyState, limits: CheckLimits) -> float:
+def next_reminder(state: NotifyState, limits: CheckLimits) -> float:
     days = (state.reminded_at - state.news_at) // DAY
     if limits.daily_reminders:
         due = days + 1

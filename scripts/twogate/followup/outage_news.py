@@ -1,6 +1,6 @@
-"""An outage in a fleet is one piece of news, however many skills it takes down."""
+"""An outage is one piece of news, however many skills or series it takes down."""
 
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from dataclasses import replace
 
 from twogate.followup.track import key_of
@@ -26,14 +26,18 @@ def beyond_outage(outage: Incident, news: Set[Key], troubles: dict[Key, Trouble]
     return graver
 
 
-def recoveries_to_tell(
-    fleet: str, recovered: dict[Key, Trouble], troubles: dict[Key, Trouble]
-) -> list[Key]:
-    """Returns the recoveries, but of the skills in an outage only the first and the last."""
-    own = {key: each for key, each in troubles.items() if key[0] == fleet and each.outage}
-    troubles |= {key: replace(each, outage="") for key, each in own.items() if each.cleared}
-    waiting = [key for key, each in own.items() if not each.cleared]
-    if any(each.outage in _OUTAGE_STAGES for each in recovered.values()):
-        troubles |= {key: replace(troubles[key], outage="easing") for key in waiting}
-        return list(recovered)
-    return [key for key, each in recovered.items() if not (waiting and each.outage)]
+def recoveries_to_tell(recovered: Mapping[Key, Trouble], troubles: dict[Key, Trouble]) -> set[Key]:
+    """Returns those that are the first or last of their incident. It marks the rest as easing."""
+
+    def whole(key: Key, trouble: Trouble) -> str:
+        """A fleet has one outage, though its skills may have begun as incidents of their own."""
+        return trouble.incident if trouble.side else key[0] if trouble.outage else " ".join(key)
+
+    first = {whole(key, each) for key, each in recovered.items() if each.outage != "easing"}
+    waiting = {
+        key: whole(key, each) for key, each in troubles.items() if recovered and each.is_open
+    }
+    quiet = set(waiting.values()) - first
+    troubles |= {k: replace(troubles[k], outage="easing") for k in waiting if waiting[k] in first}
+    troubles |= {key: replace(troubles[key], outage="") for key in recovered if key in troubles}
+    return {key for key, each in recovered.items() if whole(key, each) not in quiet}

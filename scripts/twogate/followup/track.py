@@ -52,8 +52,12 @@ def track(known: Mapping[Key, Trouble], reports: Sequence[Report], limits: Check
     verdicts = {}
     for key in sorted(tracked.troubles):
         if (sight := sights.get(key[0])) and sight.report.only_skill in ("", key[1]):
-            trouble = tracked.troubles[key] = sight.update(key[1], tracked.troubles[key])
-            verdicts[key] = sight.verdict(key[1], trouble, limits)
+            trouble = tracked.troubles[key]
+            if not trouble.cleared:
+                trouble = tracked.troubles[key] = sight.update(key[1], trouble)
+                verdicts[key] = sight.verdict(key[1], trouble, limits)
+            elif sight.report.at - trouble.seen_at >= limits.reopen_s:
+                verdicts[key] = "closed"
     # One incident gets one all-clear, so a trouble waits for those that are calming down beside it.
     calming = {tracked.troubles[k].incident for k, said in verdicts.items() if said == "calming"}
     for key, verdict in verdicts.items():
@@ -79,9 +83,15 @@ def key_of(finding: Anomaly) -> Key:
 
 
 def next_change(troubles: Iterable[Trouble], limits: CheckLimits) -> float:
-    """Returns the earliest time at which reports with no findings could give an event."""
-    waits = ((t, limits.reopen_s if t.cleared else _wait_s(t, limits)) for t in troubles)
-    return min((trouble.seen_at + wait_s for trouble, wait_s in waits), default=inf)
+    """Returns the earliest time at which one of the troubles could be recovered."""
+    times, calming = [inf], dict[str, float]()
+    for trouble in (each for each in troubles if not each.cleared):
+        due = trouble.seen_at + _wait_s(trouble, limits)
+        if trouble.felt:
+            times.append(due)
+        else:
+            calming[trouble.incident] = max(due, calming.get(trouble.incident, due))
+    return min(*times, *calming.values(), inf)
 
 
 def _incidents(reports: Sequence[Report]) -> Iterator[Incident]:
@@ -214,6 +224,7 @@ def _opened(
         component=spell.component or owner,
         step_s=spell.step_s,
         felt=spell.end is None,
+        hurts=spell.hurts and not spell.is_weighed,
     )
 
 
@@ -258,7 +269,7 @@ class _Sight:
     def verdict(self, subject: str, trouble: Trouble, limits: CheckLimits) -> _Verdict:
         report, quiet_s = self.report, self.report.at - trouble.seen_at
         if trouble.unseen:
-            if self._is_lost(subject, trouble) and not trouble.cleared:
+            if self._is_lost(subject, trouble):
                 return "lost"
             return "dropped" if quiet_s >= limits.reopen_s else ""
         if trouble.felt or subject in self._doubted or (report.is_fleet and subject in self._found):
@@ -269,7 +280,7 @@ class _Sight:
             successes, idle_s = self.successes(subject, trouble), report.at - _last_success(health)
             works = successes >= SUCCESSES_TO_LEAVE or (successes and idle_s >= DAY)
             return "closed" if works else "recovered"
-        if self._is_outside(self._readings.get(subject), trouble.side):
+        if trouble.hurts and self._is_outside(self._readings.get(subject), trouble.side):
             return ""
         if quiet_s < _wait_s(trouble, limits):
             return "calming"

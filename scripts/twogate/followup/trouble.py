@@ -24,6 +24,7 @@ class Trouble:
     side: str = ""  # empty for a skill, and where it is not known
     component: str = ""
     step_s: float = 0
+    hurts: bool = True  # False unless users are known to feel it
     felt: bool = True  # when it was last in sight
     unseen: bool = False  # missing or muted since then, so not known to have recovered
     cleared: bool = False  # recovered, and remembered so that a return is known for one
@@ -38,7 +39,7 @@ class Trouble:
     distance: float = 0  # from the usual value
     aspects: tuple[str, ...] = ()
     lost_at: float = 0  # that it was out of sight
-    outage: str = ""  # the stage of the fleet's outage that it was told with, or "easing"
+    outage: str = ""  # the stage of a fleet's outage, or "easing" once part of it has recovered
 
     @property
     def end(self) -> float | None:
