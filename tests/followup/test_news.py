@@ -161,6 +161,16 @@ def test_a_metric_that_joins_is_news_only_if_late_or_the_first_serious_one(
     assert (1.25 in oncall.news([0.25, 1.25])) is told
 
 
+def test_of_an_incidents_recoveries_only_the_first_and_the_last_are_told(oncall):
+    oncall.service(
+        **{name: [(0, end, SERIOUS)] for name, end in zip("abcd", (1, 3, 5, 7), strict=True)}
+    )
+    assert oncall.news(every(30, 0.5, 9)) == {0.5: "new", 2.5: "cleared", 8: "cleared"}
+    assert oncall.texts[1].startswith("Recovered: a of api, back to normal since 13:00Z")
+    assert "Not yet back to normal: b, c, d" in oncall.texts[1]
+    assert oncall.texts[2].startswith("All clear")
+
+
 def test_a_minor_repeat_that_is_part_of_a_new_incident_is_cleared_with_it(oncall):
     oncall.service(a=[(0, 1, MINOR), (5, 6, MINOR)], b=[(5, 6, HIGH)])
     assert oncall.news([0.5, 3, 5.5, 7]) == TOLD_AND_CLEARED | {5.5: "new", 7: "cleared"}

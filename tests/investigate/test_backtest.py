@@ -9,6 +9,7 @@ from support.loopback import serve
 from support.oncall import declared
 from support.services import NOW, add_row, edit_row, report, service, wave, write_csv
 from twogate.base.times import DAY, HOUR, MINUTE, iso, parse_time
+from twogate.investigate import service_day
 
 ROLES = '[[metric]]\nname = "p99"\n[[metric]]\nname = "cpu"\nrole = "context"\n'
 MIDNIGHT = NOW // DAY * DAY
@@ -71,6 +72,20 @@ def test_it_sends_what_a_loop_of_refresh_and_check_sends(home, monkeypatch, seed
     assert len(sent) >= 3
     assert told(message for each in replayed for message in each["messages"]) == sent
     assert sum(each["notifications"] for each in replayed) == len(sent)
+
+
+def test_the_ticks_that_it_leaves_out_change_nothing_on_a_real_system(monkeypatch):
+    arguments = (
+        real_data("systems/asd/server-1.csv.gz"),
+        "--from",
+        "2021-02-08",
+        "--to",
+        "2021-02-15",
+    )
+    quick = backtest(*arguments)
+    monkeypatch.setattr(service_day, "_next_tick", lambda days, index, *_: index + 1)
+    assert len(quick["alerts"]) >= 2
+    assert quick == backtest(*arguments)
 
 
 @pytest.mark.parametrize("apart", [False, True], ids=["one healthcheck", "two"])

@@ -79,7 +79,8 @@ def rows_after(
                 row.start,
                 row.id,
                 felt=row.end is None or row.end > at,
-                cleared=report.is_fleet and row.end is not None and row.end <= at,
+                cleared=(row.end or inf)
+                <= (at if report.is_fleet else last_look - limits.all_clear_s),
                 previous_end=before.seen_at if before and repeats else 0,
                 aspects=(row.kind,),
             )

@@ -303,6 +303,7 @@ def _finding_json(story: Story, finding: Anomaly) -> dict[str, Any]:
         "evidence": finding.evidence,
         "issue": story.ledger.by_subject.get(finding.subject),
         "healthcheck": story.report.healthcheck,
-        "component": story.troubles[finding.subject].component,
+        "component": finding.component
+        or (finding.subject if story.report.is_fleet else story.report.healthcheck),
         "runbook": story.runbook(finding.subject) or None,
     }

@@ -11,7 +11,7 @@ from math import inf, isfinite
 from twogate.base.times import DAY, MINUTE, WEEK
 from twogate.followup.outage_news import beyond_outage, recoveries_to_tell
 from twogate.followup.repeats import is_news
-from twogate.followup.track import Event, Tracked, key_of, track
+from twogate.followup.track import Event, Tracked, is_trouble, key_of, track
 from twogate.followup.trouble import SERIOUS, Key, Trouble, aspects_of, distance_of
 from twogate.model.check_limits import CheckLimits
 from twogate.model.incident_rows import IncidentRow
@@ -181,7 +181,7 @@ class _Telling:
         )
         reminders: tuple[str, ...] = ()
         if report.at >= next_reminder(state, self.limits):
-            going_on = (finding.subject for finding in report.findings)
+            going_on = (finding.subject for finding in report.findings if is_trouble(finding))
             reminders = tuple(subject for subject in going_on if told[subject].felt)
             told |= {subject: replace(told[subject], ongoing=True) for subject in reminders}
             state = replace(state, reminded_at=report.at) if reminders else state

@@ -22,8 +22,6 @@ def is_news(
     finding: Anomaly, trouble: Trouble, rows: Sequence[IncidentRow], limits: CheckLimits, at: float
 ) -> bool:
     """Whether a trouble that has not been told should be. `rows` are its subject's."""
-    if finding.is_weighed and not finding.hurts:
-        return False  # it is no page alone, so it is none beside another
     reopen_s = limits.reopen_s * (_FINE_SHARE if 0 < trouble.step_s < _FINE_STEP_S else 1)
     if not (trouble.told_at and trouble.previous_end >= trouble.start - reopen_s):
         return True

@@ -58,8 +58,8 @@ def track(known: Mapping[Key, Trouble], reports: Sequence[Report], limits: Check
                 verdicts[key] = sight.verdict(key[1], trouble, limits)
             elif sight.report.at - trouble.seen_at >= limits.reopen_s:
                 verdicts[key] = "closed"
-    # One incident gets one all-clear, so a trouble waits for those that are calming down beside it.
-    calming = {tracked.troubles[k].incident for k, said in verdicts.items() if said == "calming"}
+    # An incident gets one all-clear, so a trouble waits for the others, up to as long again.
+    lasting = {tracked.troubles[key].incident for key, verdict in verdicts.items() if not verdict}
     for key, verdict in verdicts.items():
         trouble, sight = tracked.troubles[key], sights[key[0]]
         if verdict == "lost":
@@ -67,7 +67,9 @@ def track(known: Mapping[Key, Trouble], reports: Sequence[Report], limits: Check
         elif verdict == "dropped":
             tracked.events.append(Event("dropped", key, tracked.troubles.pop(key)))
         elif verdict in ("recovered", "closed"):
-            if not trouble.cleared and trouble.incident not in calming - {""}:
+            waits = trouble.side and trouble.incident in lasting - {""}
+            is_overdue = sight.report.at - trouble.seen_at >= 2 * _wait_s(trouble, limits)
+            if not trouble.cleared and (is_overdue or not waits):
                 tracked.troubles[key] = replace(trouble, cleared=True)
                 tracked.events.append(Event("recovered", key, tracked.troubles[key]))
             if verdict == "closed" and tracked.troubles[key].cleared:
@@ -78,27 +80,32 @@ def track(known: Mapping[Key, Trouble], reports: Sequence[Report], limits: Check
     return tracked
 
 
+def is_trouble(finding: Anomaly) -> bool:
+    """Whether it is followed up. A move that was not enough for a page is only shown beside one."""
+    return finding.hurts or not finding.is_weighed
+
+
 def key_of(finding: Anomaly) -> Key:
     return finding.healthcheck, finding.subject
 
 
 def next_change(troubles: Iterable[Trouble], limits: CheckLimits) -> float:
     """Returns the earliest time at which one of the troubles could be recovered."""
-    times, calming = [inf], dict[str, float]()
+    times, last_due = [inf], dict[str, float]()
     for trouble in (each for each in troubles if not each.cleared):
-        due = trouble.seen_at + _wait_s(trouble, limits)
-        if trouble.felt:
-            times.append(due)
-        else:
-            calming[trouble.incident] = max(due, calming.get(trouble.incident, due))
-    return min(*times, *calming.values(), inf)
+        wait_s = _wait_s(trouble, limits)
+        times.append(trouble.seen_at + wait_s * (2 if trouble.side and trouble.incident else 1))
+        last_due[trouble.incident] = max(
+            trouble.seen_at + wait_s, last_due.get(trouble.incident, 0)
+        )
+    return min(*times, *last_due.values(), inf)
 
 
 def _incidents(reports: Sequence[Report]) -> Iterator[Incident]:
     """Yields each incident once. One that spans healthchecks is in the report of each."""
     names, seen = {report.healthcheck for report in reports}, set()
     for incident in (incident for report in reports for incident in report.incidents):
-        own = tuple(finding for finding in incident.findings if finding.healthcheck in names)
+        own = tuple(f for f in incident.findings if f.healthcheck in names and is_trouble(f))
         if own and key_of(own[0]) not in seen:
             seen.add(key_of(own[0]))
             yield replace(incident, findings=own) if len(own) < len(incident.findings) else incident
@@ -196,9 +203,7 @@ def _continues(trouble: Trouble, spell: Anomaly, report: Report, limits: CheckLi
         return False
     if report.is_fleet or trouble.unseen:
         return True
-    # A long stretch can stop being a finding, and be one again much later.
-    resumes = spell.end is None and not trouble.felt and spell.start < trouble.seen_at
-    quiet_s = (report.at if resumes else spell.start) - trouble.seen_at
+    quiet_s = spell.start - trouble.seen_at
     return quiet_s <= max(_wait_s(replace(trouble, step_s=spell.step_s), limits), spell.step_s)
 
 
@@ -244,7 +249,7 @@ def _wait_s(trouble: Trouble, limits: CheckLimits) -> float:
     return limits.all_clear_s * (_LIVE_SHARE if is_live else 1)
 
 
-_Verdict = Literal["", "lost", "calming", "recovered", "closed", "dropped"]
+_Verdict = Literal["", "lost", "recovered", "closed", "dropped"]
 
 
 @dataclass
@@ -283,7 +288,7 @@ class _Sight:
         if trouble.hurts and self._is_outside(self._readings.get(subject), trouble.side):
             return ""
         if quiet_s < _wait_s(trouble, limits):
-            return "calming"
+            return ""
         return "closed" if quiet_s >= limits.reopen_s else "recovered"
 
     def successes(self, subject: str, trouble: Trouble) -> int:
@@ -331,7 +336,7 @@ class _Sight:
 
     @cached_property
     def _found(self) -> dict[str, Anomaly]:
-        return {finding.subject: finding for finding in self.report.findings}
+        return {finding.subject: finding for finding in self.report.findings if is_trouble(finding)}
 
     @cached_property
     def _unknown(self) -> set[str]:

@@ -13,21 +13,19 @@ from twogate.detect.history import LearningHistory
 from twogate.detect.pins import in_pinned_zone, with_pins
 from twogate.detect.relearn import relearn_all
 from twogate.detect.together import page_limits, past_moves
-from twogate.followup.track import next_change
 from twogate.home.files import HomeFiles, read_home_files
 from twogate.home.targets import Target
 from twogate.investigate.episodes import Listener, Timeline
-from twogate.judge.paging import Paging
+from twogate.investigate.service_day import ServiceDay, replay_day
 from twogate.judge.parts import baseline_of
 from twogate.judge.prepare import extent
-from twogate.judge.service import judge_service
-from twogate.judge.signals import Signal, abnormal_times
+from twogate.judge.signals import Signal
 from twogate.model.baseline import Baseline
 from twogate.model.incident_rows import IncidentRow
 from twogate.model.report import Report
 from twogate.model.rules import Rules
 from twogate.model.runs import Fleet
-from twogate.model.series import Bools, Floats, Missing, Sensitivity, Series, Span
+from twogate.model.series import Floats, Missing, Sensitivity, Series, Span
 from twogate.monitor.causes import Surroundings
 from twogate.monitor.check import Checked
 from twogate.monitor.evaluate import conclude, look_around
@@ -220,44 +218,19 @@ def _replay_fleet(replay: Replay, every_s: float, listener: Listener) -> None:
 
 
 def _replay_services(replays: Sequence[Replay], every_s: float, listener: Listener) -> None:
-    """Gives `listener` all that it would make of a check's reports at each tick of the day.
-
-    A report can differ from the last only while something is abnormal or reported, or when an
-    all-clear falls due. Other ticks are left out, and so are the signals with none of that.
-    """
-    midnight, limits = replays[0].days[-1].start, listener.limits
-    window_s = max(limits.window_s, every_s)  # as a recording check covers the time since the last
+    """Gives `listener` all that it would make of a check's reports at each tick of the day."""
+    midnight = replays[0].days[-1].start
+    window_s = max(listener.limits.window_s, every_s)  # a recording check covers the time between
     signals = []
     for each in replays:
         reach_s = lookback_s(each.target.healthcheck, each.rules, each.days[-1].baselines.values())
         signals.append(_signals(each, midnight - window_s - reach_s))
     ticks = _ticks(replays, [signal for own in signals for signal in own], every_s)
-    pagings = [Paging(own, each.rules) for each, own in zip(replays, signals, strict=True)]
-    lively = [
-        _lively(own, each.rules, paging, ticks, window_s)
-        for each, own, paging in zip(replays, signals, pagings, strict=True)
+    days = [
+        ServiceDay(each.target, own, each.rules, ticks, window_s)
+        for each, own in zip(replays, signals, strict=True)
     ]
-    is_lively = np.any([own.any(axis=0) for own in lively], axis=0)
-    due = np.append(np.flatnonzero(is_lively), len(ticks))
-    around, index = [each.around for each in replays], 0
-    while index < len(ticks):
-        at, checks = ticks.item(index), []
-        for each, own, paging, moving in zip(replays, signals, pagings, lively, strict=True):
-            name, now = each.target.name, moving[:, index].tolist()
-            told = listener.states[name].told
-            chosen = [
-                s for s, moves in zip(own, now, strict=True) if moves or s.series.name in told
-            ]
-            report = judge_service(name, chosen, (), each.rules, at, window_s, paging)
-            checks.append(Checked(each.target, report, own, rules=each.rules))
-        reports = conclude(checks, around=around).reports
-        listener.hear(reports)
-        troubles = [each for state in listener.states.values() for each in state.told.values()]
-        # Even a finding that has ended can be drawn out by a sample that would not pass alone.
-        reported = any(r.findings or any(c.why == "chronic" for c in r.context) for r in reports)
-        next_due = due.item(due.searchsorted(index, side="right"))
-        next_event = at if reported else next_change(troubles, limits)
-        index = max(index + 1, min(next_due, int(ticks.searchsorted(next_event))))
+    replay_day(days, [each.around for each in replays], listener)
 
 
 def _signals(replay: Replay, after: float) -> list[Signal]:
@@ -267,18 +240,6 @@ def _signals(replay: Replay, after: float) -> list[Signal]:
         Signal(s, baseline_of(s, day.baselines) if len(s) else day.baselines.get(s.name))
         for s in todays
     ]
-
-
-def _lively(
-    signals: Sequence[Signal], rules: Rules, paging: Paging, ticks: Floats, window_s: float
-) -> Bools:
-    """Returns, by signal and tick, whether its window holds a sample that could be a finding."""
-    lively = np.zeros((len(signals), len(ticks)), dtype=bool)
-    for row, signal in zip(lively, signals, strict=True):
-        if len(times := np.union1d(abnormal_times(signal, rules), paging.joint_times(signal))):
-            starts = ticks + signal.window(0, window_s)[0]
-            row[:] = times.searchsorted(ticks, "right") > times.searchsorted(starts, "right")
-    return lively
 
 
 def _ticks(replays: Sequence[Replay], signals: Sequence[Signal], every_s: float) -> Floats:

@@ -9,6 +9,7 @@ from twogate.followup.messages import messages_for
 from twogate.followup.news import NotifyState, announce
 from twogate.followup.story import Story
 from twogate.followup.track import Tracked, key_of
+from twogate.followup.trouble import Key
 from twogate.model.check_limits import CheckLimits
 from twogate.model.incident_rows import IncidentRow
 from twogate.model.report import Report
@@ -76,7 +77,7 @@ class Listener:
         self.states = dict.fromkeys(timelines, NotifyState())
         self.reviewed: Sequence[IncidentRow] = ()
         self._episodes: dict[tuple[str, str], Episode] = {}  # by healthcheck and incident id
-        self._reported: set[tuple[str, str]] = set()
+        self._reported: dict[tuple[str, str], set[Key]] = {}  # the open ones' findings
         self._muting: dict[tuple[str, str, str], Muted] = {}  # by healthcheck, subject and entry
 
     def hear(self, reports: Sequence[Report]) -> None:
@@ -97,10 +98,17 @@ class Listener:
         self._follow_episodes(tracked, at)
         self._follow_mutes(reports)
 
+    def awaited(self) -> list[set[Key]]:
+        """Returns sets of subjects such that, once none of a set is a finding, something ends."""
+        episodes = [keys for keys in self._reported.values() if keys]
+        keys = (key for keys in episodes for key in keys)
+        return episodes + [{key} for key in keys if not self.states[key[0]].told[key[1]].cleared]
+
     def _follow_episodes(self, tracked: Tracked, at: float) -> None:
         # One whose subject is out of sight is not known to be over.
         lost = (event.key for event in tracked.events if event.kind == "lost")
-        reported = {(key[0], self.book.latest[key].id) for key in lost} & self._reported
+        names = {(key[0], self.book.latest[key].id) for key in lost} & self._reported.keys()
+        reported: dict[tuple[str, str], set[Key]] = {name: set() for name in names}
         for incident in tracked.incidents:
             for finding in incident.findings:
                 name = finding.healthcheck, self.book.latest[key_of(finding)].id
@@ -109,8 +117,8 @@ class Listener:
                     self.timelines[finding.healthcheck].episodes.append(episode)
                 episode.systemic, episode.end = episode.systemic or incident.systemic, None
                 episode.subjects += [] if finding.subject in episode.subjects else [finding.subject]
-                reported.add(name)
-        for name in self._reported - reported:
+                reported.setdefault(name, set()).add(key_of(finding))
+        for name in self._reported.keys() - reported.keys():
             self._episodes[name].end = at
         self._reported = reported
 

@@ -22,7 +22,7 @@ from twogate.judge.signals import Signal, deviations_in
 from twogate.model.baseline import FROZEN_AFTER, ORDINARY, PageLimits
 from twogate.model.report import Anomaly
 from twogate.model.rules import Rules
-from twogate.model.series import Floats, Span
+from twogate.model.series import Bools, Floats, Span
 
 _FEWEST_FLAT = 5  # series; fewer can stand still together by chance
 
@@ -78,6 +78,29 @@ class Paging:
         """Return the moments at which the signal moved with enough others."""
         joints = self._joints.get(signal.series.name, ())
         return np.concatenate([np.empty(0), *(joint.times for joint in joints)])
+
+    def page_times(self, signal: Signal) -> Floats | None:
+        """Return the moments at which a move of the signal may newly be enough for a page.
+
+        None unless all its moves are weighed: any abnormal sample may then be.
+        """
+        scan, metric = signal.scan, signal.series.metric
+        if scan is None or scan.usually.pinned.any() or metric.percentiles or signal.alarms:
+            return None
+        either = (Anomaly(side=side) for side in ("high", "low"))
+        if not all(self._is_in_doubt(scan, each) for each in either) or len(signal.harmful_times):
+            return None
+        times, alone = scan.series.times, self._limits.alone
+        stopped = np.append(0, _near_zero(scan).cumsum())
+        has_stopped = (stopped[1:] - stopped[scan.stretch]) * scan.step_s >= HOUR
+        is_far = (latest(scan.severity >= alone) >= scan.stretch) | has_stopped
+        frozen_s = alone * scan.baseline.traits.get(FROZEN_AFTER, np.inf)
+        is_frozen = (scan.frozen >= 0) & (times - times[scan.frozen] >= frozen_s)
+        is_frozen |= (scan.frozen >= 0) & _near_zero(scan)
+        is_zero = scan.passing & (scan.series.values == 0)
+        flags = np.array([scan.strayed & is_far, is_frozen, is_zero, scan.creeping])
+        begins = (flags & np.diff(flags, prepend=False)).any(axis=0)
+        return np.union1d(times[begins], self.joint_times(signal))
 
     def total(self, window: Span) -> float | None:
         """Return the largest sum of doublings in the window; None if no series is weighed."""
@@ -141,9 +164,12 @@ class Paging:
 
 def _has_stopped(scan: Scan, first: int, last: int) -> bool:
     """Whether it was near zero for an hour of these samples, which is far for any series."""
-    values, usual = scan.series.values[first : last + 1], scan.median[first : last + 1]
-    count = np.count_nonzero((usual > 0) & (values >= 0) & (values <= tuning.STOPPED * usual))
-    return bool(count * scan.step_s >= HOUR)
+    return bool(np.count_nonzero(_near_zero(scan, slice(first, last + 1))) * scan.step_s >= HOUR)
+
+
+def _near_zero(scan: Scan, part: slice = slice(None)) -> Bools:
+    values, usual = scan.series.values[part], scan.median[part]
+    return (usual > 0) & (values >= 0) & (values <= tuning.STOPPED * usual)
 
 
 def _sudden(scan: Scan) -> Moves:
