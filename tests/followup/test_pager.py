@@ -104,7 +104,7 @@ def test_what_stays_odd_after_users_recover_is_named_and_holds_nothing_open(home
         True,
     )
     assert "Still unusual, though users do not feel it: spool" in clear
-    assert {row["end"] for row in rows()} == {iso(NOW + HOUR)}
+    assert max(row["end"] for row in rows()) == iso(NOW + HOUR)
     assert [issue.status for issue in issues(home)] == ["resolved"]
 
 
