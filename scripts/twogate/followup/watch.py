@@ -1,5 +1,6 @@
 """`check --every`: checking again and again in the foreground, and refreshing when that is due."""
 
+import gc
 import os
 import signal
 import subprocess
@@ -49,6 +50,7 @@ class Watch:
                     raise
                 except Exception as error:
                     self.say(f"warning: this check failed, and is tried again: {error!s}")
+                gc.collect()  # a command otherwise collects so seldom that a watch would grow
                 time.sleep(max(every_s - (time.monotonic() - began), every_s / 10))
         except _Stop:
             return
