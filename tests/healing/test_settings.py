@@ -16,7 +16,7 @@ def healthcheck(**tables):
 def test_good_tables_are_accepted_with_no_key_and_nothing_running():
     good = healthcheck(model={"type": "anthropic"}, repair={"cooldown": "2h", "daily_cap": 1})
     verify(good)
-    limits = read_settings(good).limits
+    limits = read_settings(good, {}).limits
     assert (limits.cooldown_s, limits.daily_cap) == (7200, 1)
 
 

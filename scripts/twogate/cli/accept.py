@@ -5,7 +5,6 @@ from pathlib import Path
 import click
 
 from twogate.base.times import iso
-from twogate.base.writing import Writer
 from twogate.cli import options
 from twogate.cli.refresh import finish
 
@@ -16,18 +15,9 @@ from twogate.cli.refresh import finish
 @click.option("--since", type=options.TIME, metavar="TIME", help="[default: when it left its band]")
 @click.option("--reason", default="", help="Why the level changed.")
 @click.option("--undo", is_flag=True, help="Take back its latest accepted change.")
-@options.refresh_options
+@options.common()
 def command(
-    name: str,
-    subject: str,
-    since: float | None,
-    reason: str,
-    undo: bool,
-    env: str,
-    home: Path | None,
-    at: float,
-    form: str,
-    dry_run: bool,
+    given: options.Common, name: str, subject: str, since: float | None, reason: str, undo: bool
 ) -> None:
     """Accept an intended step change, and relearn from that moment.
 
@@ -38,18 +28,18 @@ def command(
     \b
     Example: twogate accept web-api cpu --reason "Doubled the pool."
     """
-    from twogate.home.locate import require_home
-    from twogate.home.targets import named, resolve
+    from twogate.home.targets import named
     from twogate.setup.edits import accept_change, withdraw_change
 
-    writer = Writer(dry_run)
-    target = resolve(name, home, env) if Path(name).exists() else None
+    target = given.target(name) if Path(name).exists() else None
     if not (target and target.is_fleet):  # a metrics file keeps no baseline to change
-        target = named(require_home(home), name, env)
-    found = target.home or require_home(home)
+        target = named(given.require_home(), name, given.env)
+    found = target.home or given.require_home()
     if undo:
-        result = withdraw_change(found, target, subject, at, writer)
+        result = withdraw_change(found, target, subject, given.at, given.writer)
     else:
-        moment, result = accept_change(found, target, subject, since, reason, at, writer)
+        moment, result = accept_change(
+            found, target, subject, since, reason, given.at, given.writer
+        )
         options.inform(f"{subject} is learned from {iso(moment)} on.")
-    finish([result] if result else [], writer, form)
+    finish([result] if result else [], given)

@@ -1,10 +1,7 @@
 """`twogate add`."""
 
-from pathlib import Path
-
 import click
 
-from twogate.base.writing import Writer
 from twogate.cli import options
 
 
@@ -12,17 +9,13 @@ from twogate.cli import options
 @click.argument("name")
 @click.argument("source", nargs=-1)
 @options.evidence_options
-@options.home_option
-@options.at_option
-@options.dry_run_option
+@options.common("home", "at", "dry_run")
 def command(
+    given: options.Common,
     name: str,
     source: tuple[str, ...],
     logs: tuple[str, ...],
     spans: tuple[str, ...],
-    home: Path | None,
-    at: float,
-    dry_run: bool,
 ) -> None:
     """Write healthchecks/NAME.md from a look at a path or URL.
 
@@ -41,18 +34,17 @@ def command(
              twogate add checkout dashboard.json alerts.yml http://localhost:9090
     """
     from twogate.evidence.places import tables_for
-    from twogate.home.locate import require_home
     from twogate.setup.add.command import add
     from twogate.setup.add.evidence import add_evidence
     from twogate.setup.add.report import added_report
 
-    found, writer = require_home(home), Writer(dry_run)
+    found = given.require_home()
     tables = tables_for(logs, spans, found.root)
     if not source and not tables:
         raise click.UsageError("Missing argument 'SOURCE...'.")
-    said = [added_report(add(found, name, source, at, writer), found)] if source else []
-    said += [add_evidence(found, name, tables, writer)] if tables else []
-    if dry_run:
-        options.print_dry_run(writer)
+    said = [added_report(add(found, name, source, given.at, given.writer), found)] if source else []
+    said += [add_evidence(found, name, tables, given.writer)] if tables else []
+    if given.dry_run:
+        given.print_dry_run()
     else:
         click.echo("\n".join(said))

@@ -1,11 +1,8 @@
 """`twogate analytics`."""
 
-from pathlib import Path
-
 import click
 
 from twogate.base.errors import SourceError
-from twogate.base.writing import Writer
 from twogate.cli import options
 
 
@@ -14,40 +11,29 @@ from twogate.cli import options
 @click.option("--hours", type=click.IntRange(1), help="Look this far back (168, at most 720).")
 @click.option("--record", is_flag=True, help="Write the article and the dashboard spec.")
 @click.option("--notify", is_flag=True, help="Send the flags, if there are any.")
-@options.home_option
-@options.at_option
-@options.format_option()
-@options.dry_run_option
+@options.common("home", "at", "form", "dry_run")
 def command(
-    target: str,
-    hours: int | None,
-    record: bool,
-    notify: bool,
-    home: Path | None,
-    at: float,
-    form: str,
-    dry_run: bool,
+    given: options.Common, target: str, hours: int | None, record: bool, notify: bool
 ) -> None:
     """Show what a fleet ran, what failed, what stayed silent and what it spent.
 
     \b
     Example: twogate analytics ./my-fleet --hours 72
     """
-    from twogate.home.targets import resolve
     from twogate.skills.analytics import DEFAULT_HOURS, MOST_HOURS
     from twogate.skills.analytics_report import article, as_json
     from twogate.skills.analytics_run import analytics, follow_up
 
     if hours and hours > MOST_HOURS:
         options.warn(f"the window is cut to {MOST_HOURS} hours")
-    fleet, writer = resolve(target, home), Writer(dry_run)
-    view = analytics(fleet, at, min(hours or DEFAULT_HOURS, MOST_HOURS))
-    if form == "json":
+    fleet = given.target(target)
+    view = analytics(fleet, given.at, min(hours or DEFAULT_HOURS, MOST_HOURS))
+    if given.form == "json":
         options.print_json(as_json(view))
     else:
         click.echo(article(view), nl=False)
-    follow_up(fleet, view, writer, record, notify, options.inform)
+    follow_up(fleet, view, given.writer, record, notify, options.inform)
     if record:
-        options.print_dry_run(writer, err=form == "json")
+        given.print_dry_run()
     if view.blind and view.missing:
         click.get_current_context().exit(SourceError.exit_code)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 import click
@@ -45,21 +44,15 @@ if TYPE_CHECKING:
     type=click.Choice(("low", "normal", "high", "all")),
     help="Override the healthcheck's own, or compare all three.  [default: all, in Markdown]",
 )
-@options.env_option
-@options.home_option
-@options.at_option
-@options.format_option("html")
+@options.common("env", "home", "at", "form", html=True)
 def command(
+    given: options.Common,
     targets: tuple[str, ...],
     start: float | None,
     end: float | None,
     every: float | None,
     against: str | None,
     sensitivity: Sensitivity | Literal["all"] | None,
-    env: str,
-    home: Path | None,
-    at: float,
-    form: str,
 ) -> None:
     """Replay history: what would `check` have told you?
 
@@ -67,23 +60,23 @@ def command(
     Example: twogate backtest web-api --from 2026-03-01 --against HEAD
     """
     from twogate.home.revisions import other_home_files
-    from twogate.home.targets import arguments_or_all, resolve, with_sensitivity
+    from twogate.home.targets import arguments_or_all, with_sensitivity
     from twogate.investigate.backtest import prepared, replay_together
     from twogate.investigate.backtest_report import Failed
 
-    until = min(end or at, at)
+    until = min(end or given.at, given.at)
     if start is not None and start > until:
         raise InputError("--from is later than the end of the replay", "Give an earlier --from.")
     load = partial(prepared, start=start, end=until, to_end=end is not None)
-    compare = sensitivity == "all" or not (sensitivity or against or form in ("json", "html"))
+    compare = sensitivity == "all" or not (sensitivity or against or given.form in ("json", "html"))
     level = None if sensitivity == "all" else sensitivity
     outcomes: dict[str, Replay | Failed] = {}
     others: dict[str, Replay] = {}
     with terminal.progress("Replaying") as step:
-        for argument in arguments_or_all(targets, home, env):
+        for argument in arguments_or_all(targets, given.home, given.env):
             step(argument)
             try:
-                target = with_sensitivity(resolve(argument, home, env), level)
+                target = with_sensitivity(given.target(argument), level)
                 if against:
                     others[argument] = load(
                         target, home_files=other_home_files(against, target.home)
@@ -104,7 +97,7 @@ def command(
     for message in dict.fromkeys(failure.error for failure in failures):
         click.echo(message, err=True)
     if len(failures) < len(results):
-        _print(results, list(replays.values()), form)
+        _print(results, list(replays.values()), given.form)
     click.get_current_context().exit(min((failure.exit_code for failure in failures), default=0))
 
 

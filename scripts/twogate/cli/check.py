@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -43,12 +42,9 @@ if TYPE_CHECKING:
     help="For every metric of a service: low reports only the largest moves.",
 )
 @click.option("--full", is_flag=True, help="List every series, not a summary by component.")
-@options.env_option
-@options.home_option
-@options.at_option
-@options.format_option("html")
-@options.dry_run_option
+@options.common(html=True)
 def command(
+    given: options.Common,
     targets: tuple[str, ...],
     window: float | None,
     skill: str | None,
@@ -57,11 +53,6 @@ def command(
     every: float | None,
     sensitivity: Sensitivity | None,
     full: bool,
-    env: str,
-    home: Path | None,
-    at: float,
-    form: str,
-    dry_run: bool,
 ) -> None:
     """Give the verdict on healthchecks, metrics files or fleets.
 
@@ -73,20 +64,19 @@ def command(
     """
     from twogate.model.report import exit_code
 
-    request = _Request(targets, window, skill, record, notify, sensitivity, env, home, dry_run)
+    request = _Request(targets, window, skill, record, notify, sensitivity, given)
     if every:
-        _keep_watch(request, every, at, form, full)
+        _keep_watch(request, every, given.at, given.form, full)
         return
-    writer = Writer(dry_run)
     with terminal.progress("Checking") as step:
         step(", ".join(arguments := request.arguments()))
-        results = request.check(arguments, at)
-    results = request.follow_up(results, writer, options.inform)
+        results = request.check(arguments, given.at)
+    results = request.follow_up(results, given.writer, options.inform)
     reports = list(map(_report_of, results))
-    _warn(results, at, lambda line: click.echo(line, err=True))
-    _print(arguments, results, reports, form, full)
+    _warn(results, given.at, lambda line: click.echo(line, err=True))
+    _print(arguments, results, reports, given.form, full)
     if record or notify:
-        options.print_dry_run(writer, err=form != "markdown")
+        given.print_dry_run()
     click.get_current_context().exit(exit_code(reports))
 
 
@@ -100,15 +90,13 @@ class _Request:
     record: bool
     notify: bool
     sensitivity: Sensitivity | None
-    env: str
-    home: Path | None
-    dry_run: bool
+    given: options.Common
 
     def arguments(self) -> list[str]:
         from twogate.home.targets import arguments_or_all, fleets_among
 
-        arguments = arguments_or_all(self.targets, self.home, self.env)
-        return fleets_among(arguments, self.home, self.env) if self.skill else arguments
+        arguments = arguments_or_all(self.targets, self.given.home, self.given.env)
+        return fleets_among(arguments, self.given.home, self.given.env) if self.skill else arguments
 
     def check(self, arguments: list[str], at: float) -> list[Checked | Report]:
         """Returns a result for each argument. One's bad input hides no other's findings."""
@@ -149,13 +137,13 @@ class _Request:
         from twogate.monitor.check import Checked
 
         try:
-            target = resolve_readable(argument, self.home, self.env)
+            target = resolve_readable(argument, self.given.home, self.given.env)
             return with_sensitivity(target, self.sensitivity)
         except InputError as error:
             report = Report(
                 argument, at, self.window or CheckLimits.window_s, error=mask(str(error))
             )
-        other = stand_in(argument, self.home, self.env) if self.notify else None
+        other = stand_in(argument, self.given.home, self.given.env) if self.notify else None
         return Checked(other, replace(report, healthcheck=other.name)) if other else report
 
 
@@ -165,7 +153,7 @@ def _keep_watch(request: _Request, every_s: float, start: float, form: str, full
     from twogate.monitor.check import Checked
     from twogate.monitor.json_report import reports_json
 
-    if every_s < 1 or form == "html" or request.dry_run:
+    if every_s < 1 or form == "html" or request.given.dry_run:
         problem = "is under 1s" if every_s < 1 else "does not go with --dry-run or --format html"
         raise InputError(f"--every {problem}", "Try: twogate check --every 30s --record --notify")
     request.arguments()  # a slip in the command itself ends it at once
@@ -181,7 +169,7 @@ def _keep_watch(request: _Request, every_s: float, start: float, form: str, full
         results = request.check(arguments, at)
         with watch.writing():
             results = request.follow_up(results, Writer(), watch.say, watch.unsaved)
-        watch.refresh_if_due([r for r in results if isinstance(r, Checked)], at, request.env)
+        watch.refresh_if_due([r for r in results if isinstance(r, Checked)], at, request.given.env)
         reports = list(map(_report_of, results))
         _warn(results, at, watch.say)
         if form == "json":

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from twogate.base.text import escape_markdown as plain
-from twogate.base.writing import Writer
 from twogate.cli import options
-from twogate.home.locate import require_home
 
 if TYPE_CHECKING:
     from twogate.home.chronic import Written
@@ -46,12 +43,8 @@ def command() -> None:
 @click.option("--error", default="", help="For a skill: text that its error must contain.")
 @click.option("--release-only", is_flag=True, help="Mute only in `twogate release`.")
 @_expires
-@options.home_option
-@options.at_option
-@options.dry_run_option
-def add(
-    title: str, release_only: bool, home: Path | None, at: float, dry_run: bool, **given: str
-) -> None:
+@options.common("home", "at", "dry_run")
+def add(given: options.Common, title: str, release_only: bool, **fields: str) -> None:
     """Write a complete entry. It needs a cause and a ceiling.
 
     \b
@@ -60,9 +53,8 @@ def add(
     """
     from twogate.setup.chronic import add_entry
 
-    values = _fields({**given, "only_during": "releases" if release_only else ""})
-    writer = Writer(dry_run)
-    _show("Added", *add_entry(require_home(home), title, values, at, writer), writer)
+    values = _fields({**fields, "only_during": "releases" if release_only else ""})
+    _show("Added", *add_entry(given.require_home(), title, values, given.at, given.writer), given)
 
 
 @command.command("accept")
@@ -71,10 +63,8 @@ def add(
 @_ceiling
 @_when
 @_expires
-@options.home_option
-@options.at_option
-@options.dry_run_option
-def accept(title: str, home: Path | None, at: float, dry_run: bool, **given: str) -> None:
+@options.common("home", "at", "dry_run")
+def accept(given: options.Common, title: str, **fields: str) -> None:
     """Put a proposed entry in force, or renew an expired one.
 
     \b
@@ -82,15 +72,14 @@ def accept(title: str, home: Path | None, at: float, dry_run: bool, **given: str
     """
     from twogate.setup.chronic import accept_entry
 
-    writer = Writer(dry_run)
-    _show("Accepted", *accept_entry(require_home(home), title, _fields(given), at, writer), writer)
+    home, values = given.require_home(), _fields(fields)
+    _show("Accepted", *accept_entry(home, title, values, given.at, given.writer), given)
 
 
 @command.command("reject")
 @click.argument("title")
-@options.home_option
-@options.dry_run_option
-def reject(title: str, home: Path | None, dry_run: bool) -> None:
+@options.common("home", "dry_run")
+def reject(given: options.Common, title: str) -> None:
     """Turn an entry down: it mutes nothing, and is not proposed again.
 
     \b
@@ -98,16 +87,13 @@ def reject(title: str, home: Path | None, dry_run: bool) -> None:
     """
     from twogate.setup.chronic import reject_entry
 
-    writer = Writer(dry_run)
-    reject_entry(require_home(home), title, writer)
-    options.print_done(writer, f'Rejected "{title}".')
+    reject_entry(given.require_home(), title, given.writer)
+    given.print_done(f'Rejected "{title}".')
 
 
 @command.command("list")
-@options.home_option
-@options.at_option
-@options.format_option()
-def list_entries(home: Path | None, at: float, form: str) -> None:
+@options.common("home", "at", "form")
+def list_entries(given: options.Common) -> None:
     """Show each entry and whether it is in force.
 
     \b
@@ -116,8 +102,8 @@ def list_entries(home: Path | None, at: float, form: str) -> None:
     from twogate.home.chronic_fields import FIELDS
     from twogate.home.files import read_home_files
 
-    written = read_home_files(require_home(home)).chronic.written
-    if form == "json":
+    written, at = read_home_files(given.require_home()).chronic.written, given.at
+    if given.form == "json":
         rows = [
             {"title": w.entry.title, "state": w.entry.state(at), "fault": w.entry.fault or None}
             | {each.key: w.values.get(each.label) for each in FIELDS}
@@ -136,10 +122,8 @@ def list_entries(home: Path | None, at: float, form: str) -> None:
 @click.option(
     "--period", type=options.DURATION, default="30d", metavar="DURATION", help="To replay (30d)."
 )
-@options.home_option
-@options.at_option
-@options.format_option()
-def audit(period: float, home: Path | None, at: float, form: str) -> None:
+@options.common("home", "at", "form")
+def audit(given: options.Common, period: float) -> None:
     """Find entries that are expired, unused or near their ceiling.
 
     \b
@@ -147,8 +131,8 @@ def audit(period: float, home: Path | None, at: float, form: str) -> None:
     """
     from twogate.setup import chronic
 
-    audits = chronic.audit(require_home(home), at, period)
-    if form == "json":
+    audits = chronic.audit(given.require_home(), given.at, period)
+    if given.form == "json":
         rows = [{"title": a.entry.title, "state": a.state, "detail": a.detail} for a in audits]
         options.print_json({"entries": rows})
         return
@@ -156,15 +140,15 @@ def audit(period: float, home: Path | None, at: float, form: str) -> None:
     click.echo("\n".join(lines) or "There are no entries.")
 
 
-def _fields(given: dict[str, str]) -> dict[str, str]:
+def _fields(values: dict[str, str]) -> dict[str, str]:
     """The options' values, by their fields' labels in the file."""
     from twogate.home.chronic_fields import FIELDS
 
-    return {each.label: given[each.key] for each in FIELDS if each.key in given}
+    return {each.label: values[each.key] for each in FIELDS if each.key in values}
 
 
-def _show(verb: str, written: Written, warnings: list[str], writer: Writer) -> None:
+def _show(verb: str, written: Written, warnings: list[str], given: options.Common) -> None:
     for warning in warnings:
         options.warn(warning)
     entry = written.entry
-    options.print_done(writer, f'{verb} "{entry.title}" ({entry.where}): mutes {written.gist}.')
+    given.print_done(f'{verb} "{entry.title}" ({entry.where}): mutes {written.gist}.')

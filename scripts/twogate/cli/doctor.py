@@ -1,7 +1,5 @@
 """`twogate doctor`."""
 
-from pathlib import Path
-
 import click
 
 from twogate.cli import options, terminal
@@ -9,11 +7,8 @@ from twogate.cli import options, terminal
 
 @click.command("doctor")
 @click.argument("targets", nargs=-1, metavar="[TARGET]...", shell_complete=options.complete_target)
-@options.env_option
-@options.home_option
-@options.at_option
-@options.format_option()
-def command(targets: tuple[str, ...], env: str, home: Path | None, at: float, form: str) -> None:
+@options.common("env", "home", "at", "form")
+def command(given: options.Common, targets: tuple[str, ...]) -> None:
     """Validate the files, try the sources, and advise.
 
     Exits 2 for a fault in a file and 3 for a source that cannot be reached. Advice exits 0.
@@ -27,12 +22,13 @@ def command(targets: tuple[str, ...], env: str, home: Path | None, at: float, fo
     from twogate.monitor.report_form import join_blocks
     from twogate.setup.doctor import LEVELS, HealingReaders, diagnose
 
-    diagnosis = diagnose(targets, home, env, at, HealingReaders(verify, read_eval))
+    readers = HealingReaders(verify, read_eval)
+    diagnosis = diagnose(targets, given.home, given.env, given.at, readers)
     items = [
         {"level": level, "about": about, "message": message}
         for message, (level, about) in diagnosis.items.items()
     ]
-    if form == "json":
+    if given.form == "json":
         options.print_json({"items": items})
     else:
         blocks = []

@@ -33,11 +33,9 @@ if TYPE_CHECKING:
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="Look for commits here.",
 )
-@options.env_option
-@options.home_option
-@options.at_option
-@options.format_option("html")
+@options.common("env", "home", "at", "form", html=True)
 def command(
+    given: options.Common,
     target: str,
     subject: str,
     since: float | None,
@@ -46,10 +44,6 @@ def command(
     spans: tuple[str, ...],
     window: float | None,
     repo: Path | None,
-    env: str,
-    home: Path | None,
-    at: float,
-    form: str,
 ) -> None:
     """Show why a metric, component or skill fired or did not, and what may have caused it.
 
@@ -61,20 +55,19 @@ def command(
     Example: twogate explain export.csv --since 2026-03-16T11:05Z --logs logs/ --spans traces.json
     """
     from twogate.evidence.places import tables_for, with_tables
-    from twogate.home.targets import resolve
     from twogate.investigate.explain import Question
     from twogate.sources.changes import read_calls
 
     if since is not None and window is not None:
         raise click.UsageError("--since sets the window, so leave out --window.")
-    found = resolve(target, home, env)
+    found = given.target(target)
     tables = tables_for(logs, spans, found.healthcheck.root)
     found = replace(found, healthcheck=with_tables(found.healthcheck, tables))
-    question = Question(found, at, subject, read_calls(calls) if calls else (), repo)
+    question = Question(found, given.at, subject, read_calls(calls) if calls else (), repo)
     if since is None:
-        _print_explanation(question, window, form)
+        _print_explanation(question, window, given.form)
     else:
-        _print_ranking(question, since, form)
+        _print_ranking(question, since, given.form)
 
 
 def _print_explanation(question: "Question", window: float | None, form: str) -> None:

@@ -6,7 +6,6 @@ import click
 
 from twogate.base.errors import InputError
 from twogate.base.times import HOUR, WEEK
-from twogate.base.writing import Writer
 from twogate.cli import options
 
 
@@ -41,19 +40,13 @@ def command() -> None:
     show_default=True,
     help="How far ahead --push sends bands. Push again before that time is up.",
 )
-@options.env_option
-@options.home_option
-@options.at_option
-@options.dry_run_option
+@options.common("env", "home", "at", "dry_run")
 def prometheus(
+    given: options.Common,
     names: tuple[str, ...],
     output: Path | None,
     push: str | None,
     good_for_s: float,
-    env: str,
-    home: Path | None,
-    at: float,
-    dry_run: bool,
 ) -> None:
     """Print alerting rules for Prometheus, vmalert or another PromQL ruler.
 
@@ -67,14 +60,14 @@ def prometheus(
         raise InputError("--push is not an HTTP address", "Write http://HOST:PORT/api/v1/write.")
     if not HOUR <= good_for_s <= 2 * WEEK:
         raise InputError("--good-for is not between 1h and 14d", "For a daily push, give 26h.")
-    exported = export_prometheus(names, home, env, at, good_for_s if push else None)
+    pushed_for_s = good_for_s if push else None
+    exported = export_prometheus(names, given.home, given.env, given.at, pushed_for_s)
     for note in exported.notes:
         options.warn(note)
-    if push and not dry_run:
-        exported.push(push, at)
+    if push and not given.dry_run:
+        exported.push(push, given.at)
     if output is None:
         click.echo(exported.text, nl=False)
     else:
-        writer = Writer(dry_run)
-        writer.write(output, exported.text)
-        options.print_dry_run(writer)
+        given.writer.write(output, exported.text)
+        given.print_dry_run()

@@ -1,15 +1,11 @@
 """`twogate incident`."""
 
-from pathlib import Path
-
 import click
 
 from twogate.base.text import escape_markdown as plain
 from twogate.base.text import first_few
 from twogate.base.times import iso
-from twogate.base.writing import Writer
 from twogate.cli import options
-from twogate.home.locate import require_home
 from twogate.model.incident_rows import IncidentRow
 
 
@@ -23,9 +19,8 @@ def command() -> None:
 
 
 @command.command("list")
-@options.home_option
-@options.format_option()
-def list_incidents(home: Path | None, form: str) -> None:
+@options.common("home", "form")
+def list_incidents(given: options.Common) -> None:
     """Show the recorded incidents.
 
     \b
@@ -36,8 +31,8 @@ def list_incidents(home: Path | None, form: str) -> None:
     from twogate.home.files import read_home_files
     from twogate.monitor.json_report import time_json
 
-    records = [record for _, record in read_home_files(require_home(home)).baselines.incidents]
-    if form == "json":
+    records = [record for _, record in read_home_files(given.require_home()).baselines.incidents]
+    if given.form == "json":
         rows = [asdict(r) | {"start": iso(r.start), "end": time_json(r.end)} for r in records]
         options.print_json({"incidents": rows})
         return
@@ -67,16 +62,13 @@ def _add_review(verb: str, review: str, effect: str) -> None:
     )
     @click.argument("name", metavar="ID")
     @click.option("--note", default="", help="What it turned out to be.")
-    @options.home_option
-    @options.at_option
-    @options.dry_run_option
-    def mark(name: str, note: str, home: Path | None, at: float, dry_run: bool) -> None:
+    @options.common("home", "at", "dry_run")
+    def mark(given: options.Common, name: str, note: str) -> None:
         from twogate.followup.review import review_incident
 
-        writer = Writer(dry_run)
-        issues = review_incident(require_home(home), name, review, note, at, writer)
+        issues = review_incident(given.require_home(), name, review, note, given.at, given.writer)
         told = [f"{i.id} {'has a note of it' if i.is_open else 'is closed'}." for i in issues]
-        options.print_done(writer, " ".join([f"{name} is {review}: {effect}", *told]))
+        given.print_done(" ".join([f"{name} is {review}: {effect}", *told]))
 
 
 _add_review("confirm", "confirmed", "refreshes leave it out of the baseline.")

@@ -1,10 +1,14 @@
 """Options and printing that several commands share."""
 
+from __future__ import annotations
+
 import json
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, wraps
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -12,6 +16,10 @@ from twogate.base.secrets import mask
 from twogate.base.text import one_line
 from twogate.base.times import parse_duration, parse_time
 from twogate.base.writing import Writer
+
+if TYPE_CHECKING:
+    from twogate.home.locate import Home
+    from twogate.home.targets import Target
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
@@ -33,25 +41,77 @@ def _positive_duration(text: str) -> float:
 TIME = _converter(parse_time)
 DURATION = _converter(_positive_duration)
 
-home_option = click.option(
-    "--home",
-    type=click.Path(file_okay=False, path_type=Path),
-    help="The folder with references/ and healthchecks/.",
-)
-at_option = click.option(
-    "--at", type=TIME, default=now, metavar="TIME", help="Act as if it were TIME (UTC)."
-)
 window_option = click.option(
     "--window", type=DURATION, metavar="DURATION", help="Look this far back.  [default: 2h]"
 )
-env_option = click.option("--env", default="prod", show_default=True, help="The environment.")
-dry_run_option = click.option("--dry-run", is_flag=True, help="Print the diff; change nothing.")
 
 
-def format_option(*more: str) -> Callable[[_Command], _Command]:
-    """Passed to the command as `form`."""
-    choices = click.Choice(["markdown", "json", *more], case_sensitive=False)
-    return click.option("--format", "form", type=choices, default="markdown", help="Output form.")
+@dataclass(frozen=True)
+class Common:
+    """The values of the options that most commands take."""
+
+    env: str = "prod"
+    home: Path | None = None
+    at: float = 0
+    form: str = "markdown"
+    dry_run: bool = False
+
+    @cached_property
+    def writer(self) -> Writer:
+        return Writer(self.dry_run)
+
+    def target(self, argument: str) -> Target:
+        from twogate.home.targets import resolve
+
+        return resolve(argument, self.home, self.env)
+
+    def require_home(self) -> Home:
+        from twogate.home.locate import require_home
+
+        return require_home(self.home)
+
+    def print_dry_run(self, *, err: bool = False) -> None:
+        """Show what a dry run would have written: on stderr, unless stdout holds Markdown."""
+        if self.dry_run:
+            diff = self.writer.diff() or "Nothing would change.\n"
+            click.echo(diff, nl=False, err=err or self.form != "markdown")
+
+    def print_done(self, message: str) -> None:
+        """Say what was written or, in a dry run, show what would have been."""
+        self.print_dry_run()
+        if not self.dry_run:
+            click.echo(one_line(message))
+
+
+def common(*names: str, html: bool = False) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Add the options for these fields of `Common`, or for all. It becomes the first argument."""
+    forms = click.Choice(["markdown", "json", *["html"] * html], case_sensitive=False)
+    known = {
+        "env": click.option("--env", default="prod", show_default=True, help="The environment."),
+        "home": click.option(
+            "--home",
+            type=click.Path(file_okay=False, path_type=Path),
+            help="The folder with references/ and healthchecks/.",
+        ),
+        "at": click.option(
+            "--at", type=TIME, default=now, metavar="TIME", help="Act as if it were TIME (UTC)."
+        ),
+        "form": click.option(
+            "--format", "form", type=forms, default="markdown", help="Output form."
+        ),
+        "dry_run": click.option("--dry-run", is_flag=True, help="Print the diff; change nothing."),
+    }
+    names = names or tuple(known)
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @stacked(*(known[name] for name in names))
+        @wraps(command)
+        def with_common(**values: Any) -> None:
+            command(Common(**{name: values.pop(name) for name in names}), **values)
+
+        return with_common
+
+    return decorate
 
 
 def stacked(*decorators: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
@@ -80,9 +140,6 @@ evidence_options = stacked(
     ),
 )
 
-# For the commands that end in a refresh.
-refresh_options = stacked(env_option, home_option, at_option, format_option(), dry_run_option)
-
 
 def complete_target(ctx: click.Context, _: click.Parameter, typed: str) -> list[Any]:
     """Shell completion: the home's healthchecks, or else file names."""
@@ -109,16 +166,3 @@ def warn(message: str) -> None:
 
 def print_json(document: dict[str, Any]) -> None:
     click.echo(json.dumps({"schema": 1, **document}, indent=2, allow_nan=False))
-
-
-def print_dry_run(writer: Writer, *, err: bool = False) -> None:
-    """Show what a dry run would have written. Pass `err` when stdout holds JSON."""
-    if writer.dry_run:
-        click.echo(writer.diff() or "Nothing would change.\n", nl=False, err=err)
-
-
-def print_done(writer: Writer, message: str) -> None:
-    """Say what was written or, in a dry run, show what would have been."""
-    print_dry_run(writer)
-    if not writer.dry_run:
-        click.echo(one_line(message))

@@ -1,6 +1,10 @@
+"""`twogate record`."""
+
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +13,7 @@ from click.core import ParameterSource
 
 from twogate.base.errors import TwogateError
 from twogate.base.reading import safe_name
-from twogate.base.writing import Writer
-from twogate.cli.options import (
-    DURATION,
-    at_option,
-    dry_run_option,
-    home_option,
-    print_dry_run,
-    warn,
-)
+from twogate.cli import options
 from twogate.model.runs import RUN_STATUSES, Run, RunStatus
 
 _FOR_A_HOOK = {"hook", "log", "home"}
@@ -41,7 +37,9 @@ class _Record(click.Command):
     "--status", type=click.Choice(RUN_STATUSES), help="[default: failed if --error, else success]"
 )
 @click.option("--error", default="", help="What went wrong. Tokens in it are masked.")
-@click.option("--duration", "duration_s", type=DURATION, metavar="TIME", help="Such as 90s or 2m.")
+@click.option(
+    "--duration", "duration_s", type=options.DURATION, metavar="TIME", help="Such as 90s or 2m."
+)
 @click.option("--score", type=click.FloatRange(1, 5), help="The output's quality.")
 @click.option("--flag", "flags", multiple=True, help="A quality flag; may be repeated.")
 @click.option("--input-tokens", type=click.IntRange(0, 10**12), metavar="N")
@@ -65,13 +63,9 @@ class _Record(click.Command):
 @click.option(
     "--hook", is_flag=True, help="Read a Claude Code hook's JSON from stdin; always exit 0."
 )
-@home_option
-@at_option
-@dry_run_option
-@click.pass_context
+@options.common("home", "at", "dry_run")
 def command(
-    ctx: click.Context,
-    /,
+    given: options.Common,
     name: str | None,
     wrapped: tuple[str, ...],
     status: RunStatus | None,
@@ -79,9 +73,6 @@ def command(
     timezone: str | None,
     log: Path | None,
     hook: bool,
-    home: Path | None,
-    at: float,
-    dry_run: bool,
     **details: Any,
 ) -> None:
     """Append a run to the run log, or run a command and record how it went.
@@ -90,15 +81,17 @@ def command(
 
     Example: twogate record backup --schedule "0 3 * * *" -- ./backup.sh
     """
-    given = {
+    ctx = click.get_current_context()
+    typed = {
         key for key in ctx.params if ctx.get_parameter_source(key) is ParameterSource.COMMANDLINE
     }
-    if hook or (given <= _FOR_A_HOOK and not sys.stdin.isatty()):
+    if hook or (typed <= _FOR_A_HOOK and not sys.stdin.isatty()):
         payload = sys.stdin.buffer.read()
         if hook or payload.strip():
             from twogate.skills.hook import record_hook
 
-            record_hook(payload, log or (home / "memory" / "runs.jsonl" if home else None))
+            in_home = given.home / "memory" / "runs.jsonl" if given.home else None
+            record_hook(payload, log or in_home)
             return
     from twogate.skills import record
 
@@ -110,34 +103,33 @@ def command(
         ctx.fail("--cost-usd must be a number.")
     if (details["tool_errors"] or 0) > (details["tool_calls"] or 0):
         ctx.fail("--tool-errors needs --tool-calls, and cannot be more than that.")
-    if wrapped and given & _MEASURED:
+    if wrapped and typed & _MEASURED:
         ctx.fail("With a COMMAND, leave out --status, --error, --duration, --at and --dry-run.")
-    skill, writer = safe_name(name, "skill's name"), Writer(dry_run)
+    skill = safe_name(name, "skill's name")
     details["version"] = details["version"] or record.installed_version(skill)
-    run = Run(skill, at, status or ("failed" if details["error"] else "success"), **details)
-    due = record.checked_schedule(skill, schedule, timezone, at) if schedule else None
-    attempt = _only_warning if wrapped else _plainly
+    run = Run(skill, given.at, status or ("failed" if details["error"] else "success"), **details)
+    due = record.checked_schedule(skill, schedule, timezone, given.at) if schedule else None
+    find_log = partial(record.log_path, log, given.home)
     if due:
-        attempt(lambda: record.record_schedule(record.log_path(log, home), due, writer))
+        with _only_warning() if wrapped else nullcontext():
+            record.record_schedule(find_log(), due, given.writer)
     if wrapped:
         from twogate.skills.child import run_child
 
         ending = run_child(wrapped)
-        attempt(lambda: record.record_command(record.log_path(log, home), run, ending, writer))
+        with _only_warning():
+            record.record_command(find_log(), run, ending, given.writer)
         ctx.exit(ending.exit_code)
     # Declaring a schedule is no evidence that the job ran.
-    if not due or given & {"status", *details}:
-        record.record_run(record.log_path(log, home), run, writer)
-    print_dry_run(writer)
+    if not due or typed & {"status", *details}:
+        record.record_run(find_log(), run, given.writer)
+    given.print_dry_run()
 
 
-def _plainly(write: Callable[[], None]) -> None:
-    write()
-
-
-def _only_warning(write: Callable[[], None]) -> None:
-    """Trouble with the log must not stop a job, or change its exit code."""
+@contextmanager
+def _only_warning() -> Iterator[None]:
+    """Turn trouble with the log into a warning: it must not stop a job, or change its exit code."""
     try:
-        write()
+        yield
     except (TwogateError, OSError) as error:
-        warn(f"not recorded: {error}")
+        options.warn(f"not recorded: {error}")

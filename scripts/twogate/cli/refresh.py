@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from pathlib import Path
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import click
 
 from twogate.base.errors import TwogateError
 from twogate.base.secrets import mask
-from twogate.base.writing import Writer
 from twogate.cli import options, terminal
 
 if TYPE_CHECKING:
@@ -18,45 +17,41 @@ if TYPE_CHECKING:
 
 @click.command("refresh")
 @click.argument("names", nargs=-1, metavar="[NAME]...", shell_complete=options.complete_target)
-@options.refresh_options
-def command(
-    names: tuple[str, ...], env: str, home: Path | None, at: float, form: str, dry_run: bool
-) -> None:
+@options.common()
+def command(given: options.Common, names: tuple[str, ...]) -> None:
     """Relearn baselines into references/, keeping every hand edit.
 
     \b
     Example: twogate refresh web-api --dry-run
     """
-    from twogate.home.targets import arguments_or_all, resolve
+    from twogate.home.targets import arguments_or_all
     from twogate.monitor.refresh import refresh_all
 
-    writer, targets, failures = Writer(dry_run), [], []
-    for name in arguments_or_all(names, home, env):
+    targets, failures = [], []
+    for name in arguments_or_all(names, given.home, given.env):
         try:
-            targets.append(resolve(name, home, env))
+            targets.append(given.target(name))
         except TwogateError as error:
             failures.append(error)
     with terminal.progress("Learning") as step:
-        results, failed = refresh_all(targets, at, writer, step)
+        results, failed = refresh_all(targets, given.at, given.writer, step)
     failures += failed
     for message in dict.fromkeys(map(str, failures)):
         click.echo(mask(message), err=True)
-    finish(results, writer, form, [failure.exit_code for failure in failures])
+    finish(results, given, [failure.exit_code for failure in failures])
 
 
-def finish(
-    results: list[Refreshed], writer: Writer, form: str, codes: list[int] | None = None
-) -> None:
+def finish(results: list[Refreshed], given: options.Common, codes: Sequence[int] = ()) -> None:
     """Say what was learned, and exit: 2 for bad input, 3 for a source that was not reached."""
     from twogate.monitor import refresh_report
 
     for result in results:
         for note in result.notes:
             options.warn(note)
-    if form == "json":
+    if given.form == "json":
         options.print_json({"reports": [refresh_report.as_json(result) for result in results]})
     else:
         terminal.print_markdown("\n".join(map(refresh_report.as_markdown, results)))
-    options.print_dry_run(writer, err=form == "json")
+    given.print_dry_run()
     unreachable = [3] if any(result.unreachable for result in results) else []
-    click.get_current_context().exit(min([*(codes or []), *unreachable], default=0))
+    click.get_current_context().exit(min([*codes, *unreachable], default=0))

@@ -1,7 +1,5 @@
 """`twogate release`."""
 
-from pathlib import Path
-
 import click
 
 from twogate.cli import options, terminal
@@ -23,20 +21,14 @@ from twogate.cli import options, terminal
     metavar="DURATION",
     help="Between looks.  [default: 5m]",
 )
-@options.env_option
-@options.home_option
-@options.at_option
-@options.format_option()
+@options.common("env", "home", "at", "form")
 def command(
+    given: options.Common,
     target: str,
     since: float,
     window: float | None,
     follow: bool,
     every: float,
-    env: str,
-    home: Path | None,
-    at: float,
-    form: str,
 ) -> None:
     """Judge a release: after against before, and against the band.
 
@@ -45,18 +37,17 @@ def command(
     \b
     Example: twogate release web-api --since 2026-03-16T11:00Z --window 1h --follow
     """
-    from twogate.home.targets import resolve
     from twogate.investigate.release import as_json, as_markdown, follow_release, progress_line
     from twogate.model.report import exit_code
 
-    found = resolve(target, home, env)
-    for release in follow_release(found, since, at, window, every):
+    found = given.target(target)
+    for release in follow_release(found, since, given.at, window, every):
         if not follow:
             break
         options.inform(f"{found.name}: {release.report.verdict}. {progress_line(release)}")
     if release.report.error:
         options.inform(release.report.error)
-    if form == "json":
+    if given.form == "json":
         options.print_json(as_json(release))
     else:
         text = as_markdown(release, target if found.is_path else "")

@@ -1,10 +1,7 @@
 """`twogate watch`."""
 
-from pathlib import Path
-
 import click
 
-from twogate.base.writing import Writer
 from twogate.cli import options
 from twogate.cli.refresh import finish
 from twogate.model.kinds import KINDS
@@ -25,28 +22,19 @@ from twogate.model.kinds import KINDS
 @click.option("--unit", help="Shown beside its values.")
 @click.option("--counter", is_flag=True, help="It only grows; judge its increases.")
 @click.option("--sparse", is_flag=True, help="It is published only when not zero.")
-@options.refresh_options
-def command(
-    name: str,
-    metric: str,
-    env: str,
-    home: Path | None,
-    at: float,
-    form: str,
-    dry_run: bool,
-    **keys: object,
-) -> None:
+@options.common()
+def command(given: options.Common, name: str, metric: str, **keys: object) -> None:
     """Add a metric to a healthcheck, and learn its band.
 
     \b
     Example: twogate watch web-api queue_lag --kind latency --unit s
     """
-    from twogate.home.locate import require_home
     from twogate.home.targets import named
     from twogate.setup.add.command import watch
 
     if not keys["kind"]:
         keys |= {"role": keys["role"] or "impact", "worse": keys["worse"] or "both"}
     table = {"name": metric} | {key: keys[key] for key in sorted(keys) if keys[key]}
-    writer = Writer(dry_run)
-    finish([watch(named(require_home(home), name, env), table, at, writer)], writer, form)
+    finish(
+        [watch(named(given.require_home(), name, given.env), table, given.at, given.writer)], given
+    )

@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -13,7 +13,7 @@ from typing import Any
 from twogate.base import github
 from twogate.base.errors import InputError, did_you_mean
 from twogate.base.git import top_level
-from twogate.base.reading import parse_json, safe_name, shown
+from twogate.base.reading import safe_name, shown
 from twogate.base.secrets import hide_named_in
 from twogate.base.settings import Settings
 from twogate.base.times import MINUTE
@@ -58,9 +58,7 @@ class HealingSettings:
     repair: Settings  # the table itself, for GitHub's keys
 
 
-def read_settings(
-    healthcheck: Healthcheck, flags: Mapping[str, object] | None = None
-) -> HealingSettings:
+def read_settings(healthcheck: Healthcheck, flags: Mapping[str, object]) -> HealingSettings:
     """Read `[score]` and `[repair]`. `flags` are keys of the latter from the command line."""
     score, repair = healthcheck.settings.table("score"), healthcheck.settings.table("repair")
     score.allow(_SCORE_KEYS)
@@ -69,9 +67,8 @@ def read_settings(
         key: value for key, name in _VARIABLES.items() if (value := os.getenv(name))
     }
     repair = Settings(from_environment, repair.where, _VARIABLES).overlaid(repair)
-    repair = repair.overlaid(
-        Settings(flags or {}, "", dict.fromkeys(flags or (), "the command line"))
-    )
+    given = {key: value for key, value in flags.items() if value}
+    repair = repair.overlaid(Settings(given, "", dict.fromkeys(given, "the command line")))
     if any("{skill}" not in pattern for pattern in score.texts("outputs")):
         remedy = 'Write, for example, outputs = "out/{skill}/*.md".'
         raise score.error("outputs", "'outputs' must hold {skill}", remedy)
@@ -99,7 +96,7 @@ def read_settings(
 
 def verify(healthcheck: Healthcheck) -> None:
     """Raises InputError for a mistake in any of the three tables. Calls and runs nothing."""
-    settings = read_settings(healthcheck)
+    settings = read_settings(healthcheck, {})
     github.GitHub.from_settings(settings.repair, default_repo="any/repository")
     for repairing in (False, True):
         choose_model(healthcheck.settings.table("model"), healthcheck.root, {}, repairing=repairing)
@@ -131,14 +128,6 @@ def _git_name(table: Settings, key: str) -> str:
     if name.startswith("-") or any(mark in name for mark in " :~^*?[\\"):
         raise table.error(key, f"'{name}' is not the name of a git {key}", "Write its plain name.")
     return name
-
-
-@dataclass(frozen=True)
-class ModelChoice:
-    """From the command line. `answers` is not None when the agent does the model's part."""
-
-    flags: Mapping[str, str] = field(default_factory=dict)
-    answers: Mapping[str, Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -207,35 +196,30 @@ def open_context(
     target: Target,
     at: float,
     writer: Writer,
-    skills: Path | None = None,
-    choice: ModelChoice | None = None,
-    *,
-    repair_flags: Mapping[str, object] | None = None,
+    skills: Path | None,
+    model_flags: Mapping[str, str],
+    answers: Mapping[str, Any] | None,
+    repair_flags: Mapping[str, object],
 ) -> HealingContext:
-    """Read the target's settings and choose its models. With no `choice` there are none."""
+    """Read the target's settings and choose its models.
+
+    With `answers` the agent does the model's part. A command with no `model_flags` has no model.
+    """
     if not target.is_fleet:
         remedy = "Name an aeon repository, a run log, or a fleet's healthcheck."
         raise InputError(f"{target.name} is not a fleet of skills", remedy)
     settings, healthcheck = read_settings(target.healthcheck, repair_flags), target.healthcheck
     model: Model | None = None
     author: Model | None = None
-    if choice and choice.answers is not None:
-        model = author = Agent(choice.answers, choice.flags.get("name") or Agent.name)
-    elif choice:
+    if answers is not None:
+        model = author = Agent(answers, model_flags.get("name") or Agent.name)
+    elif model_flags:
         table = healthcheck.settings.table("model")
-        model = choose_model(table, healthcheck.root, choice.flags)
-        author = choose_model(table, healthcheck.root, choice.flags, repairing=True)
+        model = choose_model(table, healthcheck.root, model_flags)
+        author = choose_model(table, healthcheck.root, model_flags, repairing=True)
     return HealingContext(
         target, at, writer, settings, _skills_folder(target, settings, skills), model, author
     )
-
-
-def parse_answers(text: str, where: str) -> dict[str, Any]:
-    answers = parse_json(text, where)
-    if not isinstance(answers, dict):
-        remedy = f"Write {json.dumps({'REQUEST ID': {}})}, with each answer under its request's id."
-        raise InputError("the answers are not a JSON object", remedy, where)
-    return answers
 
 
 def is_plain(name: str) -> bool:

@@ -27,13 +27,14 @@ _DECIDE = (
 @shared.run_options
 @shared.model_options
 def command(
+    given: options.Common,
     skill: str,
     sentence: str | None,
     name: str,
     draft: bool,
     accept: tuple[str, ...],
     reject: tuple[str, ...],
-    **given: Any,
+    **rest: Any,
 ) -> None:
     """Run a skill's evals, make one from a sentence, or draft missing ones.
 
@@ -51,7 +52,7 @@ def command(
         raise click.UsageError("To make an eval, give both SKILL and --add SENTENCE.")
     if (accept or reject) and not skill:
         raise click.UsageError("Name the SKILL that the draft is for.")
-    context = shared.context_from(given)
+    context = shared.context_from(given, rest)
     decisions = dict.fromkeys(accept, "accepted") | dict.fromkeys(reject, "rejected")
     drafts = [decide(context, skill, *decision) for decision in decisions.items()]
     lines: list[str] = []
@@ -62,7 +63,7 @@ def command(
             options.warn(f"what is not plainly exact became one judged check: {why_no_model}")
         lines = printed.new_eval_lines(made, shown(path))
         document["added"] = {"file": shown(path), "checks": list(map(str, made.checks))}
-    runs = sentence is None or (document and not given["dry_run"])
+    runs = sentence is None or (document and not given.dry_run)
     only_run = bool(skill) and not (draft or decisions or document)
     results = run_evals(context, skill, again=only_run) if runs else []
     drafts += [each for each in waiting_drafts(context, skill) if each.name not in decisions]
@@ -76,4 +77,4 @@ def command(
         lines = [_NO_EVALS]
     document["evals"] = list(map(printed.evaluation_json, results))
     document["drafts"] = list(map(printed.result_json, drafts))
-    shared.finish(context, given["form"], [*results, *drafts], lines, document)
+    shared.finish(context, given, [*results, *drafts], lines, document)

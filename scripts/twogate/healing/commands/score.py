@@ -4,6 +4,7 @@ from typing import Any, BinaryIO
 
 import click
 
+from twogate.cli import options
 from twogate.healing.commands import shared
 
 
@@ -13,7 +14,9 @@ from twogate.healing.commands import shared
 @click.option("--output", type=click.File("rb"), help="The output to score; - is stdin.")
 @click.option("--again", is_flag=True, help="Score an output that has a score already.")
 @shared.model_options
-def command(skill: str | None, output: BinaryIO | None, again: bool, **given: Any) -> None:
+def command(
+    given: options.Common, skill: str | None, output: BinaryIO | None, again: bool, **rest: Any
+) -> None:
     """Score each skill's latest output, or its answers in transcripts, from 1 to 5.
 
     Example: twogate score . digest --output digest.md
@@ -24,7 +27,7 @@ def command(skill: str | None, output: BinaryIO | None, again: bool, **given: An
 
     if output and not skill:
         raise click.UsageError("--output needs the SKILL that wrote it.")
-    context = shared.context_from(given)
+    context = shared.context_from(given, rest)
     if skill:
         text = output_text(shared.read_stream(output)) if output else None
         scorings = score_skill(context, skill, text, again=again)
@@ -34,4 +37,4 @@ def command(skill: str | None, output: BinaryIO | None, again: bool, **given: An
     nothing = f"No output was found at {places}. Pass SKILL --output FILE, or set [score] outputs."
     lines = list(map(scoring_line, scorings)) or [nothing]
     document = {"scores": list(map(scoring_json, scorings))}
-    shared.finish(context, given["form"], scorings, lines, document)
+    shared.finish(context, given, scorings, lines, document)

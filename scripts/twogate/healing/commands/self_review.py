@@ -11,7 +11,7 @@ from twogate.healing.commands import shared
 
 @click.command()
 @shared.fleet_options
-def command(**given: Any) -> None:
+def command(given: options.Common, **rest: Any) -> None:
     """Write the week's article: issues, repairs, quality, and how the monitor did.
 
     For a service: its pages, how many were right, and what would make it sharper.
@@ -19,22 +19,20 @@ def command(**given: Any) -> None:
     Example: twogate self-review . --dry-run
     """
     from twogate.base.reading import shown
-    from twogate.base.writing import Writer
-    from twogate.home.targets import resolve
 
-    target = resolve(given["target"], given["home"], given["env"])
+    target = given.target(rest["target"])
     if target.is_fleet:
         from twogate.healing.article import article_json, self_review
 
-        week, article, path = self_review(shared.context_from(given))
+        week, article, path = self_review(shared.context_from(given, rest))
         document = article_json(week)
     else:
         from twogate.setup.service_review import review_json, review_service
 
-        review, article, path = review_service(target, given["at"], Writer(given["dry_run"]))
+        review, article, path = review_service(target, given.at, given.writer)
         document = review_json(review)
-    if given["form"] == "json":
+    if given.form == "json":
         options.print_json({**document, "file": shown(path)})
     else:
         print_markdown(article)
-    click.echo(f"{'Would write' if given['dry_run'] else 'Wrote'} {shown(path)}", err=True)
+    click.echo(f"{'Would write' if given.dry_run else 'Wrote'} {shown(path)}", err=True)

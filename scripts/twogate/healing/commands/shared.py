@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
-from twogate.base.writing import Writer
 from twogate.cli import options
 from twogate.cli.terminal import print_markdown
 
 if TYPE_CHECKING:
-    from twogate.healing.context import HealingContext, ModelChoice
+    from twogate.healing.context import HealingContext
     from twogate.healing.results import Draft, Evaluation, Scoring, Step
 
 
@@ -25,11 +24,7 @@ fleet_options = options.stacked(
         metavar="DIR",
         help="The folder with a folder for each skill.",
     ),
-    options.home_option,
-    options.env_option,
-    options.at_option,
-    options.format_option(),
-    options.dry_run_option,
+    options.common(),
 )
 model_options = options.stacked(
     click.option("--model", "model_name", metavar="NAME", help="The model's name."),
@@ -50,17 +45,21 @@ run_options = options.stacked(
 )
 
 
-def context_from(given: dict[str, Any]) -> HealingContext:
-    """Open the target. `given` has the values of the options above that the command takes."""
+def context_from(given: options.Common, rest: dict[str, Any]) -> HealingContext:
+    """Open the target. `rest` has the values of the options above that the command takes."""
+    from twogate.base.reading import decode, parse_json, typed
     from twogate.healing.context import open_context
-    from twogate.home.targets import resolve
 
-    target = resolve(given["target"], given["home"], given["env"])
-    choice = _choice(given) if "ask" in given else None
-    flags = {"run": given.get("run_command"), "pass_env": list(given.get("pass_env", ()))}
-    flags = {key: value for key, value in flags.items() if value}
-    writer = Writer(given["dry_run"])
-    return open_context(target, given["at"], writer, given["skills"], choice, repair_flags=flags)
+    target = given.target(rest["target"])
+    answers: dict[str, Any] | None = {} if rest.get("ask") else None
+    if stream := rest.get("answers"):
+        name = str(getattr(stream, "name", "stdin"))
+        remedy = 'Write one JSON object, as in {"REQUEST ID": {}}, with each answer under its id.'
+        parsed = parse_json(decode(read_stream(stream), name), name)
+        answers = typed(parsed, dict[str, Any], name, remedy)
+    model = {key.removeprefix("model_"): rest[key] for key in rest if key.startswith("model_")}
+    repair = {"run": rest.get("run_command"), "pass_env": list(rest.get("pass_env", ()))}
+    return open_context(target, given.at, given.writer, rest["skills"], model, answers, repair)
 
 
 def read_stream(stream: BinaryIO) -> bytes:
@@ -76,7 +75,7 @@ def read_stream(stream: BinaryIO) -> bytes:
 
 def finish(
     context: HealingContext,
-    form: str,
+    given: options.Common,
     results: Sequence[Scoring | Evaluation | Draft | Step],
     lines: Sequence[str],
     document: dict[str, Any],
@@ -88,7 +87,7 @@ def finish(
         {"id": r.id, "instructions": r.instructions, "material": r.material, "schema": r.schema}
         for r in context.requests
     ]
-    if form == "json":
+    if given.form == "json":
         options.print_json({"healthcheck": context.target.name, **document, "requests": requests})
     else:
         print_markdown(
@@ -96,19 +95,8 @@ def finish(
         )
     for name in context.unused_answers:
         options.warn(f"the answer {name} was not used: nothing, or something else, is asked now")
-    options.print_dry_run(context.writer, err=form == "json")
+    given.print_dry_run()
     if any(result.outcome == "error" for result in results):
         raise click.exceptions.Exit(2)
     if any(result.unreachable for result in results):
         raise click.exceptions.Exit(3)
-
-
-def _choice(given: dict[str, Any]) -> ModelChoice:
-    from twogate.base.reading import decode
-    from twogate.healing.context import ModelChoice, parse_answers
-
-    flags = {key: given[f"model_{key}"] or "" for key in ("name", "url", "command", "type")}
-    if stream := given["answers"]:
-        name = str(getattr(stream, "name", "stdin"))
-        return ModelChoice(flags, parse_answers(decode(read_stream(stream), name), name))
-    return ModelChoice(flags, {} if given["ask"] else None)
