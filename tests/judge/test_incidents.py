@@ -15,6 +15,7 @@ from twogate.model.baseline import Band, Baseline
 from twogate.model.changes import Change
 from twogate.model.incident_rows import IncidentRow
 from twogate.model.kinds import KINDS
+from twogate.model.mechanism import Evidence, Mechanism
 from twogate.model.report import all_incidents
 from twogate.model.rules import Rules
 from twogate.model.series import Metric, Series
@@ -48,12 +49,12 @@ def system(*moved):
     return list((signals | {each.series.name: each for each in moved}).values())
 
 
-def joined(*healthchecks, calls=CALLS, changes=()):
+def joined(*healthchecks, calls=CALLS, changes=(), evidence=()):
     judged = [
         Judged(judge_service(f"check{place}", signals, (), Rules(), NOW, 2 * HOUR), signals)
         for place, signals in enumerate(healthchecks)
     ]
-    return join_reports(judged, 30 * MINUTE, calls, changes)
+    return join_reports(judged, 30 * MINUTE, calls, changes, evidence)
 
 
 def incidents(*moved, **known):
@@ -375,3 +376,33 @@ def test_an_incident_begins_and_ends_with_what_users_feel():
     (incident,) = report.incidents
     assert (incident.start, incident.end) == (BEGAN - HOUR, BEGAN + STEP)
     assert [context.subject for context in report.context] == ["billing/cpu"]
+
+
+def logs(component, what, **traits):
+    return Mechanism(component, "line", what, 100, 0, 8, count=400, is_error=True, **traits)
+
+
+TIMED_OUT = [logs(name, "timed out", is_waiting=True) for name in ("web", "cart")]
+
+
+@pytest.mark.parametrize(
+    ("moved", "found", "first", "confidence"),
+    [
+        (failing("billing"), [logs("billing", "KeyError", is_defect=True)], "billing", "likely"),
+        ([series("billing/latency", 2000, usual=30)], [], "billing", "likely"),
+        ([], [logs("db", "waiting for a lock")], "db", "likely"),
+        ([series("cart/errors", 0.9)], [], "cart", "unproven"),
+    ],
+    ids=["defect", "stall", "store", "nothing"],
+)
+def test_time_outs_that_name_nobody_go_to_the_one_that_shows_why(moved, found, first, confidence):
+    evidence = Evidence(BEGAN, (*TIMED_OUT, *found))
+    (incident,) = incidents(*failing("web", "cart"), *moved, calls=(), evidence=[evidence])
+    assert (names(incident)[0], incident.confidence) == (first, confidence)
+
+
+def test_a_vague_error_does_not_convict_a_caller_whose_callee_fails_in_silence():
+    evidence = Evidence(BEGAN, (logs("web", "request failed"),))
+    moved = series("web/errors", 0.5), series("cart/errors", 0.6)
+    (incident,) = incidents(*moved, calls=(), evidence=[evidence])
+    assert incident.confidence == "unproven"

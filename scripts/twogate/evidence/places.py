@@ -21,6 +21,10 @@ LOKI_KEYS = ("url", "query", "component", "tenant", "token_env", "user", "passwo
 _EVERY_STREAM = '{service_name=~".+"}'  # Loki 3 gives this label to every stream
 _MOST_FILES = 2000
 _ROTATION = re.compile(r"(?:[-._]\d{4}-?\d\d-?\d\d[-\dT_]*|\.\d+|\.gz)(?=\.|$)")
+_ADORNMENT = re.compile(
+    r"(?:(?<=postgres)ql|(?<=mysql)d|(?<=mongo)db?)?"
+    r"(?:-(?:\d+|main|server|service|svc|exporter|(?:std)?(?:out|err)|error|access))*$"
+)
 _CONTAINER_LOG = re.compile(r"([a-z\d-]+)_[a-z\d-]+_[a-z\d-]+-[0-9a-f]{64}")  # pod, namespace ...
 
 
@@ -122,12 +126,23 @@ def with_tables(healthcheck: Healthcheck, tables: Tables) -> Healthcheck:
 
 
 def component_of_file(path: Path, known: Collection[str]) -> str:
-    """Return its name up to the first dot, unless only its pod's or its folder's name is known."""
+    """Return its name up to the first dot.
+
+    If no component has that name, it may be the one that it, its pod or its folder nearly names.
+    """
     name = unrotated(path.name).partition(".")[0]
     if pod := _CONTAINER_LOG.fullmatch(name):
-        return workload_of(pod[1]) or pod[1]
-    others = (workload_of(name) if re.search(r"\d", name) else "", path.parent.name)
-    return name if name in known else next((each for each in others if each in known), name)
+        name = workload_of(pod[1]) or pod[1]
+    for near in (name, workload_of(name) if re.search(r"\d", name) else "", path.parent.name):
+        alike = [each for each in known if _bare(each) == _bare(near)]
+        if near and (near in known or len(alike) == 1):
+            return near if near in known else alike[0]
+    return name
+
+
+def _bare(name: str) -> str:
+    """Return `postgres` for `postgresql-15-main`, and `orders` for `Orders_service`."""
+    return _ADORNMENT.sub("", name.lower().replace("_", "-"))
 
 
 def unrotated(name: str) -> str:

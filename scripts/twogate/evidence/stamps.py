@@ -19,7 +19,7 @@ _ZONE_HOURS = {"Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "BST": 1, "CET":
 _ZONE_HOURS |= {"EET": 2, "EEST": 3, "MSK": 3, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11}
 _ZONE_HOURS |= {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
 _STAMP = re.compile(
-    rf"(?<![\d.])(?P<second>(?:{'|'.join(_DATES)})\d\d?:\d\d:\d\d)(?P<part>[.,]\d+)?"
+    rf"(?<![\d.])(?P<minute>(?:{'|'.join(_DATES)})\d\d?:\d\d):(?P<second>\d\d(?:[.,]\d+)?)"
     rf"(?P<rest>(?: [AP]M)?(?: 20\d\d(?=\]))?)"
     rf"(?: ?(?P<zone>[+-](?:0\d|1[0-4])(?::?[0-5]\d)?|{'|'.join(_ZONE_HOURS)})\b)?"
     r"|^\[?(?P<epoch>1\d{9}(?:\d{3}){0,3}(?:\.\d+)?)\b"
@@ -35,7 +35,7 @@ class Clock:
 
     def __init__(self, zone: tzinfo, near: float) -> None:
         self._zone, self._near = zone, near
-        self._seconds: dict[tuple[str, str, str | None], float | None] = {}
+        self._minutes: dict[tuple[str, str, str | None], float | None] = {}
 
     def split(self, line: str) -> tuple[float | None, str]:
         """Return the line's time, if it has one, and the line without it."""
@@ -45,19 +45,19 @@ class Clock:
         if found["epoch"]:
             time = time_or_none(found["epoch"])
         else:
-            key = found["second"], found["rest"], found["zone"]
-            if key not in self._seconds:
-                self._seconds[key] = self._second(*key)
-            time = self._seconds[key]
-            if time is not None and found["part"]:
-                time += float("0." + found["part"][1:])
+            key = found["minute"], found["rest"], found["zone"]
+            if key not in self._minutes:
+                self._minutes[key] = self._minute(*key)
+            time = self._minutes[key]
+            if time is not None:
+                time += float(found["second"].replace(",", "."))
         return time, line if time is None else line[: found.start()] + line[found.end() :]
 
     def of(self, written: object) -> float | None:
         """Return the time that a field holds, as text or as a number since the epoch."""
         return self.split(str(written))[0]
 
-    def _second(self, written: str, rest: str, zone_name: str | None) -> float | None:
+    def _minute(self, written: str, rest: str, zone_name: str | None) -> float | None:
         zone = _zone(zone_name) if zone_name else self._zone
         with suppress(ValueError, OverflowError):
             return datetime.fromisoformat(written + rest).replace(tzinfo=zone).timestamp()

@@ -21,6 +21,7 @@ _WAITING = re.compile(
     r"|fetch failed|broken pipe|\bEOF\b|circuit|\brpc\b|status(?: code)?\W{0,3}5\d\d"
     r"|\b5\d\d (?:Server|Internal)|\bno (?:instances|healthy|live|route)"
 )
+_DEFECT = re.compile(r"\b[A-Z]\w+(?:Error|Exception)\b|(?i:\bpanic|out of memory|no space left)")
 
 
 def template(text: str) -> str:
@@ -42,3 +43,8 @@ def complains(text: str) -> bool:
 def is_waiting(error: str) -> bool:
     """Return whether an error is about something else that did not answer, or failed."""
     return bool(_WAITING.search(error))
+
+
+def is_defect(error: str) -> bool:
+    """Return whether an error arose in the component itself, as most exceptions do."""
+    return bool(_DEFECT.search(error)) and not is_waiting(error)

@@ -35,6 +35,7 @@ class Mechanism:
     link: Call | None = None  # the call that waits, or whose callee an error names
     is_error: bool = False  # it complains of something, and is more frequent than it was
     is_waiting: bool = False  # an error of waiting for something else, such as a time-out
+    is_defect: bool = False  # an error that arose in the component itself
     is_idle: bool = False  # a metric of connections that clients hold and do not use
     is_repeated: bool = False  # about the calls that have the line or step twice or more
     unit: str = ""

@@ -93,7 +93,10 @@ def read_evidence(checks: Sequence[Checked], since: float, until: float) -> Evid
     from twogate.evidence.gather import gather
 
     components = {name for checked in checks for name in components_of(checked)}
-    evidence = gather(places, _periods(checks, since, until), components, found)
+    try:
+        evidence = gather(places, _periods(checks, since, until), components, found)
+    except Exception as error:  # whatever a log holds, it must not cost a person the findings
+        return Evidence(since, notes=(f"Evidence is missing: {mask(repr(error))[:200]}",))
     return replace(evidence, notes=(*evidence.notes, *notes))
 
 

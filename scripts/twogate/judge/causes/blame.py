@@ -65,7 +65,7 @@ def is_held_idle(store: Rank) -> bool:
 def _waited_for(
     each: Rank, ranks: Mapping[str, Rank], at_fault: Sequence[Rank], graph: Graph
 ) -> str:
-    """Return the callee that its error names, or else one at fault that it may be calling."""
+    """Return the callee that its error names, or else a culprit that it may be calling."""
     error = each.error
     if error and error.link:
         callee = ranks[error.link[1]]
@@ -79,7 +79,18 @@ def _waited_for(
     for other in at_fault:
         if graph.may_call(each.component, other.component) and (other.is_down or not is_its_own):
             return other.component
-    return ""
+    if not (error and error.is_waiting):
+        return ""
+    culprits = [other for other in ranks.values() if _keeps_waiting(other)]
+    culprits = [other for other in culprits if graph.may_call(each.component, other.component)]
+    return max(culprits, key=lambda other: other.own).component if culprits else ""
+
+
+def _keeps_waiting(each: Rank) -> bool:
+    """Return whether it fails by a defect of its own, or stalls with no error."""
+    if error := each.error:
+        return error.is_defect and "errors" in each.terms
+    return "errors" not in each.terms and any(move.is_stalled for move in each.moves)
 
 
 def _lessen(each: Rank, families: Sequence[str]) -> None:

@@ -110,10 +110,11 @@ def _impact(moves: Sequence[Move], verdict: Verdict, system: System) -> str:
     worse = [move for move in hurting if move.is_worse] or hurting
     felt = [move for move in worse if move.family in FELT] or worse
     lead = verdict.ranks[0].component
+    sources = {each.component: each.waits_for for each in verdict.ranks} | dict(verdict.explained)
 
     def weight(move: Move) -> tuple[bool, bool, float, float]:
         failing = move.excess if move.family == "errors" and move.excess >= _FAILING else 0
-        next_to_lead = verdict.explained.get(move.component) == lead
+        next_to_lead = sources.get(move.component) == lead
         return move.component == lead, next_to_lead, failing, move.size
 
     felt.sort(key=weight, reverse=True)

@@ -7,7 +7,7 @@ from twogate.judge.causes.blame import is_at_fault, is_held_idle
 from twogate.judge.causes.grouping import Fault, Trouble
 from twogate.judge.causes.moves import FELT, Family, share_lost
 from twogate.judge.causes.ranking import excess_of, has_clear_winner, rank
-from twogate.judge.causes.scores import NOTICEABLE, Rank
+from twogate.judge.causes.scores import NOTICEABLE, STRAINED, Rank
 from twogate.judge.causes.suspects import System
 from twogate.model.mechanism import Mechanism
 
@@ -50,11 +50,13 @@ def verdict_on(fault: Fault, system: System, mechanisms: Sequence[Mechanism]) ->
 
 
 def _bearing_on(fault: Fault, system: System, mechanisms: Sequence[Mechanism]) -> list[Mechanism]:
-    """Return the mechanisms of its components, of what those call, and of stores they may use."""
+    """Return the mechanisms of its components, and of what those call or may use."""
     graph, own = system.graph, {trouble.component for trouble in fault.troubles}
     reached = own.union(*map(graph.below, own))
     stores = {name for name in system.stores if any(graph.may_call(user, name) for user in own)}
-    return [m for m in mechanisms if m.component in (reached | stores if m.is_error else reached)]
+    unwatched = {m.component for m in mechanisms if m.size >= STRAINED} - system.watched.keys()
+    erring = reached | stores | unwatched
+    return [m for m in mechanisms if m.component in (erring if m.is_error else reached)]
 
 
 def _only_follows(
@@ -164,8 +166,11 @@ def _is_likely(ranks: Sequence[Rank], fault: Fault, system: System, follow: set[
         return not (lead.is_down and any(each.is_strained for each in rivals))
     if any(graph.may_call(lead.component, name) for name in system.unconfirmed):
         return False
-    if error:  # one of waiting shows that something else is at fault, unless it hoards the pool
-        return not error.is_waiting or any(map(is_held_idle, rivals))
+    if error and error.is_waiting:  # then something else is at fault, unless it hoards the pool
+        return any(map(is_held_idle, rivals))
+    if error:  # a vague one may be about a callee
+        felt = (each for each in rivals if each.terms.keys() & {"errors", "latency"})
+        return error.is_defect or not any(graph.may_call(lead.component, r.component) for r in felt)
     if lead.change_counts:  # with calls unknown, it may be a caller that happened to be deployed
         leads = lead.own == max(each.own for each in ranks) and lead.terms.keys() != {"traffic"}
         return leads or graph.knows(*(each.component for each in ranks)) or not rivals
