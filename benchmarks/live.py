@@ -17,7 +17,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from support import live
 
-ROW = "{:10}{:>5}{:>8}{:>12}{:>8}{:>8}{:>9}  {}"
+ROW = "{:10}{:>5}{:>8}{:>12}{:>8}{:>8}{:>9}  {:15}{}"
 
 
 @click.command()
@@ -25,7 +25,17 @@ ROW = "{:10}{:>5}{:>8}{:>12}{:>8}{:>8}{:>9}  {}"
 @click.option("--past", type=int, multiple=True, default=(0, 27), help="Hours of history to add.")
 def main(names, past):
     print(
-        ROW.format("recording", "past", "found", "plain rule", "start", "end", "closed", "faults")
+        ROW.format(
+            "recording",
+            "past",
+            "found",
+            "plain rule",
+            "start",
+            "end",
+            "closed",
+            "first suspect",
+            "faults",
+        )
     )
     missed = False
     for hours in past:
@@ -35,7 +45,10 @@ def main(names, past):
                 seen = live.replay(name, url, Path(folder))
             plain = live.PLAIN_RULE_S[name]
             times = map(seconds, (seen.delay_s, plain, seen.start_s, seen.end_s, seen.closed_s))
-            print(ROW.format(name, f"{hours} h", *times, "; ".join(seen.faults)), flush=True)
+            print(
+                ROW.format(name, f"{hours} h", *times, seen.suspect, "; ".join(seen.faults)),
+                flush=True,
+            )
             delays += [(seen.delay_s or float("inf"), plain)] if plain else []
             missed |= bool(seen.faults)
         if delays:

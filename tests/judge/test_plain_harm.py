@@ -51,6 +51,15 @@ def test_two_failures_among_few_requests_are_not_harm(tmp_path):
     bare(tmp_path, times, 0, error_ratio=failed, requests=4 + 0 * times)
 
 
+def test_a_server_that_is_down_is_not_excused_for_having_no_requests(home):
+    times = steps(3 * DAY)
+    is_up = 1.0 * (times <= NOW - 10 * MINUTE)
+    write_csv(home / "api.csv", times, cache_up=is_up, commands=40 * is_up)
+    up = '[[metric]]\nname = "cache_up"\nkind = "availability"\nunit = "ratio"\n'
+    write_healthcheck(home, "api", up + '[[metric]]\nname = "commands"\nkind = "traffic"')
+    assert [found["subject"] for found in report(code=1)["findings"]] == ["cache_up"]
+
+
 def test_memory_in_percent_has_a_limit(tmp_path):
     assert bare(tmp_path, steps(HOUR), 1, memory_pct=[100] * 13)["findings"][0]["kind"] == "full"
 

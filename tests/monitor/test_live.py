@@ -183,3 +183,4 @@ def test_a_recorded_outage_of_live_software_is_found_sooner_than_by_a_plain_rule
     assert seen.faults == []
     assert seen.delay_s <= 60 < live.PLAIN_RULE_S["redis"]
     assert 0 < seen.start_s <= 30
+    assert seen.suspect == "redis"

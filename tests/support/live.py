@@ -26,6 +26,7 @@ class Replayed:
     start_s: float | None = None
     end_s: float | None = None
     closed_s: float | None = None
+    suspect: str = ""  # the first, at the last check during the fault
     faults: list[str] = field(default_factory=list)  # what twogate got wrong
 
 
@@ -77,6 +78,8 @@ def replay(name, url, home, every_s=30, first_every_s=5):
             wrong.setdefault(fault, at - start)
         if found and at > start and seen.delay_s is None:
             seen.delay_s = at - start
+        if incidents and start < at <= end:
+            seen.suspect = incidents[0]["suspects"][0]["component"]
         if incidents and at > end:
             seen.start_s = min(parse_time(each["start"]) for each in incidents) - start
             if any(each["end"] is None for each in found):

@@ -25,6 +25,7 @@ _FEW_EVENTS = 10  # after a step with fewer, a route's next may well have none
 _LATE_STEPS = 3
 _COUNTER_SAMPLES = 24
 _COUNTED = re.compile(r"(?i)[\W_](total|count|sum)$")
+_SIGN_OF_LIFE = re.compile(r"(?i)(?<![a-z])(up|uptime|healthy|ready|alive|probe)(?![a-z])")
 _STOCKS = ("capacity", "resource", "latency", "availability")
 _RATE = re.compile(r"[^*/]*\bi?rate\([^*/]*")
 
@@ -195,8 +196,12 @@ def _needs_company(metric: Metric) -> bool:
 
 
 def _is_ratio(metric: Metric) -> bool:
+    """Whether it is a share of events. A sign of life is not, and holds with no events too."""
     named_so = metric.unit in WHOLES or "rate" in metric.name.lower()
-    return named_so and metric.kind in ("errors", "availability")
+    is_share = metric.kind == "errors" or (
+        metric.kind == "availability" and not _SIGN_OF_LIFE.search(metric.name)
+    )
+    return named_so and is_share
 
 
 def _has_failed(name: str, gaps: dict[str, Missing]) -> bool:
