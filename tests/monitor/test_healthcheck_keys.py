@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from support import run
 from twogate.base.errors import InputError
 from twogate.home.healthcheck import parse_healthcheck
 from twogate.home.targets import Target, with_sensitivity
@@ -76,3 +77,12 @@ def test_a_bad_setting_names_its_line_and_a_remedy(toml, line, said):
         parse(toml)
     assert str(raised.value).startswith(f"api.md:{line}: ")
     assert said in str(raised.value)
+
+
+@pytest.mark.parametrize(("path", "said"), [("~/m.csv", "p99_ms"), ("~nobody-here/m.csv", "read")])
+def test_a_path_may_start_at_a_users_folder(tmp_path, monkeypatch, path, said):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "m.csv").write_text("timestamp,p99_ms\n2026-03-16T12:00:00Z,212\n")
+    run("init", home := tmp_path / "home", "--no-skill", code=0)
+    (home / "healthchecks/api.md").write_text(f"```toml\n{SOURCE.replace('m.csv', path)}```\n")
+    assert said in run("check", "--home", home, "--at", "2026-03-16T12:00:00Z").output

@@ -67,8 +67,9 @@ def test_limits_hold_for_a_line_and_for_what_a_file_unpacks_to(monkeypatch):
     with pytest.raises(InputError, match=r"runs\.jsonl:1: the line is over"):
         read(long)
     assert read(long, lenient=True)[0] == [(2, {"a": 1})]
+    monkeypatch.setattr(limits, "LOG_FILE_BYTES", 1000)
     with pytest.raises(InputError, match="over the limit"):
-        read(gzip.compress(b"\n" * 5000), limit=1000)
+        read(gzip.compress(b"\n" * 5000))
     with pytest.raises(InputError, match="damaged gzip"):
         read(gzip.compress(b'{"a": 1}\n')[:-6])
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from twogate.base.text import first_few
+
 _EXTRAS = {
     "aws": "boto3",
     "sql": "'psycopg[binary]' duckdb",
@@ -43,7 +45,7 @@ class SourceError(TwogateError):
 
 
 def refuse_newer(written: object, known: int, where: str) -> None:
-    """`written` is the `format` that a file gives, if it gives one."""
+    """Raise NewerFormatError if `written`, the `format` that a file gives, is above `known`."""
     if isinstance(written, int | float) and written > known:
         problem = f"this file is in format {written}, newer than the {known} that twogate knows"
         raise NewerFormatError(problem, where)
@@ -64,5 +66,4 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     choices = sorted(known)
     if close := difflib.get_close_matches(name, choices, n=1):
         return f"Did you mean '{close[0]}'?"
-    more = f" and {len(choices) - 12} more" if len(choices) > 12 else ""
-    return f"Choose from: {', '.join(choices[:12])}{more}." if choices else ""
+    return f"Choose from: {first_few(choices, 12)}." if choices else ""

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from textwrap import dedent
 
-from twogate.base.markdown import front_matter_length, split_lines
+from twogate.base.markdown import front_matter_length, line_ending, split_lines
 from twogate.base.text import FieldValue, unescape_markdown
 
 _KEY = re.compile(r"([A-Za-z_][\w-]*)[ \t]*:(?!//)")
@@ -27,7 +27,7 @@ _FLAT_PART = re.compile(
 
 @dataclass(frozen=True)
 class FrontMatter:
-    """Values are text, or lists or mappings of text: `no` and `1.10` stay as they were typed."""
+    """A file's fields and body. Values hold only text, so `no` and `1.10` stay as typed."""
 
     fields: Mapping[str, FieldValue]
     body: str
@@ -35,7 +35,7 @@ class FrontMatter:
 
 
 def read_front_matter(text: str, *, required: bool = False) -> FrontMatter:
-    """No text is refused. If `required`, fields are also found where the `---` lines are lost."""
+    """Split any text into fields and body. If `required`, the `---` lines may be missing."""
     lines = split_lines(restored(text.removeprefix("\ufeff")))
     length = front_matter_length(lines)
     spans = field_lines(lines, length - 1 if length else len(lines) * required)
@@ -65,13 +65,12 @@ def restored(text: str) -> str:
     flat = unescape_markdown(" ".join(filter(None, words)))
     if not (_RULE.fullmatch(lines[0]) and _KEY.match(flat)):
         return text
-    newline = lines[0][len(lines[0].rstrip("\r\n")) :]
-    front = f"---{_unflattened(flat)}\n---\n".replace("\n", newline)
+    front = f"---{_unflattened(flat)}\n---\n".replace("\n", line_ending(text))
     return front + "".join(lines[end + 1 :])
 
 
 def listed(value: FieldValue) -> tuple[str, ...]:
-    """A field that may be a list, or one line with commas."""
+    """The distinct names in a field that is a list, or one line with commas."""
     if isinstance(value, str):
         value = [name.strip(" '\"`") for name in value.strip("[]").split(",")]
     return tuple(dict.fromkeys(name for name in value or () if name))

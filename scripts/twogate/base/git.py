@@ -22,7 +22,7 @@ def git_command(repository: Path, verb: str, *arguments: str) -> list[str]:
 
 
 def git_environment(network: bool = False) -> dict[str, str]:
-    """Without `network` no transport may start, not even to fill in a partial clone."""
+    """The environment to run git in. Without `network`, not even a partial clone may fetch."""
     kept = {name: value for name, value in os.environ.items() if name not in _INHERITED}
     offline = {} if network else {"GIT_ALLOW_PROTOCOL": "none", "GIT_NO_LAZY_FETCH": "1"}
     return {**kept, **offline, "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}

@@ -24,10 +24,10 @@ _UNSTATED_WAIT_S = 60  # GitHub's advice for a limit that comes with no time
 
 
 class GitHub:
-    """Paths start at the repository, as in `pulls`. A refusal raises `http.HttpError`."""
+    """A client for one repository. Paths start there, as in `pulls`; a refusal is an HttpError."""
 
     def __init__(self, repo: str, api_url: str = "", token_env: str = "", where: str = "") -> None:
-        """Touches neither the network nor the token. `where` locates the settings, for errors."""
+        """Check the name and address, without the network. `where` locates them, for errors."""
         if not _REPO.fullmatch(repo):
             problem = f"{repo[:80]!r} is not a GitHub repository"
             raise InputError(problem, 'Write repo = "OWNER/NAME".', where)
@@ -43,7 +43,7 @@ class GitHub:
 
     @classmethod
     def from_settings(cls, settings: Settings, default_repo: str = "") -> "GitHub":
-        """Reads the keys in `SETTINGS`. In GitHub Actions `repo` may be left out."""
+        """A client from the keys in `SETTINGS`. In GitHub Actions `repo` may be left out."""
         default = default_repo or os.environ.get("GITHUB_REPOSITORY") or None
         return cls(
             settings.text("repo", default),
@@ -75,7 +75,7 @@ class GitHub:
         raise HttpError(f"{reply.peer} gave over {_MOST_PAGES} pages", "Ask for less at a time.")
 
     def request(self, method: str, path: str, **options: Any) -> Reply:
-        """Takes the options of `http.Client.request`."""
+        """Send a request, with the options of `http.Client.request`. Errors get a remedy."""
         try:
             return self._connected().request(method, path, **options)
         except HttpError as error:

@@ -53,7 +53,7 @@ def same_site(old: str, new: str) -> bool:
 
 @dataclass(frozen=True)
 class Reply:
-    """`headers` has lower-case names. `peer` is the service and host, for messages."""
+    """A server's answer. `headers` has lower-case names; `peer` is the service and host."""
 
     status: int
     headers: Mapping[str, str]
@@ -73,7 +73,7 @@ class Reply:
 
 
 class HttpError(SourceError):
-    """`status` is 0, and `reply` None, when no answer came. `may_pass`: a later try may work."""
+    """A failed request. With no answer, `status` is 0. `may_pass`: a later try may work."""
 
     def __init__(
         self, problem: str, remedy: str = "", reply: Reply | None = None, *, may_pass: bool = False
@@ -87,7 +87,7 @@ class NotSentError(HttpError):
 
 
 def secret_parts(url: str, headers: Mapping[str, str]) -> list[str]:
-    """What a server might echo in its complaint, longest first."""
+    """The parts of a request that must be hidden if a server echoes them, longest first."""
     parts = urlsplit(url)
     pieces = [*parts.path.split("/"), *(value for _, value in parse_qsl(parts.query))]
     pieces += [word for value in headers.values() for word in value.split() if "/json" not in word]
@@ -128,7 +128,7 @@ def _sentences(found: Any, depth: int) -> list[str]:
 
 
 def no_answer(error: Exception, peer: str, timeout_s: float) -> HttpError:
-    """The library's own text is never passed on, since it quotes the URL."""
+    """Our error for a request that got no reply. The library's own text would quote the URL."""
     from requests import exceptions
     from urllib3.exceptions import NewConnectionError, ReadTimeoutError
 
@@ -234,8 +234,11 @@ class Client:
     def _follow(
         self, method: str, url: str, headers: Mapping[str, str], content: dict[str, Any]
     ) -> Reply:
-        """Redirects are followed here: requests would turn a POST into a GET that "succeeds",
-        and would pass a vendor's key header on to another host."""
+        """Send a request and follow its redirects.
+
+        requests would turn a POST into a GET that "succeeds", and would pass a vendor's key header
+        on to another host.
+        """
         for _ in range(_MOST_REDIRECTS):
             reply = self._send(method, url, headers, content)
             if reply.status not in _REDIRECTS or "location" not in reply.headers:
@@ -254,8 +257,11 @@ class Client:
     def _send(
         self, method: str, url: str, headers: Mapping[str, str], content: dict[str, Any]
     ) -> Reply:
-        """requests times each read, not the whole answer, so a server that sends a byte at a time
-        could hold us for ever. The exchange therefore runs in a thread that can be left behind."""
+        """Make one exchange, within the time-out.
+
+        requests times each read, not the whole answer, so a server that sends a byte at a time
+        could hold us for ever. The exchange therefore runs in a thread that can be left behind.
+        """
         import requests
         import urllib3
 

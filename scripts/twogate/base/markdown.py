@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING
@@ -33,8 +33,8 @@ _RETIRED_TAG = re.compile(
     re.IGNORECASE,
 )
 _RETIRED_GROUP = re.compile(rf"(?:{_OFF}|fixed|expired|old)(?: entries| patterns| thresholds)?")
-_HEADING = re.compile(r" {0,3}(#{1,6})\s+(.*)")
-_FENCE_MARK = re.compile(r"\s*(`{3,}+|~{3,}+)([^`]*)$")
+_TITLE = r"(?P<marks>#{1,6})[^\S\n]+(?P<title>.*)"
+_FENCED = r"[ \t]*+(?P<fence>`{3,}+|~{3,}+)[^`\n]*$(?s:.*?)(?:^[ \t]*+(?P=fence)[`~]*+\s*?$|\Z)"
 _CELL_OR_BAR = re.compile(r"(?:\\.|[^|\\]|\\$)*\|?")
 
 
@@ -77,7 +77,7 @@ class Section:
 
 
 class Document:
-    """Raises InputError for the damage that would otherwise hide part of the file."""
+    """A parsed file. Raises InputError for damage that would otherwise hide part of it."""
 
     def __init__(self, text: str, name: str) -> None:
         self.name = name
@@ -86,8 +86,7 @@ class Document:
             raise InputError(problem, "Trim or split it.", name)
         self.text, self.lines = text, split_lines(text)
         self._refuse_long_lines()
-        first = self.lines[0] if self.lines else ""
-        self.newline = first[len(first.rstrip("\r\n")) :] or "\n"
+        self.newline = line_ending(text)
         self.fences: list[Fence] = []
         self.comments: list[range] = []
         self.sections = [Section(0, "", 0)]
@@ -210,7 +209,7 @@ class Document:
 
 
 def fenced_lines(fences: Iterable[Fence]) -> set[int]:
-    """The numbers of their lines, the opening and closing ones included."""
+    """The numbers of the fences' lines, the opening and closing ones included."""
     return {line for fence in fences for line in range(fence.start, fence.stop)}
 
 
@@ -222,27 +221,32 @@ def front_matter_length(lines: Sequence[str]) -> int:
 
 
 def split_lines(text: str) -> list[str]:
-    """With their endings."""
+    """The text's lines, with their endings."""
     return _LINE.findall(text)
 
 
-def headings(lines: Sequence[str]) -> Iterator[tuple[int, int, str]]:
-    """Each `#` heading outside code fences, as its line, level and title.
+def line_ending(text: str) -> str:
+    """How the text's first line ends, which is how lines added to it should."""
+    return found[0] if (found := re.search(r"\r\n?|\n", text)) else "\n"
+
+
+def loose_sections(text: str, *, in_code_too: bool = False) -> list[tuple[int, str, str]]:
+    """The level, title and body of each `#` heading, after the text before the first as level 0.
 
     For other people's prompts and logs, which are full of the unclosed fences that `Document`
-    refuses.
+    refuses. With `in_code_too`, such a fence cannot hide the headings after it.
     """
-    fence = ""
-    for number, line in enumerate(lines):
-        if mark := _FENCE_MARK.match(line):
-            closes = fence and mark[1].startswith(fence) and not mark[2].strip()
-            fence = "" if closes else fence or mark[1]
-        elif not fence and (heading := _HEADING.match(line)):
-            yield number, len(heading[1]), heading[2].strip("*_ \r")
+    pattern = f"^{_TITLE}" if in_code_too else f"^{_FENCED}|^ {{0,3}}{_TITLE}"
+    found = [each for each in re.finditer(pattern, text, re.MULTILINE) if each["marks"]]
+    first, *ends = *(each.start() for each in found), len(text)
+    return [(0, "", text[:first])] + [
+        (len(each["marks"]), each["title"].strip("*_ \t\r"), text[each.end() : end])
+        for each, end in zip(found, ends, strict=True)
+    ]
 
 
 def without_struck(markdown: str) -> str:
-    """Text that a person has struck through counts as deleted."""
+    """The text without what a person has struck through, which counts as deleted."""
     return _STRUCK.sub("", markdown)
 
 
@@ -296,7 +300,7 @@ def with_more_cells(line: str, cells: Iterable[str]) -> str:
 
 
 def table_row(cells: Iterable[str]) -> str:
-    """The cells must be escaped already."""
+    """A row of these cells, which must be escaped already."""
     return f"| {' | '.join(cells)} |"
 
 
@@ -305,7 +309,7 @@ def table_head(titles: Sequence[str]) -> list[str]:
 
 
 def _with_plain_spaces(text: str) -> str:
-    """Some keyboards slip a no-break space in after `#`, which would hide the whole section."""
+    """Replace no-break spaces in headings. One after the `#` would hide the whole section."""
     if "\u00a0" not in text:
         return text
     return _HEADING_LINE.sub(lambda heading: heading[0].replace("\u00a0", " "), text)
@@ -318,7 +322,7 @@ def _without_bar(cell: str) -> str:
 
 
 def _table_rule(state: StateBlock, start: int, end: int, silent: bool) -> bool:
-    """One token for a whole table. The stock rule makes three for every cell, 30 times slower."""
+    """Match a whole table as one token. The stock rule, with three a cell, is 30 times slower."""
     source, begins, ends = state.src, state.bMarks, state.eMarks
     if (
         start + 1 >= end
@@ -341,7 +345,7 @@ def _table_rule(state: StateBlock, start: int, end: int, silent: bool) -> bool:
 
 
 def _html_rule(state: StateBlock, start: int, end: int, silent: bool) -> bool:
-    """Only a comment hides the lines below it. By the stock rule, so would `<summary>`."""
+    """Match HTML so that only a comment hides the lines below it, and `<summary>` does not."""
     from markdown_it.rules_block import html_block
 
     if state.src.startswith("<!--", state.bMarks[start] + state.tShift[start]):
@@ -353,7 +357,7 @@ def _html_rule(state: StateBlock, start: int, end: int, silent: bool) -> bool:
 
 
 def _limits_rule(state: StateBlock, start: int, end: int, silent: bool) -> bool:
-    """Matches nothing; it is only tried first at the start of every block."""
+    """Raise LimitError at a block that is nested too deeply, or is one too many."""
     state.env["blocks"] += 1
     if state.level > limits.NESTING:
         problem = f"lists or quotes are nested over the limit of {limits.NESTING} levels"

@@ -17,7 +17,7 @@ _LAST_OUTPUT_S = 2.0  # how long its output is waited for once a program has end
 
 @dataclass(frozen=True)
 class Ran:
-    """`failure` is empty when the program exited 0; else it completes "the program ..."."""
+    """How a program ended. `failure` is "" for exit code 0; else it completes "the program ..."."""
 
     failure: str
     stdout: str = ""

@@ -6,8 +6,8 @@ import io
 import json
 import re
 import zlib
-from collections.abc import Container, Iterator
-from contextlib import contextmanager
+from collections.abc import Container, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -76,7 +76,7 @@ def read_bytes(path: Path, limit: int = limits.DOCUMENT_BYTES) -> bytes:
 
 @contextmanager
 def open_text(path: Path, limit: int, encoding: str = "") -> Iterator[io.TextIOWrapper]:
-    """A data file or log, plain or gzipped. `encoding` is for one with no byte-order mark."""
+    """Open a data file or log, plain or gzipped. `encoding` is for one with no byte-order mark."""
     with _opened(path, limit) as file:
         stream: Any = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == _GZIP_MARK else file
         found = encoding_of(stream.peek(4))
@@ -85,12 +85,17 @@ def open_text(path: Path, limit: int, encoding: str = "") -> Iterator[io.TextIOW
 
 
 def as_text(raw: bytes) -> str:
-    """Text that is only read, so that a stray byte does no harm."""
+    """Decode text that is only read. A byte that does not fit is taken as Windows-1252."""
     return raw.decode(encoding_of(raw), _AS_WINDOWS_1252)
 
 
+def text_or_empty(path: Path, limit: int = limits.DOCUMENT_BYTES) -> str:
+    """A file that is only read, as text; "" if there is none."""
+    return as_text(read_bytes(path, limit)) if path.exists() else ""
+
+
 def decode(raw: bytes, name: str) -> str:
-    """Text that may be written back, so nothing in it is guessed. Line endings stay as they are."""
+    """Decode text that may be written back, guessing nothing and keeping its line endings."""
     try:
         return raw.decode(encoding_of(raw))
     except UnicodeDecodeError as error:
@@ -103,7 +108,7 @@ def read_text(path: Path, limit: int = limits.DOCUMENT_BYTES) -> str:
 
 
 def parse_json(text: str, name: str, line: int = 1) -> Any:
-    """`line` is where `text` starts in the file called `name`."""
+    """The JSON value in `text`, which starts at `line` of the file `name`. Raises InputError."""
     try:
         value = json.loads(text)
         deep = text.count("{") + text.count("[") > limits.NESTING and is_too_deep(value)
@@ -151,7 +156,6 @@ def read_rows(
     notes: list[str],
     *,
     lenient: bool = False,
-    limit: int = limits.LOG_FILE_BYTES,
     only: Container[int] | None = None,
 ) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each object with its line number, or `only` those of some lines. Blank lines are passed over.
@@ -162,7 +166,7 @@ def read_rows(
     name = shown(path)
     skipped: list[int] = []
     torn: tuple[int, InputError] | None = None
-    for number, line in _lines(path, limit):
+    for number, line in _lines(path):
         if line is not None and not (line := line.strip(_PADDING)):
             continue
         if torn:
@@ -182,16 +186,27 @@ def read_rows(
             yield number, row
     if torn:
         notes.append(f"{name}:{torn[0]}: the last line is cut short, and was left out")
-    if skipped:
-        more = f", with {len(skipped) - 1} more" if len(skipped) > 1 else ""
-        notes.append(f"{name}:{skipped[0]}: this line cannot be read, and was left out{more}")
+    notes += lines_left_out(path, skipped, "this line cannot be read")
+
+
+def lines_left_out(path: Path, numbers: Sequence[int], why: str) -> list[str]:
+    """One note for all of these lines, or none if there are none."""
+    more = f", with {len(numbers) - 1} more" if len(numbers) > 1 else ""
+    return [f"{shown(path)}:{numbers[0]}: {why}, and was left out{more}"] if numbers else []
+
+
+def rows_if_readable(path: Path, notes: list[str]) -> Iterator[tuple[int, dict[str, Any]]]:
+    """The rows of one of another program's many logs. If it cannot be read, add a note."""
+    try:
+        yield from read_rows(path, notes, lenient=True)
+    except InputError as error:
+        notes.append(f"{error.where}: {error.problem}, and was left out")
 
 
 def line_blocks(path: Path) -> Iterator[list[str]]:
     """A log's lines, some thousands at a time, numbered as by `read_rows`. One that is over the
     limit of a line is left empty."""
-    _refuse_too_much(path, limits.LOG_FILE_BYTES)
-    with open_text(path, limits.LOG_FILE_BYTES) as text:
+    with _open_log(path) as text:
         while lines := text.readlines(limits.MIB // 4):  # it stops after any longer line
             yield lines if len(lines[-1]) <= limits.LINE_BYTES else [*lines[:-1], ""]
 
@@ -222,10 +237,9 @@ def _row(line: str | None, name: str, number: int) -> dict[str, Any]:
     return row
 
 
-def _lines(path: Path, limit: int) -> Iterator[tuple[int, str | None]]:
+def _lines(path: Path) -> Iterator[tuple[int, str | None]]:
     """Numbered lines; None stands for one that is too long to hold."""
-    _refuse_too_much(path, limit)
-    with open_text(path, limit) as text:
+    with _open_log(path) as text:
         number, inside_long_line = 0, False
         while piece := text.readline(limits.LINE_BYTES):
             unfinished = len(piece) == limits.LINE_BYTES and not piece.endswith("\n")
@@ -235,9 +249,9 @@ def _lines(path: Path, limit: int) -> Iterator[tuple[int, str | None]]:
             inside_long_line = unfinished
 
 
-def _refuse_too_much(path: Path, limit: int) -> None:
-    """Counting lines takes a hundredth of the time that parsing them does, so it comes first."""
-    size = lines = 0
+def _open_log(path: Path) -> AbstractContextManager[io.TextIOWrapper]:
+    """Open a log that is within the limits. Counting it is 100 times quicker than parsing it."""
+    size, lines, limit = 0, 0, limits.LOG_FILE_BYTES
     with open_text(path, limit) as text:
         while block := text.read(limits.MIB):
             size, lines = size + len(block), lines + block.count("\n")
@@ -246,3 +260,4 @@ def _refuse_too_much(path: Path, limit: int) -> None:
             if lines > limits.LOG_LINES:
                 problem = f"is over the limit of {limits.LOG_LINES:,} lines"
                 raise InputError(problem, "Trim or split it.", shown(path))
+    return open_text(path, limit)

@@ -1,9 +1,11 @@
 """One TOML table of a healthcheck, with typed reads whose errors name the file and line."""
 
 import math
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
+from pathlib import Path
 from typing import Any, TypeVar
 
 from twogate.base.errors import InputError, did_you_mean, refuse_newer
@@ -15,7 +17,7 @@ _Table = dict[str, Any]
 
 @dataclass(frozen=True)
 class Settings:
-    """`where` locates the table, and `places` each of its keys, as `file:line`."""
+    """A table's values. `where` locates it, and `places` each of its keys, as `file:line`."""
 
     values: Mapping[str, Any] = field(default_factory=dict)
     where: str = ""
@@ -44,6 +46,12 @@ class Settings:
         if isinstance(value := self.values.get(key), str):
             return (value,)
         return self._read(key, (), tuple[str, ...], "a list of text", f'Write {key} = ["a", "b"].')
+
+    def path(self, key: str, root: Path, default: str | None = None) -> Path:
+        """The file or folder under `key`. It starts at `root`, unless absolute or after a `~`."""
+        if "\0" in (written := self.text(key, default)):
+            raise self.error(key, "the path holds a zero byte", "Write it again.")
+        return root / os.path.expanduser(written)  # noqa: PTH111 (pathlib raises for ~nobody)
 
     def choice(self, key: str, choices: Sequence[str], default: str | None = None) -> str:
         value = self.text(key, default).lower()

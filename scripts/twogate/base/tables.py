@@ -79,7 +79,7 @@ class Sheet:
         return [self.document.edit(start, self.table.stop, wider)]
 
     def _whole_rows(self) -> list[tuple[int, list[str]]]:
-        """A row that a person types need not have the optional cells at its end."""
+        """Every row, filled up with the optional cells that a person left off its end."""
         optional, least = set(map(str.lower, self.optional)), len(self.table.header)
         while self.table.header[least - 1] in optional:
             least -= 1
@@ -135,7 +135,7 @@ class Row:
         return self.cells[column]
 
     def read(self, column: str, parse: Callable[[str], _Value], remedy: str = "") -> _Value:
-        """`parse` raises ValueError with a clause that says what is wrong."""
+        """A cell's value. `parse` raises ValueError with a clause that says what is wrong."""
         try:
             return parse(self.cells[column])
         except ValueError as error:
@@ -143,7 +143,7 @@ class Row:
             raise self.error(f"{column}: {error}", remedy) from None
 
     def change(self, **cells: str) -> list[Edit]:
-        """No edit at all if the cells already say this."""
+        """The edit that sets these cells, or none if they already say this."""
         changed = {name: text for name, text in cells.items() if self.cells[name] != text}
         changed = {name: text for name, text in changed.items() if name not in self.sheet.lacking}
         return [self.sheet.change(self.line, changed)] if changed else []
@@ -165,7 +165,7 @@ def written(value: float) -> str:
 
 
 def table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
-    """Its lines, or none if there are no rows. Cells are plain text.
+    """A table's lines, or none if there are no rows. Cells are plain text.
 
     Columns are padded, since most tables are read in a terminal. The last is left ragged when it
     holds long text.

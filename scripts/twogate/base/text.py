@@ -67,7 +67,7 @@ def escape_markdown(text: str) -> str:
 
 
 def escape_markdown_line(text: str) -> str:
-    """Also keep its first characters from starting a heading, a quote or a list."""
+    """Escape text, and keep its first characters from starting a heading, quote or list."""
     return re.sub(r"^(\d+(?=[.)](?: |$))|(?=[#>+=-]))", r"\1\\", escape_markdown(text))
 
 
@@ -115,7 +115,7 @@ def number(value: float, digits: int = 4) -> str:
 
 
 def percent(share: float) -> str:
-    """One failure in a thousand runs must not read as 100%, nor one success as 0%."""
+    """A share as a whole percentage. Only all is 100%, and only none is 0%."""
     return f"{min(max(share, 0.01), 0.99) if 0 < share < 1 else share:.0%}"
 
 
@@ -125,13 +125,13 @@ def capped(rows: Sequence[str], most: int, more: str = "+{} more") -> list[str]:
 
 
 def first_few(names: Sequence[str], most: int) -> str:
-    """As in `a, b and 3 more`."""
+    """Join the first names and count the rest, as in `a, b and 3 more`."""
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more
 
 
 def listed(names: Sequence[str], word: str = "and", most: int = 4) -> str:
-    """As in `a, b and c`, or `a, b, c, d and 3 more`."""
+    """Join names as in `a, b and c`, or `a, b, c, d and 3 more`."""
     if len(names) > most:
         return first_few(names, most)
     return f" {word} ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
@@ -142,7 +142,7 @@ def counted(count: int, noun: str, plural: str = "") -> str:
 
 
 def suggested(verb: str, target: str, *arguments: str) -> str:
-    """`target` is a path, or a healthcheck's name as reports give it: `api` or `api@staging`."""
+    """A command to copy. `target` is a path, or a name as reports give it, as `api@staging`."""
     name, _, env = target.rpartition("@")
     words = [name, *arguments, "--env", env] if name and "/" not in target else [target, *arguments]
     return shlex.join(["twogate", verb, *words])

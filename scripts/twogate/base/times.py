@@ -40,7 +40,7 @@ def parse_time(text: str, zone: tzinfo = UTC) -> float:
 
 
 def time_or_none(written: object) -> float | None:
-    """For a field that may be absent or hold anything."""
+    """The time in a field that may be absent or hold anything; None if it holds no time."""
     try:
         return read_time(written)
     except ValueError:
@@ -48,7 +48,7 @@ def time_or_none(written: object) -> float | None:
 
 
 def just_before(time: float) -> float:
-    """A span leaves out its start and takes in its end; this moves `time` to the other side."""
+    """A moment earlier. A span leaves out its start, so one that starts here takes `time` in."""
     return time - 1e-3
 
 
@@ -104,7 +104,7 @@ def age(seconds: float) -> str:
 
 
 def epoch_seconds(number: float) -> float:
-    """Raises ValueError."""
+    """Seconds, from a time in s, ms, µs or ns since the epoch. Raises ValueError."""
     for scale in EPOCH_SCALES:
         if EPOCH_RANGE[0] <= number / scale < EPOCH_RANGE[1]:
             return number / scale

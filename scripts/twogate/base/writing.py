@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from pathlib import Path
 
 from twogate.base.errors import InputError
-from twogate.base.reading import as_text, decode, encoding_of, read_bytes, shown
+from twogate.base.reading import decode, encoding_of, read_bytes, shown, text_or_empty
 
 LOCK_WAIT_S = 120
 EDIT_TRIES = 5
@@ -60,7 +60,7 @@ class Writer:
     def read(self, path: Path) -> str:
         """The file's text ("" if absent), with what a dry run would have done to it."""
         pending = self._pending.get(path.resolve())
-        return pending[1] if pending else as_text(_current(path))
+        return pending[1] if pending else text_or_empty(path)
 
     def write(self, path: Path, text: str) -> bool:
         return self.update(path, lambda _: text)
@@ -179,7 +179,7 @@ def _replace(path: Path, content: bytes, expected: bytes, model: Path) -> bool:
 
 
 def _copy_access(path: Path, spare: Path) -> None:
-    """A refresh from root's crontab must not take the file away from its owner."""
+    """Give `spare` the owner and mode of `path`, so that root's crontab does not take it over."""
     owned = path.stat()
     with suppress(OSError, AttributeError):  # only root may, and Windows has no such call
         os.chown(spare, owned.st_uid, owned.st_gid)

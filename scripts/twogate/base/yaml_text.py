@@ -12,7 +12,7 @@ _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 def parse_yaml(text: str, name: str, line: int = 1) -> Any:
-    """`line` is where `text` starts in the file called `name`. Raises InputError.
+    """The value in `text`, which starts at `line` of the file `name`. Raises InputError.
 
     This is YAML 1.1: a bare `on` is True, and a bare date is a `datetime.date`.
     """

@@ -34,7 +34,7 @@ def refresh_baselines() -> None:
 
 
 def _how_to_install() -> str:
-    """The scripts beside an uninstalled package list all that it needs."""
+    """Say how to install all the dependencies, which the scripts beside the package list."""
     import re
     import shlex
     from pathlib import Path

@@ -73,7 +73,7 @@ class _LazyGroup(click.Group):
 
 
 def _discard_output() -> None:
-    """Or Python would try the closed pipe once more as it exits, and complain."""
+    """Point stdout at nothing, or Python would try the closed pipe again as it exits."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 

@@ -22,7 +22,7 @@ _MEASURED = {"status", "error", "duration_s", "at", "dry_run"}
 
 class _Record(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """Only what follows `--` is run, so that a stray word is never taken for a command."""
+        """Parse, and refuse a command that does not follow `--`, so that no stray word is run."""
         after_dashes = tuple(args[args.index("--") + 1 :]) if "--" in args else ()
         rest = super().parse_args(ctx, args)
         if not ctx.resilient_parsing and ctx.params["wrapped"] != after_dashes:

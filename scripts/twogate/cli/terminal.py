@@ -73,7 +73,7 @@ def _time_left(seconds: float) -> str:
 
 
 def _progress_width() -> int:
-    """A line that wrapped could not be drawn over."""
+    """How long the progress line may be. One that wrapped could not be drawn over."""
     with suppress(OSError, ValueError):
         if columns := os.get_terminal_size(sys.stderr.fileno()).columns:
             return max(1, min(_WIDEST, columns - 1))

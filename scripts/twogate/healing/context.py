@@ -237,7 +237,7 @@ def _skills_folder(target: Target, settings: HealingSettings, given: Path | None
             remedy = "Name the folder that holds a folder for each skill."
             raise InputError("there is no such folder of skills", remedy, shown(named))
         return named.resolve()
-    project = root / Path(target.healthcheck.source.text("path", ".")).expanduser()
+    project = target.healthcheck.source.path("path", root, ".")
     is_project = target.healthcheck.source_type == "claude" and (project / ".claude").is_dir()
     starts = [start for start in (project if is_project else target.fleet_root, root) if start]
     starts += filter(None, map(top_level, list(starts)))

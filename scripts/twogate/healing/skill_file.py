@@ -7,14 +7,15 @@ import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from textwrap import dedent
 from typing import Any
 
 from twogate.base import limits
 from twogate.base.errors import InputError
-from twogate.base.front_matter import read_front_matter
-from twogate.base.markdown import front_matter_length, headings
+from twogate.base.front_matter import listed, read_front_matter
+from twogate.base.markdown import front_matter_length, loose_sections
 from twogate.base.reading import read_text, shown
 from twogate.base.secrets import mask
 from twogate.base.text import one_line
@@ -54,8 +55,8 @@ def read_skill(name: str, folder: Path | None) -> Skill:
 def parse_skill(name: str, text: str, where: str) -> Skill:
     front = read_front_matter(text)
     declared, body = {**front.fields, **front.metadata}, front.body
-    listed = re.findall(r"(?m)^(?:[-*+]|\d+[.)])[^\S\n]+(.+)", _under(body, _SECTIONS))
-    categories = _list(declared.get("category") or declared.get("tags"))
+    items = re.findall(r"(?m)^(?:[-*+]|\d+[.)])[^\S\n]+(.+)", _under(body, _SECTIONS))
+    categories = listed(declared.get("category") or declared.get("tags"))
     return Skill(
         name,
         body,
@@ -64,7 +65,7 @@ def parse_skill(name: str, text: str, where: str) -> Skill:
         category=categories[0].lower() if categories else "",
         scorable=_flag(declared, "scorable", True, where),
         repeats=_flag(declared, "repeats", False, where),
-        sections=_list(declared.get("sections")) or tuple(map(_title, listed)),
+        sections=listed(declared.get("sections")) or tuple(map(_title, items)),
         test=_command(declared, "test", where),
         preview=_command(declared, "preview", where),
         response=str(declared.get("response") or ""),
@@ -79,24 +80,17 @@ def split_front_matter(text: str) -> tuple[str, str]:
 
 
 def _under(body: str, title: re.Pattern[str]) -> str:
-    """The first section with such a title, with its subsections."""
-    lines = body.splitlines()
-    found = headings(lines)
-    for start, level, text in found:
-        if title.search(text):
-            stop = next((line for line, depth, _ in found if depth <= level), len(lines))
-            return dedent("\n".join(lines[start + 1 : stop])).strip()
-    return ""
+    """The text of the first section with such a title, with its subsections."""
+    sections = iter(loose_sections(body.replace("\r\n", "\n")))
+    level, _, text = next((each for each in sections if title.search(each[1])), (0, "", ""))
+    for depth, heading, more in takewhile(lambda each: each[0] > level, sections):
+        text += f"{'#' * depth} {heading}{more}"
+    return dedent(text).strip()
 
 
 def _title(item: str) -> str:
     """The name in a list item such as `**Summary**: two sentences`."""
     return re.split(r":| [-–—] | \(", item)[0].strip("*_`# \r")
-
-
-def _list(value: Any) -> tuple[str, ...]:
-    items = value if isinstance(value, list) else str(value or "").split(",")
-    return tuple(filter(None, (str(item).strip() for item in items)))
 
 
 def _flag(declared: Mapping[str, Any], key: str, default: bool, where: str) -> bool:

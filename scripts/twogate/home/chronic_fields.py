@@ -21,7 +21,7 @@ _QUOTES = '"\u201c\u201d'
 
 @dataclass(frozen=True)
 class Field:
-    """`read` gives the attributes of `ChronicEntry` that a value sets, or raises ValueError."""
+    """One field. `read` gives the `ChronicEntry` attributes that it sets, or raises ValueError."""
 
     label: str
     key: str  # in options and JSON

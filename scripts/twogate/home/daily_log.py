@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from twogate.base.reading import as_text, read_bytes
+from twogate.base.markdown import loose_sections
+from twogate.base.reading import text_or_empty
 from twogate.base.secrets import mask
 from twogate.base.text import escape_markdown, unescape_markdown
 from twogate.base.times import iso_date, time_or_none
@@ -29,7 +30,6 @@ SKIPS = ("skip_unchanged", "skip_other")
 
 _OUR_HEADING = "skill-health"
 _DAY_FILE = re.compile(r"\d{4}-\d\d-\d\d\.md")
-_HEADING = re.compile(r"(?m)^(#{1,6})[ \t]+(.*)$")
 _MARKER = re.compile(r"\b[A-Z][A-Z0-9]*+(?:_[A-Z0-9]++)+\b")
 _FIELD = re.compile(r"(?m)^- (\w+): (.*?)\r?$")
 _DAYS_SEARCHED = 8  # for our last block; a weekly run finds it
@@ -121,7 +121,7 @@ def last_blocks(
 
 
 def read_sections(memory: Path, after: float, until: float) -> list[LogSection]:
-    """Of every day that the window touches. A log has no times, so a day counts whole."""
+    """The sections of each day's log that the window touches. A day counts whole."""
     return [
         LogSection(level, heading, tuple(_MARKER.findall(f"{heading}\n{body}")))
         for path in _days(memory, after, until)
@@ -166,7 +166,4 @@ def _days(memory: Path, after: float, until: float) -> list[Path]:
 
 
 def _sections(path: Path) -> list[tuple[int, str, str]]:
-    """Level, heading and body. Agents leave fences open, so this goes by lines alone."""
-    before, *parts = _HEADING.split(as_text(read_bytes(path)))
-    headed = zip(parts[::3], parts[1::3], parts[2::3], strict=True)
-    return [(0, "", before), *((len(marks), title.strip(), body) for marks, title, body in headed)]
+    return loose_sections(text_or_empty(path), in_code_too=True)  # agents leave fences open

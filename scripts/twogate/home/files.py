@@ -106,7 +106,7 @@ _home_files = lru_cache(maxsize=1)(HomeFiles)
 
 
 def read_home_files(home: Home | None, writer: Writer | None = None) -> HomeFiles:
-    """With no home, or no file, all is at its default. A dry run's `writer` shows its edits."""
+    """Read a home's files, with a dry run's edits. What is missing is at its default."""
     if home is None:
         return HomeFiles(BaselinesFile("", ""), ChronicFile("", ""))
     writer = writer or Writer()
@@ -183,7 +183,10 @@ def _for_editing(home: Home, writer: Writer, text: str | None = None) -> Baselin
 
 
 def _apply(home: Home, writer: Writer, plan: Plan) -> bool:
-    """The other files are written first, so that `baselines.md` never points to what is missing."""
+    """Write a plan's edits, and say whether any file changed.
+
+    `baselines.md` is written last, so that it never points to what is missing.
+    """
     changed = False
 
     def edit(text: str) -> str:

@@ -141,7 +141,7 @@ def _metric(table: Settings, source: Settings, defaults: Metric) -> Metric:
 
 
 def _shared(table: Settings, defaults: Metric, source: Settings) -> Metric:
-    """What `[source]` may say of all metrics, and each metric of itself."""
+    """The defaults with the keys that either `[source]` or one metric may set, from `table`."""
     zone = source.zone()
     return replace(
         defaults,

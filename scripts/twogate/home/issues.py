@@ -14,7 +14,7 @@ from twogate.base.front_matter import (
     read_value,
     restored,
 )
-from twogate.base.markdown import front_matter_length, headings, split_lines
+from twogate.base.markdown import front_matter_length, line_ending, loose_sections, split_lines
 from twogate.base.reading import as_text, read_bytes, shown
 from twogate.base.secrets import mask
 from twogate.base.text import FieldValue, code_span, escape_markdown_line, one_line
@@ -113,7 +113,7 @@ def edit_issue(
     """
     lines = split_lines(restored(text))
     _refuse_damage(lines, where)
-    newline = lines[0][len(lines[0].rstrip("\r\n")) :]
+    newline = line_ending(text)
     for key, value in fields.items():
         end = front_matter_length(lines) - 1
         span = field_lines(lines, end).get(key, range(end, end))
@@ -121,7 +121,7 @@ def edit_issue(
         if not span or read_value(lines[span.start : span.stop]) != read_value([line]):
             lines[span.start : span.stop] = [line]
     added = [f"- {iso(at)}: {_inert(note)}" for note in notes]
-    if added and [title for *_, title in headings(lines)][-1:] != [_NOTES]:
+    if added and loose_sections("".join(lines))[-1][1] != _NOTES:
         added = ["", f"## {_NOTES}", "", *added]
     if attachment:
         added += ["", *mask(attachment).strip("\n").split("\n")]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import twogate
 from twogate.base.errors import InputError
-from twogate.base.reading import as_text, read_bytes, safe_name, shown
+from twogate.base.reading import safe_name, shown, text_or_empty
 from twogate.base.secrets import hide_named_in
 
 FLEET_HOME = Path("memory", "twogate")
@@ -49,7 +49,7 @@ class Home:
         return self.memory / "runs.jsonl"
 
     def healthcheck(self, name: str) -> Path:
-        """Raises InputError for one that is plainly meant as a healthcheck, but cannot be one."""
+        """A healthcheck's file. Raises InputError if it is misplaced, or there are two."""
         folder = self.root / "healthchecks"
         usual = f"{safe_name(name, 'healthcheck name')}.md"
         files = self._healthchecks().get(name, [usual])
@@ -64,11 +64,11 @@ class Home:
         return folder / files[0]
 
     def names(self) -> list[str]:
-        """A misplaced healthcheck is listed too, so that a check of all of them reports it."""
+        """The healthchecks' names. A misplaced one is listed too, so that a check reports it."""
         return sorted(self._healthchecks())
 
     def _healthchecks(self) -> dict[str, list[str]]:
-        """The files of each, relative to `healthchecks/`."""
+        """The files of each healthcheck, relative to `healthchecks/`."""
         folder = self.root / "healthchecks"
         entries = os.listdir(folder) if folder.is_dir() else []  # noqa: PTH208
         listed, doubtful = _sorted_out(tuple(entries))
@@ -179,7 +179,10 @@ def _is_in_use(home: Home) -> bool:
     from twogate.home.chronic import chronic_template
 
     # Files that are as they were shipped need no Markdown parser, which is slow to import.
-    if (_text(home.chronic), _text(home.baselines)) == (chronic_template(), baselines_template()):
+    if (text_or_empty(home.chronic), text_or_empty(home.baselines)) == (
+        chronic_template(),
+        baselines_template(),
+    ):
         return bool(home.names())
     return _has_rules(home) or _has_records(home)
 
@@ -192,8 +195,10 @@ def _has_rules(home: Home) -> bool:
     try:
         return (
             bool(home.names())
-            or any(e.status != "proposed" for e in ChronicFile(_text(home.chronic), "").entries)
-            or BaselinesFile(_text(home.baselines), "").has_rules
+            or any(
+                e.status != "proposed" for e in ChronicFile(text_or_empty(home.chronic), "").entries
+            )
+            or BaselinesFile(text_or_empty(home.baselines), "").has_rules
         )
     except InputError:
         return True  # the command that reads it says what is wrong
@@ -203,7 +208,7 @@ def _has_records(home: Home) -> bool:
     from twogate.home.baselines import layout
     from twogate.home.baselines.reading import BaselinesFile
 
-    file = BaselinesFile(_text(home.baselines), shown(home.baselines))
+    file = BaselinesFile(text_or_empty(home.baselines), shown(home.baselines))
     return any(file.rows(part) for part in (layout.INCIDENTS, layout.SCORE_REFERENCES))
 
 
@@ -212,11 +217,7 @@ def _hide_secrets(folder: Path, _changed_at: int) -> None:
     """Hide the variables that any healthcheck names, also from commands that read none of them."""
     for path in folder.glob("[!_.]*"):
         with suppress(InputError):  # the command that reads it says what is wrong
-            hide_named_in(as_text(read_bytes(path)))
-
-
-def _text(path: Path) -> str:
-    return as_text(read_bytes(path)) if path.exists() else ""
+            hide_named_in(text_or_empty(path))
 
 
 def _is_healthcheck(file: str) -> bool:
@@ -244,4 +245,4 @@ def _misplaced(path: Path) -> list[Path]:
     if path.is_dir():
         inside = () if says_retired(path.name, of_a_group=True) else path.rglob("[!_.]*")
         files = [file for file in inside if file.name.lower().endswith(_MARKDOWN)]
-    return [file for file in files if file.is_file() and "[source]" in as_text(read_bytes(file))]
+    return [file for file in files if file.is_file() and "[source]" in text_or_empty(file)]

@@ -87,24 +87,24 @@ def readable(name: str, text: str, rule: Rule) -> str:
 
 
 def its_line(lines: list[str], line: int) -> range:
-    """For `baselines.md`, whose rows stand alone. If that did not help, the rest of its block."""
+    """The faulty row of `baselines.md` or, if leaving that out did not help, its whole block."""
     if lines[line].strip("|\r\n"):
         return range(line, line + 1)
     return range(line, _next(lines, line + 1, lambda text: not text.strip()))
 
 
 def its_section(lines: list[str], line: int) -> range:
-    """For learned numbers, since part of a metric's would judge it wrongly."""
+    """The whole section of learned numbers, since part of a metric's would judge it wrongly."""
     return range(_heading_above(lines, line), _next(lines, line + 1, _is_heading))
 
 
 def the_rest(lines: list[str], line: int) -> range:
-    """For chronic entries: what follows an unclosed comment may be meant to mute no longer."""
+    """The chronic entry and all after it, which an unclosed comment may be meant to switch off."""
     return range(_heading_above(lines, line), len(lines))
 
 
 def its_setting(lines: list[str], line: int) -> range:
-    """For a healthcheck: the faulty line, or its whole table if the fault is at the table's head.
+    """A healthcheck's faulty line, or its whole table if the fault is at the table's head.
 
     A table with an address is never used in part, as that could send its keys to a default one.
     Without `[source]` there is nothing to check, and the fault is raised.

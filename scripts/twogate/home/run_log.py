@@ -101,7 +101,7 @@ def _identity(row: dict[str, Any]) -> tuple[str, ...]:
 
 
 def _set_aside_torn_line(path: Path, writer: Writer) -> None:
-    """A torn line is only a warning while it is last, so it must not end up in the middle."""
+    """Move a torn last line to `NAME.torn`. In the middle of the log it would be an error."""
     if not path.is_file():
         return
     with path.open("rb") as file:

@@ -48,7 +48,7 @@ class Target:
         """The folder of a fleet that lives on disk."""
         if self.healthcheck.source_type not in ("aeon", "runs"):
             return None
-        path = self.healthcheck.root / Path(self.healthcheck.source.text("path", ".")).expanduser()
+        path = self.healthcheck.source.path("path", self.healthcheck.root, ".")
         if path.is_dir():
             return path
         return path.parent.parent if path.parent.name == "memory" else path.parent
@@ -101,7 +101,7 @@ def resolve_readable(argument: str, home_option: Path | None, env: str = "prod")
 
 
 def stand_in(name: str, home_option: Path | None, env: str) -> Target | None:
-    """Returns an empty target for a healthcheck that cannot be read at all, so that is told."""
+    """An empty target for a healthcheck that cannot be read, so that this can be notified."""
     with suppress(InputError):
         if (home := find_home(home_option)) and name in home.names():
             empty = Healthcheck(name, home.root, Settings({"type": "file"}))
@@ -122,7 +122,7 @@ def named(home: Home, name: str, env: str = "prod") -> Target:
 
 
 def with_sensitivity(target: Target, level: Sensitivity | None) -> Target:
-    """`--sensitivity` overrides whatever the healthcheck says."""
+    """The target with `level`, if one is given, in place of what its healthcheck says."""
     if level is None:
         return target
     old = target.healthcheck
@@ -132,7 +132,7 @@ def with_sensitivity(target: Target, level: Sensitivity | None) -> Target:
 
 
 def arguments_or_all(arguments: Sequence[str], home_option: Path | None, env: str) -> list[str]:
-    """With none given: each of the home's healthchecks that knows the environment."""
+    """The arguments or, with none, each of the home's healthchecks that knows the environment."""
     if arguments:
         return list(arguments)
     home = find_home(home_option)
@@ -148,7 +148,7 @@ def arguments_or_all(arguments: Sequence[str], home_option: Path | None, env: st
 
 
 def fleets_among(arguments: Sequence[str], home_option: Path | None, env: str) -> list[str]:
-    """Leaves out the services. A target that cannot be read stays, to be reported in its turn."""
+    """The arguments that are not services. One that cannot be read stays, to be reported."""
     services = set()
     for argument in arguments:
         with suppress(InputError):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from twogate.base import limits
 from twogate.base.errors import InputError, did_you_mean
-from twogate.base.reading import as_text, read_bytes, shown
+from twogate.base.reading import shown, text_or_empty
 from twogate.base.text import first_few
 from twogate.home.baselines.reading import BaselinesFile, Naming
 from twogate.home.files import HomeFiles
@@ -25,7 +25,7 @@ _FENCE = re.compile(r"(?ms)^(```|~~~).*?(?:^\1|\Z)")
 
 
 def home_notes(home: Home, files: HomeFiles) -> list[str]:
-    """Those that concern no one healthcheck."""
+    """Notes on what has no effect, and concerns no one healthcheck."""
     return [*files.baselines.warnings, *files.chronic.warnings, *_misfiled(home, files)] + [
         f"{shown(rival)} is a second home, and what is written there is not applied. "
         f"Move it to {shown(home.root)}, or choose one with --home."
@@ -36,7 +36,7 @@ def home_notes(home: Home, files: HomeFiles) -> list[str]:
 def unapplied_notes(
     target: Target, files: HomeFiles, subjects: Collection[str], at: float
 ) -> list[str]:
-    """For a check: the rules that match nothing, and look meant for this target."""
+    """A check's notes on the rules that match nothing, and look meant for this target."""
     if target.home is None:
         return []
     notes = home_notes(target.home, files)
@@ -57,7 +57,7 @@ def unapplied_notes(
 
 
 def unmatched_notes(home: Home, files: HomeFiles, at: float) -> list[str]:
-    """For `doctor`: every rule whose names match nothing."""
+    """A note for `doctor` on every rule whose names match nothing."""
     found = _unmatched(home, files, tuple(home.names()), at)
     return [f"{row.where}: {problem}" for row, problem in found]
 
@@ -74,7 +74,7 @@ def _no_longer_watched(target: Target, file: BaselinesFile) -> list[str]:
 
 
 def _misfiled(home: Home, files: HomeFiles) -> list[str]:
-    """Rules and healthchecks in the files near those from which they are read."""
+    """Notes on rules and healthchecks that stand in a file from which they are not read."""
     notes = []
     for path in sorted([*home.root.glob("[a-z]*.md"), *home.baselines.parent.glob("[!._]*")]):
         text = "" if path == home.baselines else _text(path)
@@ -100,7 +100,7 @@ def _rules_in(path: Path, text: str, files: HomeFiles) -> list[str]:
 
 def _text(path: Path) -> str:
     with suppress(InputError):  # it is no file of ours, so it may be anything
-        return as_text(read_bytes(path, limits.STATE_FILE_BYTES)) if path.is_file() else ""
+        return text_or_empty(path, limits.STATE_FILE_BYTES)
     return ""
 
 
@@ -116,7 +116,7 @@ def _unmatched(
 def _problems(
     home: Home, file: BaselinesFile, rows: Sequence[Naming], names: Sequence[str]
 ) -> Iterator[tuple[Naming, str]]:
-    """A subject is known by its summary row, so nothing is said of one before the first refresh."""
+    """Each rule that matches nothing, and why. Subjects are known only after a refresh."""
     by_lower_case = {name.lower(): name for name in names}
     for row in rows:
         pattern, _, env = row.healthcheck.partition("@")

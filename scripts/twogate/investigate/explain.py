@@ -229,7 +229,7 @@ def _repository(question: Question) -> Path | None:
     target, settings = question.target, explain_settings(question.target.healthcheck)
     stated = question.repository
     if not stated and "repository" in settings:
-        stated = target.healthcheck.root / settings.text("repository")
+        stated = settings.path("repository", target.healthcheck.root)
     if stated and not top_level(stated):
         raise InputError(f"{stated} is not in a git repository", "Name the service's checkout.")
     folder = stated or target.fleet_root or (target.home.root if target.home else None)

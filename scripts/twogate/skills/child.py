@@ -30,7 +30,7 @@ class Ending:
 
 
 def run_child(command: Sequence[str]) -> Ending:
-    """The command inherits stdin. What it prints is copied to our stdout and stderr as it comes."""
+    """Run the command on our stdin, copying what it prints to our stdout and stderr as it comes."""
     # A command behaves differently on a terminal, so it keeps one unless it is asked for JSON.
     wants_json = any(
         word.endswith(("--json", "=json", "-json")) or word == "json" for word in command

@@ -1,17 +1,18 @@
 """Telling an agent's logs from other files, by their place or their first lines."""
 
-import gzip
-import json
 import os
 import re
-import zlib
+import sys
+from contextlib import suppress
 from pathlib import Path
 
+from twogate.base.errors import InputError
+from twogate.base.reading import open_text
 from twogate.sources.claude.folders import ClaudeFolder
 
 SKILL_FOLDERS = ("skills", ".claude/skills", ".agents/skills")  # at the top of a project
 ROLLOUTS = "rollout-*.jsonl"
-_SNIFFED_BYTES = 1 << 16
+_SNIFFED_CHARACTERS = 1 << 16
 _SNIFFED_FILES = 20  # of a folder
 _JSON_FILE = re.compile(r"\.(?:jsonl?|ndjson)(?:\.gz)?$", re.IGNORECASE)
 # A source's type, and what its files say near their start. A run log's rows have no `type`.
@@ -41,7 +42,7 @@ def agent_source_type(path: Path) -> str | None:
 
 
 def json_files(folder: Path) -> list[Path]:
-    """Those in the folder, then those one level down."""
+    """The JSON and JSON Lines files in the folder, then those one level down."""
     found = (path for pattern in ("*", "[!.]*/*") for path in sorted(folder.glob(pattern)))
     return [path for path in found if _JSON_FILE.search(path.name) and path.is_file()]
 
@@ -65,14 +66,9 @@ def fleets_in_sight(folder: Path) -> list[tuple[str, Path]]:
 
 def start_of(path: Path) -> str:
     """The first lines of a file, or "" if it cannot be read."""
-    try:
-        if not path.is_file():  # opening a pipe would wait for ever
-            return ""
-        with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
-            head = file.read(_SNIFFED_BYTES)
-    except (OSError, EOFError, zlib.error):
-        return ""
-    return head.decode(json.detect_encoding(head), "replace")
+    with suppress(InputError), open_text(path, sys.maxsize) as text:
+        return text.read(_SNIFFED_CHARACTERS)
+    return ""
 
 
 def working_folders(logs: list[Path]) -> set[Path]:

@@ -4,7 +4,6 @@ from typing import Any
 from unicodedata import normalize
 
 from twogate.base.text import one_line
-from twogate.base.times import read_time
 
 _LARGEST = 1e15  # beyond any count, duration or time; it also keeps NaN and infinity out
 _NAME_CHARACTERS = 200
@@ -33,13 +32,6 @@ def as_number(value: Any) -> float | None:
 
 def as_count(value: Any) -> int:
     return int(as_number(value) or 0)
-
-
-def as_time(value: Any) -> float | None:
-    try:
-        return read_time(value)
-    except ValueError:
-        return None
 
 
 def as_skill(value: Any) -> str:

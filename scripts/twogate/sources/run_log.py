@@ -39,8 +39,8 @@ class RunLog:
     def __init__(self, healthcheck: Healthcheck) -> None:
         source = healthcheck.source
         source.allow({"type", "path", "schedule", "timezone", "depends_on"})
-        self.path = healthcheck.root / Path(source.text("path")).expanduser()
-        self.schedule = healthcheck.root / source.text("schedule") if "schedule" in source else None
+        self.path = source.path("path", healthcheck.root)
+        self.schedule = source.path("schedule", healthcheck.root) if "schedule" in source else None
         self.zone = source.zone()
         self.dependencies = declared_dependencies(source)
 

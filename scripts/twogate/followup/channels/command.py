@@ -39,7 +39,7 @@ class Command:
         if not arguments or "\0" in "".join(arguments) or (as_text and " " in arguments[0]):
             remedy = 'No shell is used: write command = ["./notify", "--flag"].'
             raise table.error("command", "'command' must list a program and its arguments", remedy)
-        folder = root / table.text("folder", ".")
+        folder = table.path("folder", root, ".")
         timeout_s = table.duration("timeout", _TIMEOUT_S)
         return cls(arguments, folder, table.flag("stdin"), limit_in(table, _LIMIT), timeout_s)
 

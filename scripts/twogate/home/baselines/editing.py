@@ -61,7 +61,7 @@ def drop_pins(file: BaselinesFile, healthcheck: str, subject: str, hour: int | N
 
 
 def mark_refreshed(file: BaselinesFile, healthchecks: Iterable[str], at: float) -> list[Edit]:
-    """Call it once in an edit, with all the names, as it also sets the file's own date."""
+    """Set these healthchecks' dates, and the file's own. Call it once in an edit, with all."""
     names = dict.fromkeys(healthchecks, at)
     if not names:
         return []
@@ -74,7 +74,7 @@ def mark_refreshed(file: BaselinesFile, healthchecks: Iterable[str], at: float) 
 
 
 def set_in_header(file: BaselinesFile, key: str, value: str) -> Edit:
-    """A comment after the old value stays."""
+    """Set a key of the toml block. A comment after the old value stays."""
     setting = re.compile(rf"""(\s*["']?{key}["']?\s*=\s*)(?:\s*+[^#\s])*+(.*)""")
     for fence in file.header_fences:
         for line, text in enumerate(file.document.bare(fence.start, fence.stop), fence.start):

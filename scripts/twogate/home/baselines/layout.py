@@ -166,6 +166,6 @@ def settings_reference() -> str:
 
 
 def learned_file(healthcheck: str) -> str:
-    """Its path under `references/`. Names that differ only in odd characters share a file."""
+    """The path of a healthcheck's detail under `references/`. Odd characters become `_`."""
     safe = re.sub(r"^\.|[^\w@. +-]", "_", healthcheck)
     return f"learned/{safe.encode()[:200].decode(errors='ignore')}.md"

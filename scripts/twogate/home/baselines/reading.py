@@ -52,7 +52,7 @@ class Naming(NamedTuple):
 
 
 class BaselinesFile:
-    """A missing section or setting means its default, so an empty text is a valid file.
+    """A parsed `baselines.md`. What is missing has its default, so an empty text is valid.
 
     `read` gives the text of another file by its path under `references/`, or "" if there is none.
     """
@@ -198,12 +198,12 @@ class BaselinesFile:
 
     @cached_property
     def recent_incidents(self) -> list[tuple[Row, IncidentRow]]:
-        """Those that have not been moved to the archive."""
+        """The incidents that have not been moved to the archive."""
         return [(row, _incident(row)) for row in self.rows(layout.INCIDENTS)]
 
     @property
     def incidents(self) -> list[tuple[Row, IncidentRow]]:
-        """All of them, the archive's first."""
+        """All incidents, the archive's first."""
         return list(self.incident_rows().values())
 
     def incident_rows(self) -> Mapping[IncidentKey, tuple[Row, IncidentRow]]:
@@ -326,7 +326,7 @@ class BaselinesFile:
 
     @cached_property
     def _settings(self) -> dict[str, Any]:
-        """Those that differ from their defaults. A setting may stand in either table."""
+        """The settings that differ from their defaults. One may stand in either table."""
         changed: dict[str, Any] = {}
         for row in self.rows(layout.SETTINGS) + self.rows(layout.SKILL_SETTINGS):
             name = row["Setting"].strip("*").lower().replace(" ", "_")

@@ -84,7 +84,10 @@ def _latest_troubled(entries: list[LogEntry], skills: set[str]) -> Iterator[LogE
 
 
 def _is_about_others(line: str, skill: str, skills: set[str]) -> bool:
-    """A name of one word may be any word, so it counts only at the start, or in a marker."""
+    """Whether a line names an issue or another skill.
+
+    A name of one word may be any word, so it counts only at the start, or in a marker.
+    """
     start = line.lstrip("-*|`• \t").lower()
     return "ISS-" in line or any(
         f"{name.upper().replace('-', '_')}_" in line
@@ -99,7 +102,7 @@ def _is_about_others(line: str, skill: str, skills: set[str]) -> bool:
 
 
 def _dated(entries: list[LogEntry], fleet: Fleet, at: float) -> Iterator[LogEntry]:
-    """A log gives only the day. Entries take the times of that day's runs that did not fail."""
+    """The entries with the times of that day's runs that did not fail. A log has only days."""
     runs, by_day = defaultdict(list), defaultdict(list)
     for run in between(fleet.runs, entries[0].ts - 1, at) if entries else ():
         runs[run.skill, run.ts // DAY].append(run)
@@ -116,7 +119,7 @@ def _dated(entries: list[LogEntry], fleet: Fleet, at: float) -> Iterator[LogEntr
 
 
 def _unbiased(scores: list[Score]) -> list[Score]:
-    """With no model only bad outputs get a score, so each counts just until one passes again."""
+    """The scores that count. With no model only bad outputs get one, so a later pass ends them."""
     passes = [score.ts for score in scores if score.score is None and score.reason == UNGRADED]
     graded = any(score.scorer or (score.score or 0) > _BEST_WITH_NO_MODEL for score in scores)
     return [score for score in scores if score.ts > passes[-1]] if passes and not graded else scores

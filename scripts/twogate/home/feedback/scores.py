@@ -6,17 +6,17 @@ where it cannot enter that average.
 """
 
 import json
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from twogate.base import limits
 from twogate.base.errors import InputError
-from twogate.base.reading import parse_json, read_text, safe_name, shown
+from twogate.base.reading import parse_json, safe_name, shown
 from twogate.base.times import DAY, iso, iso_date, time_or_none
 from twogate.base.writing import Writer
+from twogate.home.stored_json import stored_text
 from twogate.model.runs import Score
+from twogate.sources.json_values import as_number, as_tables, as_text
 
 KEPT = 30
 GOOD_SCORE = 4  # the output does its job
@@ -38,12 +38,10 @@ def score_files(memory: Path) -> dict[str, Path]:
 
 def read_scores(path: Path) -> list[Score]:
     """The scores and failed scorings, oldest first, less entries with no date or score."""
-    if not path.exists():
-        return []
-    document = _parse(read_text(path, limits.STATE_FILE_BYTES), path)
+    document = _parse(stored_text(path), path)
     failed = [
-        Score(path.stem, ts, None, (), _text(entry, "reason"), _text(entry, "scorer"))
-        for entry in _entries(document, "unscored")
+        Score(path.stem, ts, None, (), as_text(entry.get("reason")), as_text(entry.get("scorer")))
+        for entry in as_tables(document.get("unscored"))
         if (ts := time_or_none(entry.get("ts"))) is not None
     ]
     return sorted(_history(path.stem, document) + failed, key=lambda score: score.ts)
@@ -65,7 +63,7 @@ def _parse(text: str, path: Path) -> dict[str, Any]:
 
 def _history(skill: str, document: dict[str, Any]) -> list[Score]:
     analyzed = time_or_none(document.get("last_analyzed"))
-    entries = _entries(document, "history")
+    entries = as_tables(document.get("history"))
     if not entries and analyzed is not None:
         entries = [{"date": iso_date(analyzed), "score": document.get("quality_score")}]
     scores: list[Score] = []
@@ -80,18 +78,20 @@ def _history(skill: str, document: dict[str, Any]) -> list[Score]:
             limit = scores[-1].ts - 1 if scores else analyzed
             ts = day if day % DAY else day + DAY - 1
             ts = limit if limit is not None and day <= limit < ts else ts
-        reason, scorer = _text(entry, "reason"), _text(entry, "scorer")
+        reason, scorer = as_text(entry.get("reason")), as_text(entry.get("scorer"))
         score = Score(skill, ts or 0, value, _flags(entry), reason, scorer)
         if entry is entries[-1] and "ts" not in entry:
-            score = replace(score, flags=_flags(document), reason=_text(document, "assessment"))
+            score = replace(
+                score, flags=_flags(document), reason=as_text(document.get("assessment"))
+            )
         scores.append(score)
     return scores[::-1]
 
 
 def _with_score(document: dict[str, Any], score: Score) -> str:
     ts = iso(score.ts)
-    history = [entry for entry in _entries(document, "history") if entry.get("ts") != ts]
-    unscored = [entry for entry in _entries(document, "unscored") if entry.get("ts") != ts]
+    history = [entry for entry in as_tables(document.get("history")) if entry.get("ts") != ts]
+    unscored = [entry for entry in as_tables(document.get("unscored")) if entry.get("ts") != ts]
     said = {"ts": ts, "reason": score.reason, "scorer": score.scorer}
     document = {"skill": score.skill, **document}
     if score.score is None:
@@ -100,11 +100,11 @@ def _with_score(document: dict[str, Any], score: Score) -> str:
     else:
         value = int(score.score) if score.score == int(score.score) else score.score
         history.append({"date": ts[:10], "score": value, "flags": list(score.flags), **said})
-        if ts >= _text(document, "last_analyzed"):
+        if ts >= as_text(document.get("last_analyzed")):
             document |= {"last_analyzed": ts, "quality_score": value, "assessment": score.reason}
             document["flags"] = list(score.flags)
         else:
-            history.sort(key=lambda entry: _text(entry, "ts") or _text(entry, "date"))
+            history.sort(key=lambda entry: as_text(entry.get("ts")) or as_text(entry.get("date")))
         history = history[-KEPT:]
         values = [v for entry in history if (v := _value(entry.get("score"))) is not None]
         mean = round(sum(values) / len(values), 2) if values else value
@@ -115,21 +115,9 @@ def _with_score(document: dict[str, Any], score: Score) -> str:
     return json.dumps(document, indent=2) + "\n"
 
 
-def _entries(document: dict[str, Any], key: str) -> list[dict[str, Any]]:
-    entries = document.get(key)
-    return [e for e in entries if isinstance(e, dict)] if isinstance(entries, list) else []
-
-
 def _value(written: Any) -> float | None:
-    with suppress(TypeError, ValueError, OverflowError):
-        if not isinstance(written, bool) and 1 <= float(written) <= 5:
-            return float(written)
-    return None
-
-
-def _text(entry: dict[str, Any], key: str) -> str:
-    value = entry.get(key)
-    return value if isinstance(value, str) else ""
+    value = None if isinstance(written, bool) else as_number(written)
+    return value if value and 1 <= value <= 5 else None
 
 
 def _flags(entry: dict[str, Any]) -> tuple[str, ...]:

@@ -18,7 +18,7 @@ _Slot: TypeAlias = str | tuple[Call, int]
 
 
 def call_graph_svg(calls: Sequence[Call], states: Mapping[str, str]) -> str:
-    """`states` gives the class of each component in trouble, the most important first.
+    """Draw the calls. `states` gives the class of each component in trouble, the worst first.
 
     Empty if none of those is in a call. A large graph is cut down to them and their neighbours.
     """

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from twogate.base.text import counted
+from twogate.base.text import counted, first_few
 from twogate.base.times import DAY, age, duration, iso
 from twogate.home.files import read_home_files
 from twogate.investigate.backtest import Replay
-from twogate.investigate.episodes import Episode, Timeline
+from twogate.investigate.episodes import Episode
 from twogate.investigate.html.page import render_page
 from twogate.investigate.html.panels import MOST_CHARTS, Chart, Line, Mark, Panel
 from twogate.investigate.html.stories import chart_of, marks_of, story_of
@@ -16,7 +16,6 @@ from twogate.judge.fleet.metrics import skill_series
 from twogate.judge.signals import Signal
 from twogate.model.report import Anomaly, Incident, Report, all_incidents
 from twogate.model.runs import Fleet
-from twogate.model.series import Span
 from twogate.model.skill_text import short_of_healthy
 from twogate.monitor.check import Checked
 
@@ -31,7 +30,7 @@ _WHY = {"chronic": "muted", "no-impact": "no impact", "not-enough": "not enough"
 
 
 def check_page(results: Sequence[Checked | Report]) -> str:
-    """A bare report is that of a target which could not even be found."""
+    """The page for a check. A bare report is that of a target which could not be found."""
     checked = [each for each in results if isinstance(each, Checked)]
     incidents = all_incidents(each.report for each in checked)[:_MOST_STORIES]
     stories = [story_of(checked, incident) for incident in incidents]
@@ -45,7 +44,7 @@ def explain_page(
     subject: str = "",
     steps: Sequence[tuple[str, str]] = (),
 ) -> str:
-    """`steps` are labelled sentences about the first result's `subject`, such as its gates."""
+    """The page for `explain`. `steps` say how the first result's `subject` was judged."""
     story = story_of(results, incident, subject)
     lines = [Line(label, "", sentence) for label, sentence in steps]
     lines = [Line(subject, "", ""), *lines] if subject and lines else lines
@@ -58,7 +57,7 @@ def backtest_page(replays: Sequence[Replay]) -> str:
 
 
 def _check_panel(result: Checked | Report, drawn: set[tuple[str, str]]) -> Panel:
-    """`drawn` has the healthcheck and name of each series that an incident above has shown."""
+    """One target's panel, less the series that a story above has `drawn`."""
     checked = result if isinstance(result, Checked) else None
     report = result.report if isinstance(result, Checked) else result
     signals, fleet = (checked.signals, checked.fleet) if checked else ((), None)
@@ -88,14 +87,17 @@ def _check_panel(result: Checked | Report, drawn: set[tuple[str, str]]) -> Panel
     return _with_drawings(panel, charts, fleet)
 
 
-def _backtest_panel(
-    name: str,
-    span: Span,
-    timeline: Timeline,
-    charts: Sequence[Chart],
-    fleet: Fleet | None,
-    notes: Sequence[str],
-) -> Panel:
+def _replay_panel(replay: Replay) -> Panel:
+    rules = read_home_files(replay.target.home).rules(replay.target)
+    charts = [
+        Chart(
+            series,
+            [(day.start, day.baselines.get(series.name)) for day in replay.days],
+            [rule.condition for rule in rules.thresholds_for(series.name)],
+        )
+        for series in replay.series
+    ]
+    timeline, fleet, span = replay.timeline, replay.fleet, (replay.start, replay.end)
     episodes, muted = timeline.episodes, timeline.muted
     marks = [Mark(s, each.start, each.end or span[1]) for each in episodes for s in each.subjects]
     marks += [Mark(spell.subject, spell.start, spell.end, muted=True) for spell in muted]
@@ -105,12 +107,12 @@ def _backtest_panel(
     incidents = {"Incidents, as first reported": [*map(_episode, episodes)]}
     told = counted(timeline.notifications, "notification")
     panel = Panel(
-        name,
+        replay.target.name,
         "findings" if episodes else "",
         counted(len(episodes), "incident"),
         f"{counted(len(timeline.alerts), 'alert')}, {told}; {iso(span[0])} to {iso(span[1])}",
         span,
-        warnings=notes,
+        warnings=replay.notes,
         above=incidents if len(episodes) <= _MOST_ABOVE else {},
         below={
             **(incidents if len(episodes) > _MOST_ABOVE else {}),
@@ -128,7 +130,7 @@ def _backtest_panel(
 def _first_shown(
     report: Report, signals: Sequence[Signal], fleet: Fleet | None, marks: Sequence[Mark]
 ) -> float:
-    """Far enough back to show what was usual before the window and before each finding."""
+    """Where the charts start: early enough to show what was usual before each finding."""
     longest_s = max([report.window_s, *(report.at - mark.start for mark in marks)])
     if fleet:
         first_run = fleet.runs[0].ts - DAY / 2 if fleet.runs else 0
@@ -160,7 +162,7 @@ def _with_drawings(panel: Panel, charts: Iterable[Chart], fleet: Fleet | None) -
 
 
 def _findings(report: Report) -> list[Line]:
-    """By incident. Where there are several findings, a line above them says what joins them."""
+    """A line for each finding, by incident, under one that says what joins several."""
     by_subject = {finding.subject: finding for finding in report.findings}
     lines = []
     for incident in report.incidents:
@@ -188,24 +190,6 @@ def _context(context: Anomaly) -> Line:
 
 
 def _episode(episode: Episode) -> Line:
-    lead, *others = episode.subjects
     lasted = "still open" if episode.end is None else f"for {age(episode.end - episode.start)}"
     text = f"{iso(episode.start)}, {lasted}: {episode.evidence.rstrip('.')}."
-    subject = lead + (f" and {len(others)} more" if others else "")
-    return Line(subject, episode.kind, text, "finding")
-
-
-def _replay_panel(replay: Replay) -> Panel:
-    rules = read_home_files(replay.target.home).rules(replay.target)
-    charts = [
-        Chart(
-            series,
-            [(day.start, day.baselines.get(series.name)) for day in replay.days],
-            [rule.condition for rule in rules.thresholds_for(series.name)],
-        )
-        for series in replay.series
-    ]
-    span = replay.start, replay.end
-    return _backtest_panel(
-        replay.target.name, span, replay.timeline, charts, replay.fleet, replay.notes
-    )
+    return Line(first_few(episode.subjects, 1), episode.kind, text, "finding")

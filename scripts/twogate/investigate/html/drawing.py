@@ -95,7 +95,7 @@ def metric_svg(
     window_start: float | None = None,
     narrow: bool = False,
 ) -> str:
-    """`key` keeps this drawing's ids apart from those of the others on the page."""
+    """Draw one series. `key` keeps its ids apart from those of the page's other drawings."""
 
     def draw(axes: Axes) -> None:
         _band_and_line(axes, chart, span)
@@ -203,7 +203,7 @@ def _band_and_line(axes: Axes, chart: Chart, span: Span) -> None:
 
 
 def _thresholds(axes: Axes, chart: Chart) -> None:
-    """One that is far from the samples is left out, as it would flatten them."""
+    """Draw the limits, except one so far from the samples that it would flatten them."""
     bottom, top = axes.get_ylim()
     for limit in (*(condition.limit for condition in chart.thresholds), chart.series.metric.limit):
         if limit is not None and abs(limit - (bottom + top) / 2) <= 1.5 * (top - bottom):
@@ -211,7 +211,7 @@ def _thresholds(axes: Axes, chart: Chart) -> None:
 
 
 def _changes(axes: Axes, chart: Chart, span: Span) -> None:
-    """Only the latest has its words, which would cover those of the others."""
+    """Draw a line at each change. Only the latest is labelled, since labels would overlap."""
     for change in chart.changes:
         axes.axvline(change.at / DAY, gid="part-change", linestyle="--", linewidth=1.2)
     for change in chart.changes[-1:]:
@@ -242,7 +242,7 @@ def _run_ticks(axes: Axes, rows: Mapping[str, int], runs: Sequence[Run], span: S
 
 
 def _shades(marks: Sequence[Mark], span: Span) -> list[tuple[float, float, str]]:
-    """In days, each wide enough to see. Overlaps are joined, or they would look worse."""
+    """The start, end and class of each shade, in days. Overlapping marks become one."""
     narrowest_s = (span[1] - span[0]) * _NARROWEST_MARK
     shades: list[tuple[float, float, str]] = []
     for mark in sorted(marks, key=lambda mark: (mark.muted, mark.start)):

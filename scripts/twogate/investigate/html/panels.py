@@ -34,7 +34,7 @@ class Mark:
 
 @dataclass(frozen=True)
 class Chart:
-    """Each of `baselines` is in force from its time until the next one's."""
+    """A series to draw. Each of `baselines` is in force from its time until the next one's."""
 
     series: Series
     baselines: Sequence[tuple[float, Baseline | None]]

@@ -16,7 +16,7 @@ _LONG_S = 2 * DAY  # today beside yesterday
 
 
 def story_of(results: Sequence[Checked], incident: Incident | None, subject: str = "") -> Story:
-    """`subject`, of the first result, is drawn whether or not it is part of the incident."""
+    """An incident's story. `subject`, of the first result, is drawn even if it is not in it."""
     first, at = results[0], results[0].report.at
     signals = {(c.report.healthcheck, s.series.name): (c, s) for c in results for s in c.signals}
     wanted = _series_of(incident, results) if incident else {}
@@ -60,7 +60,7 @@ def story_of(results: Sequence[Checked], incident: Incident | None, subject: str
 
 
 def chart_of(checked: Checked, signal: Signal) -> Chart:
-    """With its own component's changes, and those that name no component."""
+    """A signal's chart, with its own component's changes and those that name none."""
     series, report = signal.series, checked.report
     own = ("", series.component or report.healthcheck)
     thresholds = [rule.condition for rule in checked.rules.thresholds_for(series.name)]
@@ -78,7 +78,7 @@ def marks_of(report: Report) -> list[Mark]:
 
 
 def _series_of(incident: Incident, results: Sequence[Checked]) -> dict[tuple[str, str], str]:
-    """Each with its part in the story: the suspects' first, then what users feel, then the rest."""
+    """The series to draw, each with its part: suspects' first, then what users feel."""
     likely, wanted = incident.confidence == "likely", {}
     for rank, suspect in enumerate(incident.suspects[: 1 if likely else 3]):
         where = suspect.healthcheck or results[0].report.healthcheck
@@ -104,7 +104,7 @@ def _findings(incident: Incident, report: Report) -> Iterable[Anomaly]:
 
 
 def _has_samples(checked: Checked, signal: Signal) -> bool:
-    """A skill's runs are on the fleet's own timeline."""
+    """Whether there is a chart to draw. A skill's runs are on the fleet's own timeline instead."""
     return len(signal.series) > 0 and not checked.report.is_fleet
 
 

@@ -44,11 +44,11 @@ _UNKNOWN_TIME = float("inf")  # later than any check, so that it dates nothing
 def connect(healthcheck: Healthcheck) -> "Aeon":
     source = healthcheck.source
     source.allow({"type", "path", "timezone", "github", "skill_runs", "monitor", "depends_on"})
-    root = healthcheck.root / Path(source.text("path", ".")).expanduser()
+    root = source.path("path", healthcheck.root, ".")
     return Aeon(
         root.parent if root.name == CONFIG_FILE else root,
         _github_settings(source),
-        healthcheck.root / source.text("skill_runs") if "skill_runs" in source else None,
+        source.path("skill_runs", healthcheck.root) if "skill_runs" in source else None,
         source.text("monitor", "skill-health"),
         declared_dependencies(source),
     )

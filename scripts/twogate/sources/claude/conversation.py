@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from twogate.base.times import HOUR
+from twogate.base.times import HOUR, time_or_none
 from twogate.model.runs import RunStatus, Usage, version_of
 from twogate.sources.agent_work import Work, read_usage
 from twogate.sources.json_values import (
@@ -19,7 +19,6 @@ from twogate.sources.json_values import (
     as_table,
     as_tables,
     as_text,
-    as_time,
     content_text,
 )
 
@@ -73,7 +72,7 @@ def works_in(rows: Iterable[dict[str, Any]], until: float, *, subagent: bool) ->
     steps = {"user": reader.user, "assistant": reader.assistant, "attachment": reader.attachment}
     for row in rows:
         step = steps.get(as_text(row.get("type")))
-        if step and (time := as_time(row.get("timestamp"))) is not None and time <= until:
+        if step and (time := time_or_none(row.get("timestamp"))) is not None and time <= until:
             step(row, time)
     return [*reader.works, *reader.outside.values()]
 

@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from twogate.base.errors import InputError
-from twogate.base.reading import read_json, read_rows, shown
+from twogate.base.reading import lines_left_out, read_json, rows_if_readable, shown
 from twogate.base.secrets import mask
+from twogate.base.times import time_or_none
 from twogate.model.runs import Run, RunStatus
-from twogate.sources.json_values import as_number, as_skill, as_table, as_text, as_time
+from twogate.sources.json_values import as_number, as_skill, as_table, as_text
 
 Histories = dict[str, tuple[float, ...]]
 
@@ -25,18 +26,12 @@ def logged_runs(folder: Path, notes: list[str]) -> list[Run]:
     runs: dict[Run, None] = {}  # in order, and a repeated line only once
     for path in sorted(folder.glob("*/*/*.jsonl")):
         unread = []
-        try:
-            for number, row in read_rows(path, notes, lenient=True):
-                if run := _run(row, path):
-                    runs[run] = None
-                else:
-                    unread.append(number)
-        except InputError as error:
-            notes.append(f"{error.where}: {error.problem}, and was left out")
-        if unread:
-            more = f", with {len(unread) - 1} more" if len(unread) > 1 else ""
-            problem = "this line lacks a readable timestamp or outcome, and was left out"
-            notes.append(f"{shown(path)}:{unread[0]}: {problem}{more}")
+        for number, row in rows_if_readable(path, notes):
+            if run := _run(row, path):
+                runs[run] = None
+            else:
+                unread.append(number)
+        notes += lines_left_out(path, unread, "this line lacks a readable timestamp or outcome")
     return list(runs)
 
 
@@ -78,7 +73,7 @@ def _numbers(entry: Any, key: str) -> list[float] | None:
 
 
 def _run(row: dict[str, Any], path: Path) -> Run | None:
-    time = as_time(row.get("timestamp"))
+    time = time_or_none(row.get("timestamp"))
     status = _STATUSES.get(as_text(row.get("outcome")).strip().lower())
     if time is None or status is None:
         return None

@@ -30,7 +30,7 @@ def connect(healthcheck: Healthcheck) -> "Claude":
     source.allow({"type", "timezone", "path", "logs", "transcripts"})
     folder = ClaudeFolder.usual()
     if "path" in source:
-        named = ClaudeFolder(healthcheck.root / Path(source.text("path")).expanduser())
+        named = ClaudeFolder(source.path("path", healthcheck.root))
         of_project = None if named.has_records() else folder.transcripts_of(named.root)
         folder = ClaudeFolder(of_project) if of_project else named
     logs = tuple(healthcheck.root / Path(log).expanduser() for log in source.texts("logs"))
@@ -72,7 +72,7 @@ class Claude:
         )
 
     def _installed(self, sessions: list[Path], until: float) -> dict[str, float | None]:
-        """The user's, the plugins' and each project's. One session shows no skill to be unused."""
+        """When each skill was installed: the user's, the plugins' and each project's."""
         root = self.folder.root
         by_project = groupby(sessions if root.is_dir() else [], lambda session: session.parent)
         samples = [session for _, group in by_project for session in islice(group, _SAMPLED)]

@@ -7,8 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from twogate.base.errors import InputError
-from twogate.base.reading import read_rows
+from twogate.base.reading import rows_if_readable
 from twogate.model.runs import Run
 from twogate.sources.agent_work import mark_repeats, runs_of
 from twogate.sources.claude.conversation import SkillWork, works_in
@@ -88,12 +87,7 @@ def _may_hold_a_skill(path: Path) -> bool:
 
 
 def _works(path: Path, until: float, notes: list[str], *, subagent: bool) -> list[SkillWork]:
-    try:
-        rows = (row for _, row in read_rows(path, notes, lenient=True))
-        return works_in(rows, until, subagent=subagent)
-    except InputError as error:
-        notes.append(f"{error.where}: {error.problem}, and was left out")
-        return []
+    return works_in((row for _, row in rows_if_readable(path, notes)), until, subagent=subagent)
 
 
 def _absorb_subagents(work: SkillWork, subagents: dict[str, SkillWork]) -> None:

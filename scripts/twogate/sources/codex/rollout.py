@@ -9,18 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from twogate.base.errors import InputError
-from twogate.base.reading import read_rows
+from twogate.base.reading import rows_if_readable
+from twogate.base.times import time_or_none
 from twogate.model.runs import Usage, version_of
 from twogate.sources.agent_work import Turn, Work, mark_repeats, read_usage, without_cached_input
-from twogate.sources.json_values import (
-    as_count,
-    as_skill,
-    as_table,
-    as_text,
-    as_time,
-    content_text,
-)
+from twogate.sources.json_values import as_count, as_skill, as_table, as_text, content_text
 
 _NAMED = re.compile(
     r"\s*<skill>\s*<name>([^<]{1,200})</name>\s*(?:<path>([^<]*)</path>)?(.*)", re.S
@@ -52,13 +45,9 @@ class Session:
 def read_session(log: Path, until: float, notes: list[str]) -> Session:
     """Read one rollout up to `until`. A file that cannot be read adds a note, and has no works."""
     reader = _Reader(log.stem)
-    try:
-        for _, row in read_rows(log, notes, lenient=True):
-            if (time := as_time(row.get("timestamp"))) is not None and time <= until:
-                reader.read(row, time)
-    except InputError as error:
-        notes.append(f"{error.where}: {error.problem}, and was left out")
-        return Session(log.stem, "", [])
+    for _, row in rows_if_readable(log, notes):
+        if (time := time_or_none(row.get("timestamp"))) is not None and time <= until:
+            reader.read(row, time)
     works = [work for turn in reader.turns for work in turn.works]
     for work in works:
         work.log = log
@@ -94,7 +83,7 @@ def _folders(path: str) -> list[str]:
 
 
 class _Reader:
-    """Each turn begins with the work of no skill, so there is always a current work."""
+    """Reads a rollout's rows into turns. Each turn begins with the work of no skill."""
 
     def __init__(self, session: str) -> None:
         self.turns: list[Turn] = []

@@ -27,7 +27,7 @@ def connect(healthcheck: Healthcheck) -> "Codex":
     source.allow({"type", "timezone", "path"})
     if "path" not in source:
         return Codex(codex_folder())
-    return Codex(healthcheck.root / Path(source.text("path")).expanduser())
+    return Codex(source.path("path", healthcheck.root))
 
 
 @dataclass(frozen=True)

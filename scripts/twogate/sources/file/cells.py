@@ -159,7 +159,7 @@ def is_number(cell: str) -> bool:
 
 
 def is_value(cell: str) -> bool:
-    """A number, bare or with a known unit; not `503 Service Unavailable`."""
+    """Whether it is a number, bare or with a known unit; not `503 Service Unavailable`."""
     return is_number(cell) and (not (unit := unit_shown(cell)) or is_unit(unit))
 
 

@@ -152,7 +152,7 @@ class Clock:
         return (second, first) if self.date_order == "day-first" else (first, second)
 
     def _in_named_zone(self, moment: datetime, abbreviation: str, text: str) -> datetime:
-        """Abbreviations are not unique (CST, IST), so one counts only in the configured zone."""
+        """The moment in the configured zone, which must match: CST and IST are not unique."""
         for fold in (0, 1):
             local = moment.replace(tzinfo=self.zone, fold=fold)
             if local.tzname() == abbreviation:

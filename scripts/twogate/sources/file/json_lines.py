@@ -103,7 +103,7 @@ class JsonLines:
         if not line.lstrip().startswith("{") or line.strip() == "{":
             raise InputError("this line is not a whole JSON object", _ONE_A_LINE, where)
         record: Record = parse_json(line, self._gathering.name, number)
-        return dict(_flat(record, "", 1, where)) if line.count("{") > 1 else record
+        return dict(_flat(record)) if line.count("{") > 1 else record
 
     def _time_cell(self, record: Record, line: int) -> str:
         try:
@@ -149,12 +149,9 @@ def _text(value: Any) -> str:
     return "" if value is None else value if isinstance(value, str) else json.dumps(value)
 
 
-def _flat(record: Record, prefix: str, depth: int, where: str) -> Iterator[tuple[str, Any]]:
-    if depth > limits.NESTING:
-        problem = f"the JSON is nested beyond the limit of {limits.NESTING} levels"
-        raise InputError(problem, "Flatten or remove it.", where)
+def _flat(record: Record, prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in record.items():
         if isinstance(value, dict):
-            yield from _flat(value, f"{prefix}{key}.", depth + 1, where)
+            yield from _flat(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value

@@ -62,7 +62,7 @@ class Heading:
 
 
 def find_heading(lines: Sequence[str], name: str, time_column: str) -> Heading:
-    """`lines` are the first of the file."""
+    """Find the separator, the header and the first row of data in a file's first `lines`."""
 
     def names_time(cell: str) -> bool:
         return folded(cell) == folded(time_column) if time_column else is_time_name(cell)
@@ -107,7 +107,7 @@ def _split(lines: Sequence[str], separator: str, name: str) -> Numbered:
 
 
 def _time_column(rows: Numbered) -> int | None:
-    """Judged on the last rows at hand, which are past any titles."""
+    """Which column holds times, judged on the last rows at hand, which are past any titles."""
     tried = [row for _, row in rows[-_ROWS_TRIED:]]
     if tried and all(is_date(row[0]) for row in tried) and _is_sample(tried[0], 0):
         return 0  # the usual case, which spares a look at every cell of a very wide file
@@ -122,7 +122,7 @@ def _time_column(rows: Numbered) -> int | None:
 
 
 def _is_sample(row: Row, time: int) -> bool:
-    """As opposed to a detail of the export, such as `Exported,2026-03-16`."""
+    """Whether a row has a time and a number, unlike a detail such as `Exported,2026-03-16`."""
     others = (cell for index, cell in enumerate(row) if index != time)
     return time < len(row) and is_time(row[time]) and any(map(is_number, others))
 
@@ -174,7 +174,7 @@ def _made_up(first: Row) -> Row:
 
 @dataclass(frozen=True)
 class Columns:
-    """Positions in `names`. A long file has a `metric` column and one column of `values`."""
+    """What each column holds, by position. A long file has a `metric` and one of `values`."""
 
     names: tuple[str, ...]
     time: tuple[int, ...]  # two when the date and the time of day are apart
@@ -192,13 +192,13 @@ class Columns:
 
 
 def folded(name: str) -> str:
-    """`P99 (ms)` and `p99_ms` are the same column."""
+    """A name reduced so that `P99 (ms)` and `p99_ms` are the same column."""
     plain = unicodedata.normalize("NFKC", name).casefold()
     return re.sub(r"[\W_]+", "_", plain).strip("_") or plain
 
 
 def is_time_name(name: str) -> bool:
-    """A remark in brackets, such as a format or a zone, does not count."""
+    """Whether it is a time column's name, apart from a remark in brackets such as a zone."""
     bare = folded(name.partition(" (")[0])
     return bool(
         _TIME_NAME.fullmatch(folded(name))
@@ -210,7 +210,7 @@ def is_time_name(name: str) -> bool:
 def arrange(
     header: Row, rows: Sequence[Row], options: Options, units: Mapping[str, str], where: str
 ) -> Columns:
-    """`units` has the folded name of each metric that is asked for, with its unit or ""."""
+    """Decide what each column holds. `units` has each wanted metric's folded name and unit."""
     if len(header) > limits.SERIES:
         raise too_many_series(where)
     names = tuple(one_line(name) for name in header)

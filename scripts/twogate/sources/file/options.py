@@ -16,7 +16,7 @@ KEYS = frozenset(
 
 @dataclass(frozen=True)
 class Options:
-    """What is empty is worked out from the file."""
+    """How to read a file. What is empty is worked out from the file itself."""
 
     zone: tzinfo | None
     encoding: str

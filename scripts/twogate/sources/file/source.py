@@ -70,7 +70,7 @@ def gathered(path: Path, options: Options, metrics: Sequence[Metric]) -> Iterato
 
 
 def _gather(path: Path, options: Options, metrics: Sequence[Metric], stack: ExitStack) -> Gathering:
-    """Each further reading has one more option settled, so there are at most three."""
+    """Read the file, and again with an option settled if a cell has two readings."""
     while True:
         gathering = Gathering(shown(path), options, metrics)
         stack.callback(gathering.store.close)
@@ -98,7 +98,7 @@ def _has_mixture(gathering: Gathering) -> bool:
 
 
 def _run_side_by_side(gathering: Gathering) -> bool:
-    """As opposed to one after another, like a host that was renamed, or with a few samples each."""
+    """Whether labelled series overlap in time, unlike a renamed host's, and have enough samples."""
     for labelled in gathering.series.values():
         times = (gathering.ordered(series).times for series in labelled.values())
         spans = sorted((each[0], each[-1]) for each in times if len(each) >= _FEWEST_SAMPLES)
@@ -153,9 +153,7 @@ def connect(healthcheck: Healthcheck) -> "MetricsFile":
 class MetricsFile:
     def __init__(self, healthcheck: Healthcheck) -> None:
         source = healthcheck.source
-        if "\0" in (path := source.text("path")):
-            raise source.error("path", "the path holds a zero byte", "Write it again.")
-        self._path = healthcheck.root / path
+        self._path = source.path("path", healthcheck.root)
         self._options = read_options(source)
         self._step_s = source.duration("step", 0)
         self._delay_s = source.duration("delay", 0)
@@ -288,7 +286,7 @@ class MetricsFile:
 
 
 def _discarded(ordered: Ordered, until: float) -> Floats | None:
-    """A sample that is later than the real clock counts as thrown away at the time of the check."""
+    """The times of samples thrown away. One ahead of the real clock counts as at `until`."""
     now = time.time()
     ahead = len(ordered.times) - int(ordered.times.searchsorted(now + _CLOCK_SKEW_S, side="right"))
     if not ahead or abs(now - until) > _CLOCK_SKEW_S:
@@ -299,7 +297,7 @@ def _discarded(ordered: Ordered, until: float) -> Floats | None:
 
 
 def _every_metric(gathering: Gathering) -> list[Metric]:
-    """Sorted, so that no report hangs on the order of rows. An empty column is not a metric."""
+    """A metric for each column with values, sorted so that the rows' order does not matter."""
     count = gathering.store.count
     filled = [name for name, ids in gathering.series.items() if any(map(count, ids.values()))]
     if not gathering.series:

@@ -52,7 +52,7 @@ class Table:
                 self._read_rows(chunk)
 
     def _add_block(self, block: columnar.Block, line: int) -> bool:
-        """False, with nothing added, if a cell is at fault: only reading by rows can say where."""
+        """Add a block, or return False if a cell is at fault: only reading by rows says where."""
         gathering = self._gathering
         (cells, cell_of), (keys, key_of) = map(
             block.distinct, (self._columns.time, self._columns.keys)
@@ -89,7 +89,7 @@ class Table:
         gathering.texts.update(set(filter(None, names)) - set(gathering.series))
 
     def _point_by_default(self) -> bool:
-        """Semicolons come from places that write 1.234 for a thousand; tabs come from anywhere."""
+        """Whether 1.234 is taken as a fraction. Files with semicolons write a thousand that way."""
         if self._heading.separator in ",;":
             return self._heading.separator == ","
         for index in self._columns.values:
@@ -153,7 +153,7 @@ class Table:
             self._gathering.note_torn(line)
 
     def _is_data(self, row: Row, line: int, is_cut: bool) -> bool:
-        """As opposed to a blank row, a comment, a header, a row of totals, or a message."""
+        """Whether it holds samples, and is not blank, a comment, a header, a total or a message."""
         names, time = self._columns.names, self._columns.time
         if len(row) >= len(names) and self._gathering.clock.is_time(self._time_cell(row)):
             return True
@@ -177,7 +177,7 @@ class Table:
         return False
 
     def _has_numbers(self, row: Row) -> bool:
-        """A short row with a time, and words where a value is due, is only a message."""
+        """Whether it has a value. A row with a time, and words where a value is due, has none."""
         columns = self._columns
         due = (row[index] for index in columns.values if index < len(row))
         if any(map(is_date, row)) and any(not (is_blank(c) or is_value(c)) for c in due):

@@ -12,6 +12,7 @@ from twogate.base.times import HOUR, MINUTE
 from twogate.base.yaml_text import parse_yaml
 from twogate.model.schedule import parse_cron
 from twogate.sources.github_actions.attempts import items, time_in
+from twogate.sources.json_values import as_table
 
 _FOLDER = ".github/workflows/"
 USUAL_LIMIT_S = 6 * HOUR  # for a job with no `timeout-minutes`
@@ -62,12 +63,14 @@ def with_file(github: GitHub, workflow: Workflow) -> Workflow:
     if reply.status == 404:  # it lives on another branch, or was removed, so it is never due
         return replace(workflow, state="deleted")
     try:
-        text = base64.b64decode(_table(reply.json()).get("content", "")).decode("utf-8-sig")
-        document = _table(parse_yaml(text, path))
-        crons = _crons(_table(document.get("on", document.get(True))).get("schedule"))
+        text = base64.b64decode(as_table(reply.json()).get("content", "")).decode("utf-8-sig")
+        document: dict[Any, Any] = as_table(parse_yaml(text, path))
+        crons = _crons(as_table(document.get("on", document.get(True))).get("schedule"))
     except (ValueError, TypeError) as error:
         raise InputError(str(error), "Fix the workflow.", path) from None
-    minutes = [_table(job).get("timeout-minutes") for job in _table(document.get("jobs")).values()]
+    minutes = [
+        as_table(job).get("timeout-minutes") for job in as_table(document.get("jobs")).values()
+    ]
     limits_s = {m * MINUTE if isinstance(m, int | float) else USUAL_LIMIT_S for m in minutes}
     return replace(workflow, crons=crons, limits_s=tuple(sorted(limits_s)) or workflow.limits_s)
 
@@ -75,7 +78,7 @@ def with_file(github: GitHub, workflow: Workflow) -> Workflow:
 def _crons(entries: Any) -> tuple[tuple[str, str], ...]:
     """Each schedule and zone, joining those that differ only in the hour. Raises ValueError."""
     hours: dict[tuple[str, ...], list[str]] = {}
-    for entry in map(_table, entries if isinstance(entries, list) else []):
+    for entry in map(as_table, entries if isinstance(entries, list) else []):
         written, zone = str(entry.get("cron")), str(entry.get("timezone", "UTC"))
         if len(written.split()) != 5:
             raise ValueError(f"the schedule '{written[:60]}' does not have five fields")
@@ -87,7 +90,3 @@ def _crons(entries: Any) -> tuple[tuple[str, str], ...]:
         if cron := parse_cron(expression, timezone=zone):
             gaps[expression, zone] = cron.gap_s
     return tuple(sorted(gaps, key=gaps.__getitem__))
-
-
-def _table(value: Any) -> dict[Any, Any]:
-    return value if isinstance(value, dict) else {}

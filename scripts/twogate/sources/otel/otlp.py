@@ -1,12 +1,11 @@
 """The spans and log records in an OTLP JSON file."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from twogate.base.reading import parse_json, read_rows, read_text, shown
-from twogate.base.times import read_time
+from twogate.base.times import time_or_none
 from twogate.sources.agent_paths import start_of
 from twogate.sources.json_values import as_table, as_tables, as_text
 
@@ -50,7 +49,4 @@ def scalar(value: Any) -> Any:
 
 def time_of(*written: Any) -> float | None:
     """The first of these that is a time. OTLP writes nanoseconds, and 0 for "not known"."""
-    for each in written:
-        with suppress(ValueError):
-            return round(read_time(each), 6)
-    return None
+    return next((round(time, 6) for time in map(time_or_none, written) if time), None)

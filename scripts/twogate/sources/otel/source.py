@@ -20,7 +20,7 @@ _NAME_THEM = (
 
 def connect(healthcheck: Healthcheck) -> "OtlpFiles":
     healthcheck.source.allow({"type", "timezone", "path"})
-    return OtlpFiles(healthcheck.root / Path(healthcheck.source.text("path")).expanduser())
+    return OtlpFiles(healthcheck.source.path("path", healthcheck.root))
 
 
 @dataclass(frozen=True)
