@@ -16,7 +16,7 @@ from support.loopback import free_port
 from support.servers import INSTALLED
 
 _SAMPLE = re.compile(r"([\w:]+)(?:\{(.*?),?\})? (\S+)(?: \d+)?")
-_COUNTER = re.compile(r".*_(total|count|sum|bucket|responses)")
+_COUNTER = re.compile(r".*_(total|count|sum|bucket|responses|controller_requests)")
 
 
 def address():
@@ -62,10 +62,10 @@ def get(at, path):
         return session.get(f"http://{at}{path}", timeout=30)
 
 
-def visit(front):
-    """Of ten requests, one fails in the service and one finds no service."""
+def visit(front, last=5):
+    """Of ten requests, one fails in the service and one finds no service, or no file."""
     paths = [*(f"/items/{number}" for number in range(8)), "/fail", "/gone"]
-    assert [get(front, path).status_code // 100 for path in paths] == [2] * 8 + [5, 5]
+    assert [get(front, path).status_code // 100 for path in paths] == [2] * 8 + [5, last]
 
 
 def haproxy(folder, app, gone):
@@ -98,7 +98,7 @@ frontend prometheus
         return get(stats, "/metrics").text
 
 
-def caddy(folder, app, gone, name="caddy"):
+def caddy(folder, app, gone, name="caddy", last="reverse_proxy /gone {gone}"):
     front, stats = address(), address()
     (folder / "Caddyfile").write_text(f"""{{
   admin off
@@ -109,7 +109,7 @@ def caddy(folder, app, gone, name="caddy"):
   }}
 }}
 http://{front} {{
-  reverse_proxy /gone {gone}
+  {last.format(gone=gone)}
   reverse_proxy {app}
 }}
 :{stats.partition(":")[2]} {{
@@ -117,7 +117,7 @@ http://{front} {{
 }}
 """)
     with running(folder, [program(name), "run"], front, stats):
-        visit(front)
+        visit(front, 4 if "file_server" in last else 5)
         get(stats, "/metrics")
         return get(stats, "/metrics").text
 

@@ -110,15 +110,14 @@ def blind_spot_notes(
 
 
 def _provisional_notes(signals: Sequence[Signal]) -> list[str]:
-    spans_s = [
-        s.baseline.traits[PROVISIONAL] for s in signals if s.baseline and s.baseline.provisional
-    ]
+    learned = [signal.baseline for signal in signals if signal.baseline]
+    spans_s = [baseline.traits[PROVISIONAL] for baseline in learned if baseline.provisional]
     if not spans_s:
         return []
     bands = (
         "The bands are"
-        if len(spans_s) == len(signals)
-        else f"{len(spans_s)} of {len(signals)} bands are"
+        if len(spans_s) == len(learned)
+        else f"{len(spans_s)} of {len(learned)} bands are"
     )
     return [
         f"{bands} provisional: learned from {age(max(spans_s))} of history, they find only large "

@@ -37,7 +37,18 @@ def grpc(counter, status, route, histogram, good="OK", bad="UNAVAILABLE", **more
 
 
 LIBRARIES = {
-    "Go: gin": library("gin_requests_total", "code", "url", "gin_request_duration_seconds"),
+    "Go: gin": scrapes(
+        (
+            "job=a instance=a:80",
+            'gin_requests_total{code="200",handler="main.pay",host="a",url="/pay"} 9',
+            'gin_requests_total{code="500",handler="main.pay",host="a",url="/pay"} 1',
+            'gin_requests_total{code="200",handler="main.main.func1",host="a",url="/ping"} 10',
+            'gin_request_duration_seconds_count{code="200",url="/pay"} 10',
+            'gin_request_duration_seconds_sum{code="200",url="/pay"} 1',
+            'gin_request_duration_seconds_count{code="200",url="/ping"} 10',
+            "gin_request_size_bytes_count 20",
+        )
+    ),
     "Go: chi": library(
         *("chi_requests_total", "code", "path", "chi_request_duration_milliseconds", 1000),
         *("OK", "Internal Server Error"),
@@ -79,12 +90,24 @@ LIBRARIES = {
     "outcomes in words": library(
         "", "outcome", "route", "api_request_seconds", 1, "success", "error", "/cart/healthz"
     ),
-    "Go: go-kit": library(
+    "outcomes as a flag": library(
         "", "success", "path", "api_request_duration_seconds", 1, "true", "false", "/admin/metrics"
+    ),
+    "Ruby: prometheus_exporter": library(
+        *("ruby_http_requests_total", "status", "controller", "ruby_http_request_duration_seconds"),
+        probe="rails/health",
+    ),
+    "RPC: go-zero": library(
+        *("rpc_server_requests_code_total", "code", "method", "rpc_server_requests_duration_ms"),
+        *(1000, "0", "14", "/grpc.health.v1.Health/Check"),
+    ),
+    "gRPC: Java": grpc(
+        "grpc_server_handled_total", "code", "grpc_service", "grpc_server_handled_latency_seconds"
     ),
     "milliseconds as _ms": library("", "code", "route", "http_request_duration_ms", 1000),
     "gRPC: Go": grpc(
-        "grpc_server_handled_total", "grpc_code", "grpc_service", "grpc_server_handling_seconds"
+        *("grpc_server_handled_total", "grpc_code", "grpc_service", "grpc_server_handling_seconds"),
+        bad="Unavailable",
     ),
     "gRPC: its own": grpc("", "grpc_status", "grpc_method", "grpc_server_call_duration_seconds"),
     "gRPC: Micrometer": grpc(
@@ -239,6 +262,33 @@ CASES = {
         ("job=blind instance=a:2", "memcached_up 1", "memcached_current_items 1", "up 0"),
         ("job=app instance=a:3", "mysql_up 1", 'http_requests_total{code="200"} 1', "up 0"),
     ),
+    "go-kit": scrapes(
+        (
+            "job=a instance=a:80",
+            'example_addsvc_request_duration_seconds_count{method="Sum",success="true"} 9',
+            'example_addsvc_request_duration_seconds_count{method="Sum",success="false"} 1',
+        ),
+        (
+            "job=b instance=b:80",
+            'my_group_string_service_request_count{method="uppercase",error="false"} 3',
+            'my_group_string_service_request_count{method="uppercase",error="true"} 1',
+        ),
+    ),
+    "ingress": scrapes(
+        (
+            "job=ingress",
+            'nginx_ingress_controller_requests{ingress="shop",service="web",status="2xx"} 9',
+            'nginx_ingress_controller_requests{ingress="shop",service="web",status="5xx"} 1',
+            'nginx_ingress_controller_requests{ingress="-",service="-",status="4xx"} 5',
+        )
+    ),
+    "rabbitmq's exporter": scrapes(
+        (
+            "job=mq instance=a:9419",
+            *("rabbitmq_up 1", "rabbitmq_node_mem_used 1", "rabbitmq_node_mem_limit 4"),
+            *("rabbitmq_node_disk_free 900", "rabbitmq_node_disk_free_limit 50"),
+        )
+    ),
     "nginx": scrapes(
         (
             "job=nginx instance=a:1",
@@ -258,6 +308,20 @@ def test_each_library_gives_errors_and_latency_without_its_probes(add, case_url,
     drafted = add(case_url(name))
     assert drafted.latest("errors") == drafted.latest("route_errors") == {"a": 0.1}
     assert drafted.latest("latency") == {"a": 0.1}
+
+
+def test_go_kit_marks_a_failure_with_either_flag(add, case_url):
+    assert add(case_url("go-kit")).latest("errors") == {"a": 0.1, "b": 0.25}
+
+
+def test_requests_that_match_no_ingress_are_no_service(add, case_url):
+    assert add(case_url("ingress")).latest("errors") == {"web": 0.1}
+
+
+def test_the_separate_rabbitmq_exporter_gives_memory_and_disk(add, case_url):
+    drafted = add(case_url("rabbitmq's exporter"))
+    assert drafted.latest("rabbitmq_memory") == {"mq": 0.25}
+    assert drafted.latest("rabbitmq_disk_free") == {"mq": 850}
 
 
 def test_istio_sees_the_failures_that_only_the_callers_proxy_answered(add, case_url):

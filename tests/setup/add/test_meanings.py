@@ -51,6 +51,9 @@ SERIES = {
     'temperature{room="x"}': gauge(20, 95),
     'verbs{verb="GET",zone="1"}': gauge(0, 9),
     'verbs{verb="PUT",zone="2"}': gauge(0, 9),
+    'node_filesystem_avail_bytes{instance="h",mountpoint="/"}': gauge(60),
+    'node_filesystem_avail_bytes{instance="h",mountpoint="/snap"}': gauge(0),
+    'node_filesystem_readonly{instance="h",mountpoint="/snap"}': gauge(1),
     'node_filesystem_files{instance="h",mountpoint="/"}': gauge(100),
     'node_filesystem_files_free{instance="h",mountpoint="/"}': gauge(60),
     'node_filesystem_files{instance="h",mountpoint="/efi"}': gauge(0),
@@ -120,6 +123,19 @@ def findings(minutes=15):
         ("count(up)", None),
         ('up{job="node-exporter"}', None),
         ("queue_depth", None),
+        (BAD.replace('code=~"5.."', 'error_type!=""') + f" / {ALL}", ("errors", "ratio")),
+        (BAD.replace('code=~"5.."', 'success="true"') + f" / {ALL}", ("availability", "ratio")),
+        (BAD.replace('code=~"5.."', 'error="true"'), ("errors", "/s")),
+        (f"sum by (code) (rate({GOOD}[5m])) / ignoring (code) group_left {ALL}", None),
+        ("sum(rate(http_request_retries_total[5m]))", None),
+        ("sum(rate(haproxy_frontend_requests_denied_total[5m]))", None),
+        (ALL.replace("]", "] offset 1w"), None),
+        ("node_filesystem_avail_bytes offset 1d", None),
+        ("deriv(node_filesystem_avail_bytes[6h])", None),
+        ("predict_linear(node_filesystem_avail_bytes[6h], 86400)", None),
+        ("count(node_filesystem_avail_bytes)", None),
+        ("changes(up[1h])", None),
+        ("histogram_quantile(0.9, rate(user_session_duration_seconds_bucket[5m]))", None),
     ],
 )
 def test_a_querys_form_and_not_its_title_says_whether_users_feel_it(query, meaning):
@@ -131,6 +147,8 @@ def test_a_time_until_a_count_and_a_duration_are_told_apart():
     until = described("Certificate", "cert_not_after_seconds - time()")
     count = described("Job duration", "sum(rate(job_duration_seconds_count[5m]))")
     assert (until["worse"], count["kind"], count["unit"]) == ("low", "traffic", "/s")
+    left = described("", "histogram_quantile(0.01, rate(cert_expiration_seconds_bucket[5m]))")
+    assert (left["kind"], left["worse"], left["unit"]) == ("resource", "low", "s")
 
 
 @pytest.mark.parametrize("window", ["[5m]", "[30d]"])
@@ -171,6 +189,40 @@ def test_a_partition_with_no_inodes_is_neither_full_nor_unknown(imported):
     low = {"alert": "Low", "expr": f"{share} < 5"}
     imported(dashboard(Free=free, Used=f"100 - {share}"), rules(low))
     assert findings() == {}
+
+
+def test_an_image_that_is_mounted_to_be_read_does_not_make_the_fullest_disk_full(imported):
+    drafted = imported(dashboard(Least="min by (instance) (node_filesystem_avail_bytes)"))
+    assert drafted.latest("least") == {"h": 60}
+
+
+def test_an_uptime_is_left_out_and_a_singlestat_keeps_its_unit(imported):
+    board = dashboard(Status="max(status)", Uptime="node_time_seconds - node_boot_time_seconds")
+    board["panels"][0]["format"] = "ms"
+    drafted = imported(board)
+    assert drafted.metrics["status"].unit == "ms"
+    assert "Uptime: it shows a fact" in drafted.printed
+
+
+def test_a_rule_that_sloth_wrote_has_sloths_severity(imported):
+    imported(
+        rules({"alert": "A", "expr": "temperature > 50", "labels": {"sloth_severity": "ticket"}})
+    )
+    assert [each["severity"] for each in findings().values()] == ["low"]
+
+
+def test_rules_are_not_counted_among_the_provisional_bands(imported):
+    imported(dashboard(Requests=ALL), rules({"alert": "Hot", "expr": "temperature > 90"}))
+    assert "The bands are provisional" in run("check", "--at", iso(FAULT_AT)).stdout
+
+
+def test_an_objective_may_count_gauges_in_a_subquery(imported):
+    bad, total = (
+        f"sum_over_time((count(status{test}))[{{{{.window}}}}:])" for test in (" > 399", "")
+    )
+    drafted = imported(sloth(("sites", 99.9, f"{bad} OR on() vector(0)", total)))
+    assert drafted.latest("a_sites") == {"a": 0}
+    assert findings(20)["a_sites"]["numbers"]["value"] == pytest.approx(1 / 3)
 
 
 def test_a_rule_fires_when_and_as_its_authors_would_and_names_its_series(imported):

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from support import programs, real_data, run, run_json, servers
+from support.backends import START
 from support.loopback import Response, serve
 from support.programs import history
 from twogate.base.times import iso, parse_time
@@ -37,7 +38,8 @@ def calls(drafted):
 def test_an_edge_counts_what_its_service_failed_and_what_never_reached_it(add, folder, app, proxy):
     scrape = getattr(programs, proxy)(folder, app, programs.address())
     with servers.prometheus(history(scrape, job="edge", instance="a:1") | cart(app)) as server:
-        drafted = add(server.url)
+        drafted = add(server.url, at=START + 600)
+        drafted.at = START + 3600
         assert drafted.latest("errors") == {"edge": 0.2, "cart": 0}
         assert drafted.latest("requests")["edge"] == pytest.approx(10 / 60, abs=1e-5)
         assert ("edge", "cart") in calls(drafted)
@@ -46,6 +48,16 @@ def test_an_edge_counts_what_its_service_failed_and_what_never_reached_it(add, f
         if "caddy" not in proxy:  # which does not count by upstream
             shares = [each.values[-1] for each in drafted.series("backend_errors")]
             assert shares == pytest.approx([1 / 9, 1])
+
+
+@pytest.mark.parametrize("name", ["caddy", servers.INSTALLED / "bin" / "caddy"], ids=["old", "new"])
+def test_a_missing_file_is_no_failure_of_a_caddy_that_also_proxies(add, folder, app, name):
+    scrape = programs.caddy(folder, app, "", name, "handle /gone {{\nfile_server\n}}")
+    with servers.prometheus(history(scrape, job="edge", instance="a:1") | cart(app)) as server:
+        drafted = add(server.url)
+        # The one failure, among ten requests or the nine to which an old version gives a status.
+        assert drafted.latest("errors")["edge"] in (0.1, 0.111111)
+        assert ("edge", "cart") in calls(drafted)
 
 
 def test_nginx_is_down_when_its_exporter_says_so_and_not_when_the_exporter_stops(add, folder, app):

@@ -62,6 +62,11 @@ class Lookup:
         name = promql.split_selector(metric)[0]
         return not name or bool(self._spelling(name))
 
+    def gives(self, query: str) -> bool:
+        """Whether the query gives a number now."""
+        is_there = any(map(self.has, promql.selectors(query)))
+        return is_there and self.catalog.works(self.final(query, {}, []), self.catalog.step_s)
+
     def find(
         self,
         convention: Convention,

@@ -32,9 +32,9 @@ class Survey:
     """Drafts each measure of each component once, by the first convention that offers it."""
 
     def __init__(self, catalog: Catalog, conventions: Sequence[Convention]) -> None:
-        self._catalog, self._conventions = catalog, conventions
         self._drafter = drafter = Drafter(catalog, conventions)
-        self._lookup, self._plan = drafter.lookup, drafter.plan
+        self._catalog, self._lookup, self._plan = catalog, drafter.lookup, drafter.plan
+        self._conventions = [c for c in conventions if all(map(self._lookup.gives, c.needs))]
         self._services, self._calls = Services(drafter), Calls(drafter)
         self._watched: dict[str, set[str]] = {}  # the components with each measure
         self._exporters: dict[str, set[_Target]] = {}  # by convention
@@ -58,8 +58,7 @@ class Survey:
     def _for_each(self, step: Callable[[Convention], None]) -> None:
         for convention in self._conventions:
             try:
-                if all(map(self._lookup.has, convention.needs)):
-                    step(convention)
+                step(convention)
             except RefusedError as error:
                 self._drafter.leave_out(f"Some of {convention.title}: {error}.")
 
@@ -88,7 +87,7 @@ class Survey:
 
     def _find_shared_jobs(self) -> None:
         """Notes the jobs that scrape an exporter, and something else that answers."""
-        exporters = set[_Target]().union(*self._exporters.values())
+        exporters = self._all_exporters()
         answering = self._catalog.series(self._catalog.narrowed("up == 1")) if exporters else []
         others = {_target(row) for row, _, _ in answering} - exporters
         self._lookup.shared_jobs = {job for job, _ in exporters} & {job for job, _ in others}
@@ -145,7 +144,7 @@ class Survey:
         # A rate has no value until the second scrape, so a new server cannot try it.
         is_rate = "[$step]" in template and all(map(self._lookup.has, selectors))
         watched = self._watched.setdefault(measure, set())
-        exporters = set[_Target]().union(*self._exporters.values())
+        exporters = self._all_exporters()
         for whole in self._lookup.find(convention, selectors[0], table.texts("component")):
             # In a job that scrapes exporters among other things, only their names tell them apart.
             wanted = {
@@ -204,7 +203,7 @@ class Survey:
             leave_out(f"Requests to {few(probes)}: they are probes, not users.")
         for title in sorted(self._services.displaced - self._drafter.used):
             leave_out(f"{title}: other metrics count the same services' requests.")
-        exporters = {job for each in self._exporters.values() for job, _ in each}
+        exporters = {job for job, _ in self._all_exporters()}
         uncounted = self._watched.get("up", set()) - served - self._services.jobs.keys() - exporters
         if len(served) > 1 and uncounted:
             leave_out(f"The requests of {few(uncounted)}: no known convention counts them.")
@@ -220,10 +219,12 @@ class Survey:
     def _components(self) -> set[str]:
         return set[str]().union(*(section.components for section in self._plan.sections))
 
+    def _all_exporters(self) -> set[_Target]:
+        return set[_Target]().union(*self._exporters.values())
+
     def _not_exporters(self) -> str:
         """A matcher that leaves out the jobs that scrape nothing but exporters."""
-        jobs = {job for each in self._exporters.values() for job, _ in each}
-        jobs -= self._lookup.shared_jobs
+        jobs = {job for job, _ in self._all_exporters()} - self._lookup.shared_jobs
         return promql.one_of("job", jobs, negated=True) if jobs else ""
 
     def _unused(self, names: Iterable[str]) -> list[str]:

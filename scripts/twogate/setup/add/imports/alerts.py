@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from twogate.base.times import HOUR
+from twogate.base.times import HOUR, parse_duration
 from twogate.model.conditions import Condition
 from twogate.setup.add.imports.meaning import described
 from twogate.setup.add.imports.queries import Importer, at, items_at, text_at
@@ -21,8 +21,6 @@ _SEVERITIES = {
     "low": r"info\w*|low|notice|ticket|debug|(p|sev)[-_]?[45]",
     "none": r"none",
 }
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800, "y": 31536000}
-_DURATION = re.compile(r"(\d+)(ms|[smhdwy])")
 
 
 def has_rules(document: Mapping[str, Any]) -> bool:
@@ -57,9 +55,13 @@ def _read_alert(rule: object, expr: str, importer: Importer) -> None:
         return importer.leave_out(title or "A rule", "it lacks `alert` or `expr`")
     if not promql.selectors(expr):
         return importer.leave_out(title, "it names no metric, so it would always fire")
-    if _DURATION.sub("", lasting) not in ("", "0"):
+    try:
+        for_s = 0 if lasting in ("", "0") else parse_duration(lasting)
+    except ValueError:
         return importer.leave_out(title, f"`for: {lasting}` is not a duration")
-    written = text_at(rule, "labels", "severity").strip()
+    written = text_at(rule, "labels", "severity").strip() or text_at(
+        rule, "labels", "sloth_severity"
+    )
     severity = next(
         (s for s, words in _SEVERITIES.items() if re.fullmatch(words, written, re.I)), "high"
     )
@@ -67,7 +69,6 @@ def _read_alert(rule: object, expr: str, importer: Importer) -> None:
         return importer.leave_out(title, "its severity is none, so it is meant for nobody")
     if "absent" not in expr and (stranger := importer.stranger(expr)):
         return importer.leave_out(title, f"the server has no {stranger}")
-    for_s = sum(int(count) * _SECONDS[unit] for count, unit in _DURATION.findall(lasting))
     if "absent" in expr and importer.has("up"):  # no ruler runs while the server is not scraping
         expr = f"({expr}) and on () up"
     # Any rule fires for each series that its query gives. The 0 shows that it was evaluated.

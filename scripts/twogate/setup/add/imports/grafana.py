@@ -49,7 +49,7 @@ def read_dashboards(documents: list[dict[str, Any]], importer: Importer) -> None
                 importer.leave_out(title, f"its data source is {source}, not Prometheus")
             elif unknown := re.search(r"\$(?!step\b)[{A-Za-z_]\w*", query):
                 importer.leave_out(title, f"the dashboard has no saved value for {unknown[0]}")
-            elif any(_is_a_label(each) for each in promql.selectors(query)[:1]):
+            elif _shows_a_fact(query):
                 importer.leave_out(title, "it shows a fact, such as a version, not a measurement")
             elif "heatmap" in form:
                 importer.leave_out(title, "it is a heatmap, whose series are buckets")
@@ -137,12 +137,13 @@ def _title(panel: object, target: object, has_others: bool) -> str:
 
 
 def _unit(panel: object) -> str:
-    axes = items_at(panel, "yaxes")  # where the older graph panel keeps it
+    older = [*items_at(panel, "yaxes"), panel][0]  # where a graph or a singlestat keeps it
     look = at(panel, "vizConfig", "spec") or panel
-    written = text_at(look, "fieldConfig", "defaults", "unit") or text_at([*axes, {}][0], "format")
+    written = text_at(look, "fieldConfig", "defaults", "unit") or text_at(older, "format")
     return _UNITS.get(written, "")
 
 
-def _is_a_label(selector: str) -> bool:
-    name = promql.split_selector(selector)[0]
-    return bool(re.search(r"_info$|(start|boot)_time|uptime", name))
+def _shows_a_fact(query: str) -> bool:
+    """Whether it shows an uptime, or an `_info` metric that is not only joined for its labels."""
+    names = " ".join(promql.split_selector(each)[0] for each in promql.selectors(query))
+    return bool(re.search(r"^\S+_info\b|(start|boot)_time|uptime", names))

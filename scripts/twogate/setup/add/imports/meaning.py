@@ -16,7 +16,8 @@ from twogate.sources.prometheus import promql
 
 Part = Literal["bad", "good", "all", ""]  # which of a whole's events, or bytes, a selector counts
 
-_STATUS = re.compile(r"(?i)status|code|outcome|result")
+_FLAG = re.compile(r"error(_type)?|exception|success")
+_STATUS = re.compile(rf"(?i)status|code|outcome|result|\b({_FLAG.pattern})\b")
 _FAILURES = (
     "500", "502", "503", "504", "5", "5xx", "5XX", "error", "ERROR", "failure", "failed",
     "Internal", "Unavailable", "UNAVAILABLE", "SERVER_ERROR", "STATUS_CODE_ERROR",
@@ -24,7 +25,14 @@ _FAILURES = (
 _SUCCESSES = ("200", "2", "2xx", "2XX", "ok", "OK", "success", "SUCCESS", "STATUS_CODE_OK")
 _OF_FAILURES = re.compile(r"_(errors?|failures?|failed|exceptions?)(_requests)?_total$")
 _OF_REQUESTS = re.compile(r"request|respons|http|rpc|calls|handled|_rq_")
-_OF_HELPERS = re.compile(r"client|outbound|outgoing|bytes|size|(^|_)(db|sql|cache|gc|queue|pool)_")
+# Retries and refusals have `request` in their names too, but not at the end.
+_OF_TRAFFIC = re.compile(
+    r"(requests?|responses?|calls|handled|started|received|code|count|_rq|_xx)(_total\w*)?$"
+)
+_OF_HELPERS = re.compile(
+    r"client|outbound|outgoing|bytes|size|(^|_)(db|sql|cache|gc|queue|pool|session|connection)_"
+)
+_PRESENT = re.compile(r"(i?rate|increase|(avg|min|max|last)_over_time) ?\(.*\] ?\)|[^(]*({.*})?")
 _STORE = re.compile(r"node_filesystem_|kubelet_volume_stats_|node_memory_Mem(Available|Total)")
 _RATE = re.compile(r"\b(rate|increase) ?\(")
 _GROUPING = re.compile(
@@ -50,7 +58,9 @@ def described(
     """
     names = [promql.split_selector(each)[0] for each in promql.selectors(query)] or [""]
     of_users = not any(is_plumbing(name) or _OF_HELPERS.search(name) for name in names)
-    if all(map(_STORE.match, names)) and not _RATE.search(query):
+    if not _is_of_the_present(query):
+        known = None
+    elif all(map(_STORE.match, names)) and not _RATE.search(query):
         known = _store(query, names)
     elif re.fullmatch(r"up|probe_success|[a-z0-9]+_up", names[0]):
         known = _answering(query, names)
@@ -86,7 +96,17 @@ def counts_refusals(query: str) -> bool:
     )
 
 
+def _is_of_the_present(query: str) -> bool:
+    """Whether it reads current values and rates, and no slope, forecast or earlier day."""
+    marked = promql.wrapped(query, lambda each: "x" if _PRESENT.fullmatch(each) else "@")
+    return not re.search(r"@|\boffset\b", marked)
+
+
 def _part_by_status(matcher: promql.Matcher) -> Part:
+    label, sign, value = matcher[0], matcher[1], promql.unquoted(matcher[2]).lower()
+    if _FLAG.fullmatch(label) and value in ("true", "false", "none", ""):
+        is_set = (value == "true") == (sign[0] == "=")
+        return "good" if is_set == (label == "success") else "bad"
     fails, works = (any(promql.picks(matcher, s) for s in each) for each in (_FAILURES, _SUCCESSES))
     if fails and works and matcher[1] in ("!=", "!~"):  # it leaves out one spelling of either
         fails, works = (
@@ -113,6 +133,11 @@ def _events(query: str, names: list[str]) -> Draft | None:
         return f"({rate} or 0 * {rate.replace(selector, every)})" if is_filled else rate
 
     filled = promql.wrapped(query, or_zero)
+    by_status = any(
+        _STATUS.search(each[0]) for each in _GROUPING.finditer(query) if each[1] == "by"
+    )
+    if by_status and "good" in own.values():  # one good status may give way to another
+        return None
     if share := _share(query):
         volume = f"rate({whole or _any_status(next(iter(own)))}[$step])"
         return share | {"query": filled, "volume": _summed_alike(volume, query)}
@@ -122,7 +147,8 @@ def _events(query: str, names: list[str]) -> Draft | None:
     if "bad" in own.values():
         is_lone = filled == query and "vector" not in query
         return {"kind": "errors", **unit, "query": filled + " or vector(0)" * is_lone}
-    by_status = any(_STATUS.search(each[0]) for each in _GROUPING.finditer(query))
+    if not _OF_TRAFFIC.search(names[0]):
+        return None
     is_split = by_status or not query.lstrip("(").startswith(("sum", "round(sum"))
     return {"kind": "traffic", **unit} | ({"role": "context"} if is_split else {})
 
@@ -143,11 +169,12 @@ def _store(query: str, names: list[str]) -> Draft | None:
     share, table = _share(query), {"kind": "capacity", "worse": "low", "limit": 0}
     if share and share["kind"] == "errors":
         table = {"kind": "capacity", "limit": 100 if share["unit"] == "%" else 1}
-    elif not share and (len(names) > 1 or part_of(names[0]) != "good"):
+    elif not share and (len(names) > 1 or part_of(names[0]) != "good" or _value(query, 1) != 0):
         return None
     unit = share["unit"] if share else guess(names[0]).unit * (_value(query, 0) == 1)
     if names[0].startswith("node_filesystem"):  # an image that is mounted to be read is always full
-        query = f"({query}) unless on (instance, mountpoint) node_filesystem_readonly == 1"
+        writable = "unless on (instance, mountpoint) node_filesystem_readonly == 1"
+        query = promql.wrapped(query, lambda each: f"({each} {writable})")
     return table | ({"unit": unit} if unit else {}) | {"query": query}
 
 
@@ -163,9 +190,8 @@ def _latency(query: str, names: list[str], unit: str) -> Draft | None:
     """The table for a quantile, or the mean, of a histogram of durations."""
     base = re.sub(r"_(bucket|sum|count)$", "", names[0])
     is_mean = names == [f"{base}_sum", f"{base}_count"] and "/" in _bare(query)
-    if kind_of(base) != "latency" or not (is_mean or "histogram_quantile" in query):
-        return None
-    if not _RATE.search(query):
+    is_of_rates = _RATE.search(query) and (is_mean or "histogram_quantile" in query)
+    if kind_of(base) != "latency" or not is_of_rates:
         return None
     unit = unit or ("" if re.search(r"1e3|1000", _bare(query)) else guess(base).unit)
     counter = re.sub(r"^[\w:]+", f"{base}_count", promql.selectors(query)[0])
@@ -176,6 +202,8 @@ def _latency(query: str, names: list[str], unit: str) -> Draft | None:
 def _guessed(title: str, query: str, name: str, unit: str) -> Draft:
     """A table with the kind and unit that a title, or else the first metric's name, suggests."""
     is_rate, bare = bool(re.search(r"\brate ?\(", query)), _bare(query)
+    if "histogram_quantile" in query:  # which has the unit of what was observed
+        name, is_rate = name.removesuffix("_bucket"), False
     if not unit and not re.search(r"[-+*/]|count", bare):
         unit = guess(name).unit
         unit = {"bytes": "B/s", "": "/s"}.get(unit, "") if is_rate else unit
