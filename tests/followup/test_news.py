@@ -300,3 +300,10 @@ def test_only_a_success_ends_a_failure(oncall):
     oncall.fleet(history("digest", "FFF"), history("digest", "S" * 9, 60 * 24)[10:])
     said = oncall.news([4, 20 * 24, 59 * 24, 60 * 24 + 8.5])
     assert [hour for hour, kinds in said.items() if "cleared" in kinds] == [60 * 24 + 8.5]
+
+
+def test_what_becomes_a_finding_long_after_the_page_is_not_swallowed_by_it(oncall):
+    oncall.service(a=[(0, 9, SERIOUS)], b=[(0, 9, 140)])
+    add_row(oncall.home, "Hard thresholds", "| api | b | > 130 for 2h |")
+    assert oncall.news([0.25, 1, 1.75, 2.5]) == {0.25: "new", 2.5: "new"}
+    assert oncall.sent[1]["changes"]["new"] == ["b"]

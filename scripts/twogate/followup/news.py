@@ -13,6 +13,7 @@ from twogate.followup.outage_news import beyond_outage, recoveries_to_tell
 from twogate.followup.repeats import is_news
 from twogate.followup.track import Event, Tracked, is_trouble, key_of, track
 from twogate.followup.trouble import SERIOUS, Key, Trouble, aspects_of, distance_of
+from twogate.judge.signals import silence_limit_s
 from twogate.model.check_limits import CheckLimits
 from twogate.model.incident_rows import IncidentRow
 from twogate.model.report import Anomaly, Incident, Report, worst_severity
@@ -89,9 +90,9 @@ def announce(
     pairs = list(zip(states, reports, strict=True))
     known = {(r.healthcheck, s): trouble for state, r in pairs for s, trouble in state.told.items()}
     telling = _Telling(track(known, reports, limits), limits, reports[0].at, rows)
-    heard_until = {report.healthcheck: state.checked_at for state, report in pairs}
+    memories = {report.healthcheck: state for state, report in pairs}
     for incident in telling.tracked.incidents:
-        telling.tell(incident, heard_until)
+        telling.tell(incident, memories)
     recovered = (event for event in telling.tracked.events if event.kind == "recovered")
     owed = {event.key: event.trouble for event in recovered if event.trouble.ongoing}
     telling.cleared = recoveries_to_tell(owed, telling.troubles)
@@ -113,10 +114,10 @@ class _Telling:
         for event in (event for event in tracked.events if event.kind in ("opened", "joined")):
             self.begun.setdefault(event.key, []).append(event)
 
-    def tell(self, incident: Incident, heard_until: Mapping[str, float]) -> None:
+    def tell(self, incident: Incident, memories: Mapping[str, NotifyState]) -> None:
         """Decides what is new or worse in an incident, and notes how it was told."""
         findings = {key_of(finding): finding for finding in incident.findings}
-        new = [key for key, found in findings.items() if self._is_new(found, heard_until[key[0]])]
+        new = [key for key, found in findings.items() if self._is_new(found, memories[key[0]])]
         worse = [key for key in self.worse if key in findings]
         told = [t for key in findings if key not in new and (t := self.troubles[key]).is_open]
         told_at = max((trouble.told_at for trouble in told), default=-inf)
@@ -126,11 +127,13 @@ class _Telling:
             news = {*new, *worse}
         else:
             # A fault spreads for a while. What began with it and is no graver is no second page.
+            # One that a later check still saw as no finding is new, however long it had been odd.
+            spread_until = told_at + self.limits.together_s
             was_serious = any(trouble.severity in SERIOUS for trouble in told)
             news = set(worse) | {
                 key
                 for key in new
-                if self.troubles[key].start > told_at + self.limits.together_s
+                if max(self.troubles[key].start, memories[key[0]].checked_at) > spread_until
                 or (findings[key].severity in SERIOUS and not was_serious)
             }
         for key, finding in findings.items():
@@ -147,13 +150,19 @@ class _Telling:
         self.new += [key for key in new if key in news]
         self.worse = [key for key in self.worse if key in news or key not in findings]
 
-    def _is_new(self, finding: Anomaly, heard_until: float) -> bool:
+    def _is_new(self, finding: Anomaly, memory: NotifyState) -> bool:
         key = key_of(finding)
         trouble, begun = self.troubles[key], self.begun.get(key, [])
         if not begun and (trouble.ongoing or trouble.cleared):
             return False
-        if trouble.seen_at < heard_until - self.limits.window_s:
-            return False  # the window was widened for another channel, or for the record
+        # It was over by the last check. A window widened for the record shows such trouble, and a
+        # refresh can make a finding of a move that had been too small. Neither is news.
+        was_judged = finding.is_weighed and finding.subject not in memory.unknown_since
+        late_s = (
+            silence_limit_s(trouble.step_s, self.limits) if was_judged else self.limits.window_s
+        )
+        if trouble.seen_at < memory.checked_at - late_s:
+            return False
         rows = [row for row in self.reviewed if (row.healthcheck, row.subject) == key]
         spells = [(event.finding or finding, event.trouble) for event in begun]
         spells += [(finding, trouble)] if (finding.end or inf) > trouble.start else []

@@ -1,7 +1,7 @@
 """What a series of checks adds up to: episodes, alerts, notifications and muted spells."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import inf
 
 from twogate.followup.incidents import RowBook
@@ -80,9 +80,13 @@ class Listener:
         self._reported: dict[tuple[str, str], set[Key]] = {}  # the open ones' findings
         self._muting: dict[tuple[str, str, str], Muted] = {}  # by healthcheck, subject and entry
 
-    def hear(self, reports: Sequence[Report]) -> None:
-        """Takes in the reports of one moment, one for each timeline. Call it in order of time."""
+    def hear(self, reports: Sequence[Report], passed_over: float = 0) -> None:
+        """Takes in the reports of one moment, one for each timeline. Call it in order of time.
+
+        `passed_over` is the time of the check before, if that was left out for holding no news.
+        """
         states, at = [self.states[report.healthcheck] for report in reports], reports[0].at
+        states = [replace(each, checked_at=max(each.checked_at, passed_over)) for each in states]
         all_news, tracked = announce(states, reports, self.limits, self.reviewed)
         for news in all_news:
             self.states[news.report.healthcheck] = news.state

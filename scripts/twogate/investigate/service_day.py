@@ -92,7 +92,7 @@ def replay_day(
             gone = bisect_left(range(index), True, heard + 1, key=lambda each: not shows_all(each))
             index = max(gone - 1, heard + 1)
         reports = conclude(checks_at(index), around=around).reports
-        listener.hear(reports)
+        listener.hear(reports, days[0].ticks.item(index - 1) if index else 0)
         checks_at.cache_clear()
         heard, index = index, min(max(index + 1, _next_tick(days, index, reports, listener)), last)
 
