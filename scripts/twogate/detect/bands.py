@@ -4,21 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from twogate.base.times import DAY, HOUR, WEEK
+from twogate.base.times import DAY, HOUR, MINUTE, WEEK
+from twogate.detect import tuning
 from twogate.detect.ranks import latest
-from twogate.detect.timing import (
-    SLOTS,
-    SUNDAY,
-    WEEK_HOURS,
-    Grid,
-    grid_of,
-    on_holiday,
-)
+from twogate.detect.timing import Grid, grid_of, on_holiday
 from twogate.model import baseline as names
-from twogate.model.baseline import HOURS, MONDAY_ROWS, Band, Baseline
+from twogate.model.baseline import HOURS, MONDAY_ROWS, SLOTS, SUNDAY, WEEK_HOURS, Band, Baseline
 from twogate.model.series import Bools, Calendar, Floats
-
-_LOW, _MEDIAN, _HIGH, _NOISE, _PINNED = range(5)
 
 
 @dataclass(eq=False)
@@ -64,8 +56,8 @@ def expected(
     local, (low, median, high, noise, pinned) = grid.local, days.take(grid.slots, axis=1)
     holiday = on_holiday(local, calendar)
     with np.errstate(all="ignore"):  # a person can write any number
-        minute = baseline.traits.get(names.MINUTE_PAST)
-        usual = median if minute is None else grid.usual(days[_MEDIAN], minute % 60)
+        minute, (_, medians, *_) = baseline.traits.get(names.MINUTE_PAST), days
+        usual = median if minute is None else grid.usual(medians, minute % (HOUR / MINUTE))
         found = Expected(
             local, low, median, high, noise, pinned > 0, usual, np.zeros(len(times)), holiday
         )
@@ -98,7 +90,7 @@ def _ordinary_days(baseline: Baseline) -> Floats:
 
 def _add_weekdays(found: Expected, values: Floats, baseline: Baseline, grid: Grid) -> None:
     """A weekday's row replaces the ordinary one. If it spans both medians, either is usual."""
-    table = np.full((5, WEEK_HOURS), np.nan)
+    table = np.full((len(Band._fields), WEEK_HOURS), np.nan)
     own = {key - MONDAY_ROWS: band for key, band in baseline.hours.items() if key >= MONDAY_ROWS}
     table[:, list(own)] = _columns(list(own.values()))
     low, median, high, noise, pinned = table[:, grid.weekday_hours]
@@ -121,7 +113,7 @@ def _add_holidays(
         if own := baseline.hours.get(MONDAY_ROWS + SUNDAY + hour):
             sundays[:, hour] = _columns([own])[:, 0]
     hours = grid.weekday_hours % HOURS
-    low, median, high = sundays[:_NOISE, hours]
+    low, median, high, *_ = sundays[:, hours]
     # Once a holiday has looked like a working day for an hour, a Sunday's level is a fall.
     like_work = (found.low <= values) & (values <= found.high)
     like_sunday = (low <= values) & (values <= high)
@@ -142,7 +134,9 @@ def _add_growth(found: Expected, times: Floats, values: Floats, baseline: Baseli
         grown = grown * np.maximum(found.usual / centre, 1)
     grown = np.where(found.pinned | ~np.isfinite(grown), 0, grown)
     # A decline that is expected never makes a stop look normal.
-    low = np.where(found.low > 0, np.maximum(found.low + grown, found.low / 4), found.low + grown)
+    low = np.where(
+        found.low > 0, np.maximum(found.low + grown, found.low * tuning.QUARTER), found.low + grown
+    )
     low = np.where(grown * traits[names.GROWTH] < 0, found.low + grown, low)
     found.extra = found.extra + found.allow(values, grown, low, found.high + grown)
 

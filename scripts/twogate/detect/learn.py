@@ -19,17 +19,9 @@ from twogate.detect.pattern import (
 )
 from twogate.detect.ranks import Groups, percentile
 from twogate.detect.rounding import rounded, rounded_bands
-from twogate.detect.timing import (
-    SLOT_OF_HOUR,
-    SLOTS,
-    Grid,
-    grid_of,
-    local_times,
-    on_holiday,
-    step_of,
-)
+from twogate.detect.timing import SLOT_OF_HOUR, Grid, grid_of, local_times, on_holiday, step_of
 from twogate.model import baseline as names
-from twogate.model.baseline import HOURS, MONDAY_ROWS, Band, Baseline, Limit
+from twogate.model.baseline import HOURS, MONDAY_ROWS, SLOTS, Band, Baseline, Limit
 from twogate.model.series import Bools, Floats, Metric, Series
 
 _MATRIX_CELLS = 1 << 17  # measured: smaller matrices repeat work, and larger ones miss the cache
@@ -125,7 +117,9 @@ class _Matrix:
     def baselines(self) -> list[Baseline]:
         if percents := self.metrics[0].percentiles:
             return self._written(self._percentile_bands(percents), {}, {})
-        pad = tuning.PAD * (percentile(self.ordered, 95) - percentile(self.ordered, 5))
+        pad = tuning.PAD * (
+            percentile(self.ordered, tuning.TAIL) - percentile(self.ordered, 100 - tuning.TAIL)
+        )
         off, glides = self._off_the_pattern()
         extra, always = weekdays_of(off, self.grid, self.floor + pad)
         strays = self._strays(off, extra, always, pad)
@@ -186,7 +180,9 @@ class _Matrix:
 
     def _learn_traits(self, glides: Bools) -> None:
         no_weekend, no_weekday = weekend_unseen(self.grid), weekday_unseen(self.grid)
-        frozen_s = np.maximum((2 * self._repeats() + 3) * self.step_s, tuning.LEAST_FROZEN_S)
+        frozen_s = np.maximum(
+            (2 * self._repeats() + tuning.HELD_SAMPLES) * self.step_s, tuning.LEAST_FROZEN_S
+        )
         least, most = self.ordered[:, [0, -1]].T.astype(float)
         centres = rounded_bands(least, self.centre.astype(float), most)[1].tolist()
         records = records_of(self.grid.times, self.raw, self.metrics)

@@ -9,11 +9,23 @@ import numpy as np
 
 from twogate.base.times import DAY, HOUR, WEEK
 from twogate.detect.ranks import Ints, middle_of_three, percentile
-from twogate.detect.timing import SATURDAY, SLOTS, WEEK_HOURS, Grid
-from twogate.detect.tuning import APART, DAILY_GAIN, FAR, FEW, MOST, SETTLED, STEADY
-from twogate.model.baseline import HOURS
+from twogate.detect.timing import Grid
+from twogate.detect.tuning import (
+    APART,
+    DAILY_GAIN,
+    FAR,
+    FEW,
+    HELD_SAMPLES,
+    MOST,
+    QUARTER,
+    SETTLED,
+    STEADY,
+    TAIL,
+)
+from twogate.model.baseline import HOURS, SATURDAY, SLOTS, WEEK_HOURS
 from twogate.model.series import Bools, Floats
 
+_ERROR_CAP = 90  # the percentile at which errors are cut, so that an incident decides no fit
 _WEEKEND_HOURS = 4  # of the day, in which a weekend must differ if the other hours are alike
 
 
@@ -59,7 +71,7 @@ def _with_weekends(
 ) -> tuple[Floats, Bools]:
     """Return the medians, with a weekend's own where it differs, and in which series it does."""
     weekdays, weekends = grid.by_slot.sizes.reshape(2, HOURS)[:, nearest]
-    if weekends.min() < 2 or weekdays.min() < 4:
+    if min(weekends.min(), weekdays.min() // 2) < 2:
         return daily, np.zeros(len(values), dtype=bool)
     columns = np.append(nearest, nearest + HOURS)
     apart = grid.by_slot.percentiles(values, (50,))[0][:, columns]
@@ -99,12 +111,12 @@ def weekdays_of(off: Floats, grid: Grid, floor: Floats) -> tuple[Floats, Bools]:
     always = np.zeros(extra.shape, dtype=bool)
     if weeks.max() < 2:
         return extra, always
-    if grid.step_s < HOUR / 3:  # one stray sample says nothing of its hour
+    if grid.step_s < HOUR / HELD_SAMPLES:  # one stray sample says nothing of its hour
         off = np.concatenate((off[:, :1], middle_of_three(off), off[:, -1:]), axis=1)
     highs, lows = grid.extremes_by_hour(off)
     strays = np.maximum(highs, -lows)
     far = (FAR * percentile(np.sort(strays), 50) + floor)[:, None]
-    exceptions = np.maximum(weeks - 1, 0) // 4  # from five weeks on, one in four may be one
+    exceptions = (np.maximum(weeks - 1, 0) * QUARTER).astype(int)  # allowed from five weeks on
     rise, fall = (grid.by_week.ranked(each, exceptions) for each in (highs, -lows))
     reach = np.where(weeks >= 2, np.maximum(rise, fall), 0)
     for row in np.flatnonzero((reach > far).any(axis=1)):
@@ -112,7 +124,9 @@ def weekdays_of(off: Floats, grid: Grid, floor: Floats) -> tuple[Floats, Bools]:
         if differs.any():
             side = np.where(rise[row] >= fall[row], 1, -1)
             means = np.add.reduceat(off[row], grid.hour_starts) / grid.hour_sizes
-            least, mean, most = side * grid.by_week.percentiles(means, (25, 50, 75))
+            least, mean, most = side * grid.by_week.percentiles(
+                means, (100 * QUARTER, 50, 100 * (1 - QUARTER))
+            )
             filled = differs & (mean > far[row]) & (np.abs(most - least) < SETTLED * mean)
             # A weekday that differs for several hours is a different kind of day.
             hours = filled.reshape(-1, HOURS).sum(axis=1).repeat(HOURS) * max(grid.step_s / HOUR, 1)
@@ -126,7 +140,7 @@ def _weekly(differs: Bools, reach: Floats, strays: Floats, grid: Grid) -> Bools:
     """Of one series' hours that differ in every week, keep those that nothing else explains."""
     # In a bursty metric two bursts meet by chance, so they must outdo those that never repeat.
     others = np.sort(strays[~differs[grid.weekday_hours[grid.hour_starts]]])
-    is_rare = MOST * reach > (percentile(others, 95) if len(others) else 0)
+    is_rare = MOST * reach > (percentile(others, TAIL) if len(others) else 0)
     # What happens on most days is a daily job, which the hour's own row and noise allow for.
     days = differs.reshape(-1, HOURS)
     kept: Bools = (days & (days.sum(axis=0) <= len(days) // 2 + 1)).ravel() & is_rare
@@ -154,7 +168,7 @@ def _growth(
     slope, half = _slope(when, means), len(means) // 2
     ends = means - slope * when
     end = percentile(np.sort(ends), 50)
-    scatter = percentile(np.sort(np.abs(ends - end)), 75)
+    scatter = percentile(np.sort(np.abs(ends - end)), 100 * (1 - QUARTER))
     line = end + slope * before
     if (np.diff(means) > 0).all() and (np.diff(values) >= 0).all():
         return values + (end - line), slope  # a running total grows, however unevenly
@@ -200,7 +214,7 @@ def _nearest(seen: Bools) -> Ints:
 def _improves(errors: Floats, before: Floats, share: "Floats | float") -> Bools:
     """Whether each row's errors are under that share of those before."""
     # They are capped, so that a past incident cannot outweigh the ordinary days.
-    cap = percentile(np.sort(before), 90)[:, None]
+    cap = percentile(np.sort(before), _ERROR_CAP)[:, None]
     better: Bools = np.minimum(errors, cap).sum(axis=1) < share * np.minimum(before, cap).sum(
         axis=1
     )

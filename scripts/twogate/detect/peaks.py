@@ -49,7 +49,8 @@ def strays_of(
     starts = _day_starts(times, step_s)
     off, held, drift, jump, record = (_daily_peaks(view, starts) for view in seen)
     usual_jump, highest, noise = _among_moved(jump, 50), record[..., -1], _noise(seen.jump)
-    rise, fall = padded(typical(held))[0], padded(typical(held, tuning.CALM_DAY))[1]
+    # Two outages in a short history would make a fall look typical, so that takes a calmer day.
+    rise, fall = padded(typical(held))[0], padded(typical(held, 100 * tuning.QUARTER))[1]
     widths = np.maximum([rise, fall], (noise.T * tuning.BAND_NOISES).T + pad)
     # Rare dips are the noise of a metric that has no other.
     cliff = np.where(noise[1] > 0, tuning.FAR * noise[1] + pad, padded(usual_jump[1]))
@@ -85,7 +86,7 @@ def _daily_peaks(view: Floats, starts: list[int]) -> Floats:
 def _noise(jumps: Floats) -> Floats:
     """Return the jump that one sample in twenty exceeds."""
     ordered, last = np.sort(jumps), jumps.shape[-1] - 1
-    below, share = divmod(last * tuning.NOISE_PERCENT / 100, 1)
+    below, share = divmod(last * tuning.TAIL / 100, 1)
     near, far = int(below), min(int(below) + 1, last)
     rise = ordered[..., near] * (1 - share) + ordered[..., far] * share
     fall = ordered[..., last - near] * (1 - share) + ordered[..., last - far] * share

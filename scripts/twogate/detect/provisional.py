@@ -7,7 +7,7 @@ import numpy as np
 from twogate.base.times import MINUTE
 from twogate.detect.rounding import rounded_bands
 from twogate.detect.timing import step_of
-from twogate.detect.tuning import FEW, MOST
+from twogate.detect.tuning import FEW, MOST, TAIL
 from twogate.model import baseline as names
 from twogate.model.baseline import Band, Baseline
 from twogate.model.series import HARMFUL_SHARE, Series
@@ -25,7 +25,8 @@ def provisional(series: Series) -> Baseline | None:
         or (span_s := float(np.ptp(series.times)) + step_s) < SHORTEST_S
     ):
         return None
-    least, median, most = np.percentile(series.values, (5, 50, 95), method="nearest").tolist()
+    percents = 100 - TAIL, 50, TAIL
+    least, median, most = np.percentile(series.values, percents, method="nearest").tolist()
     floor, whole = metric.bounds
     if metric.best == whole:  # what counts is how much is missing
         low, high = whole - max(_LARGE * (whole - median), 2 * (whole - least)), whole

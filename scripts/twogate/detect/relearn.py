@@ -25,11 +25,11 @@ from twogate.detect.long_term import (
 from twogate.detect.pins import settled
 from twogate.detect.provisional import before_trouble, provisional, ready_at
 from twogate.detect.scan import Scan, scan
-from twogate.detect.timing import SLOTS, grid_of
+from twogate.detect.timing import grid_of
 from twogate.detect.trouble import covered, doubtful, ends_calmly, stayed_calm
 from twogate.detect.window import Window
 from twogate.model import baseline as names
-from twogate.model.baseline import HOURS, Band, Baseline
+from twogate.model.baseline import HOURS, SLOTS, Band, Baseline
 from twogate.model.series import Bools, Series
 
 _LONG_TERM_S = 13 * WEEK  # how far back a first refresh looks for the long-term records
@@ -167,9 +167,14 @@ def _settled(window: Window, since: float, yardstick: Baseline) -> Relearned:
     """The refresh over again, with the level since then accepted."""
     again = window.with_settled(since)
     outcome = _relearned(again, learn(again.history(again.reported)), may_settle=False)
-    if (new := outcome.baseline) and window.at - since < WEEK:
-        earlier = yardstick.traits.get(names.CENTRE, yardstick.pooled.median)
-        new = replace(new, traits={**new.traits, names.EARLIER: earlier})
+    if new := outcome.baseline:
+        # A surge is no new standard: its end is no creep, even if it settled in two steps.
+        known = {**yardstick.traits, **(window.old.traits if window.old else {})}
+        traits = {name: known[name] for name in known.keys() & {names.LONG_MEDIAN}}
+        if window.at - since < WEEK:
+            centre = yardstick.traits.get(names.CENTRE, yardstick.pooled.median)
+            traits[names.EARLIER] = known.get(names.EARLIER, centre)
+        new = replace(new, traits={**new.traits, **traits})
     return replace(outcome, baseline=new, settled=since)
 
 

@@ -11,9 +11,9 @@ from twogate.detect.bands import Expected, expected
 from twogate.detect.long_term import beyond_record, creeping
 from twogate.detect.ranks import Ints, latest, sorted_threes
 from twogate.detect.sizes import Outside, Seen, ratio, size_ratios, views_at
-from twogate.detect.timing import SATURDAY, hours_of_week, step_of
+from twogate.detect.timing import hours_of_week, step_of
 from twogate.model import baseline as names
-from twogate.model.baseline import Baseline
+from twogate.model.baseline import SATURDAY, Baseline
 from twogate.model.series import Bools, Floats, Metric, Series
 
 # A verdict rests on a sample up to LASTING_S old, that on a fall through the day before, and that
@@ -39,6 +39,7 @@ class Scan:
     rule: Ints  # an index into RULES: the one that gave the severity
     strayed: Bools  # passes the baseline gate by being outside the band
     dismissed: Bools  # would pass, but is so far no more than a person has called noise
+    unexcused: Bools  # outside a learned band, and neither like such noise nor a new kind of day
     first_weekend: Bools  # may be no more than a weekend, of which none has been learned yet
     first_weekday: Bools  # the same, for a working day
     frozen: Ints  # the index from which its value has not changed; -1 unless that is too long
@@ -55,12 +56,6 @@ class Scan:
     @property
     def high(self) -> Floats:
         return self.usually.high
-
-    @cached_property
-    def unexcused(self) -> Bools:
-        """Whether each sample is outside a learned band, and no dismissal or new day excuses it."""
-        spared = self.usually.pinned | self.dismissed | self.first_weekend | self.first_weekday
-        return np.logical_and(self.side, ~spared)
 
     @property
     def troubled(self) -> Bools:
@@ -90,7 +85,7 @@ def scan(series: Series, baseline: Baseline) -> Scan:
         )
     side = sides_of(series, baseline, usually)
     severity, rule, stretch = np.zeros(count), np.zeros(count, dtype=np.intp), np.full(count, -1)
-    strayed, dismissed, weekend, weekday = np.zeros((4, count), dtype=bool)
+    strayed, dismissed, unexcused, weekend, weekday = np.zeros((5, count), dtype=bool)
     with np.errstate(all="ignore"):  # a person can write any number
         if side.any():
             outside = Outside(series, _without_rebounds(series, side, usually, step_s), step_s)
@@ -102,11 +97,13 @@ def scan(series: Series, baseline: Baseline) -> Scan:
             if baseline.traits.get(names.WEEKDAY_UNSEEN):
                 busier = (outside.side > 0) & (hours_of_week(usually.local[at]) < SATURDAY)
                 weekday[at] = ~by_band & busier
-            dismissed[at] = passing & ~by_band & _like_noise(outside, baseline, usually.median[at])
+            is_noise = ~by_band & _like_noise(outside, baseline, usually.median[at])
+            dismissed[at] = passing & is_noise
+            unexcused[at] = ~(by_band | is_noise | weekend[at] | weekday[at])
             strayed[at] = passing & ~dismissed[at] & ~weekend[at] & ~weekday[at]
         crept = creeping(series, baseline, usually) & ~band_decides
     frozen = _frozen(series, baseline, step_s, spared=band_decides | strayed)
-    judged = stretch, severity, rule, strayed, dismissed, weekend, weekday, frozen, crept
+    judged = stretch, severity, rule, strayed, dismissed, unexcused, weekend, weekday, frozen, crept
     return Scan(series, baseline, step_s, usually, seen, side, *judged)
 
 

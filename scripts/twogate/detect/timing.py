@@ -8,17 +8,14 @@ import numpy as np
 from twogate.base.errors import InputError
 from twogate.base.times import DAY, HOUR, MINUTE
 from twogate.detect.ranks import Groups, Ints
-from twogate.model.baseline import HOURS
+from twogate.detect.tuning import FINE_STEP_S
+from twogate.model.baseline import HOURS, SATURDAY, SLOTS, WEEK_HOURS
 from twogate.model.series import Bools, Calendar, Floats, Series
 
-SLOTS = 2 * HOURS  # the hours of a weekday, then those of a weekend day
-WEEK_HOURS = 7 * HOURS  # counted from Monday 00:00
-SATURDAY, SUNDAY = 5 * HOURS, 6 * HOURS  # the hour of the week at which each begins
 SLOT_OF_HOUR = np.array([hour % HOURS + HOURS * (hour >= SATURDAY) for hour in range(WEEK_HOURS)])
-_EPOCH, _EPOCH_HOUR = date(1970, 1, 1), 3 * HOURS  # a Thursday
+_EPOCH = date(1970, 1, 1)
 _QUARTER_S = 15 * MINUTE  # clocks change on a quarter of a UTC hour
 _STRIDE = 7
-_STEP_OF_ONE_SAMPLE_S = 5 * MINUTE
 
 
 def step_of(series: Series, newest: int = 0) -> float:
@@ -26,7 +23,7 @@ def step_of(series: Series, newest: int = 0) -> float:
     if series.metric.step_s:
         return series.metric.step_s
     if len(series) < 2:
-        return _STEP_OF_ONE_SAMPLE_S
+        return FINE_STEP_S
     times = series.times[-newest:]
     gaps = np.sort(times[1:] - times[:-1])
     return float(gaps[(len(gaps) - 1) // 2])
@@ -52,7 +49,7 @@ def on_holiday(local: Floats, calendar: Calendar) -> Bools:
 
 
 def hours_of_week(local: Floats) -> Ints:
-    whole = np.floor(local / HOUR).astype(np.intp) + _EPOCH_HOUR
+    whole = np.floor(local / HOUR).astype(np.intp) + _EPOCH.weekday() * HOURS
     return whole - whole // WEEK_HOURS * WEEK_HOURS  # numpy's `%` takes four times as long
 
 

@@ -27,8 +27,8 @@ LARGEST = 1e145  # values are clipped to this, so that their sums and products s
 
 # Measuring a history
 ORDINARY_DAYS = 3  # a move seen on fewer days than this is not yet ordinary
-CALM_DAY = 25  # the percentile of days for a band's low edge: two outages must not look typical
-NOISE_PERCENT = 95  # of the jumps
+TAIL = 95  # the percentile at which noise ends: of jumps, and of values
+QUARTER = 0.25  # a clear minority, of days or of a distance
 BAND_NOISES = (2.2, 1.5)  # up and down, so that noise rarely lends a stray sample a neighbour
 RECORD = 1.2  # times the furthest level
 JUMP = 2.0  # times the largest jump

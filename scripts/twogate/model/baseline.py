@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 HOURS = 24
+SLOTS = 2 * HOURS  # the rows of a weekday, then those of a weekend day
+WEEK_HOURS = 7 * HOURS  # counted from Monday 00:00
+SATURDAY, SUNDAY = 5 * HOURS, 6 * HOURS  # the hour of the week at which each begins
 # The key of an hour's row is `hour + HOURS * k`, where k is an index into these.
 DAY_NAMES = ("", "weekend", "mon", "tue", "wed", "thu", "fri", "sat", "sun")
 MONDAY_ROWS = HOURS * DAY_NAMES.index("mon")  # the first key of the single weekdays' rows
