@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from support import run
+from support import run, run_json
 from support.histories import MONDAY, ending_in, passed, series_of, steady
 from support.services import report, service, write_csv
 from twogate.base.times import DAY, HOUR, iso
@@ -134,3 +134,12 @@ def test_at_a_fine_step_one_bad_day_does_not_hide_a_smaller_spike():
     series.values[5000:5003] = series.values[9000:9003] = 2000
     assert [found.rule for found in passed(ending_in(series, [240, 241]))] == ["jump"]
     assert not passed(ending_in(series, [125, 126]))
+
+
+def test_the_end_of_a_surge_that_settled_in_two_steps_is_no_loss(home):
+    times = MONDAY + np.arange(0, 45 * DAY, HOUR)
+    days = (times - MONDAY) / DAY
+    level = np.select([days < 15.4, days < 17.6, days < 20.3], [100, 600, 300], 100)
+    service(home, times, requests=level * NOISE[: len(times)], refreshed=None)
+    episodes = run_json("backtest", "api", "--at", iso(times[-1]))["reports"][0]["episodes"]
+    assert episodes and all((each["end"] or "9") < iso(MONDAY + 24 * DAY) for each in episodes)

@@ -2,7 +2,7 @@ import runpy
 
 import pytest
 
-from benchmarks import labelled
+from benchmarks import labelled, systems
 from support import real_data
 from support.histories import series_of
 from twogate.base.times import DAY, HOUR, parse_time
@@ -53,3 +53,9 @@ def test_nine_in_ten_clear_faults_are_caught():
             scanned = scan(series_of(values, times=times), baselines[case["site"]])
             caught.append(scanned.passing[first : stop + 2].any())
     assert len(caught) > 150 and sum(caught) >= 0.9 * len(caught)
+
+
+def test_a_server_that_goes_flat_for_twelve_hours_is_paged():
+    real_data("systems")
+    start, end = parse_time("2021-02-13T23:20Z"), parse_time("2021-02-14T11:25Z")
+    assert any(start <= at <= end for at in systems.replay("asd/server-1").alerts)

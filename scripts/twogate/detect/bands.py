@@ -142,14 +142,15 @@ def _add_growth(found: Expected, times: Floats, values: Floats, baseline: Baseli
 
 
 def _add_earlier_level(found: Expected, times: Floats, values: Floats, baseline: Baseline) -> None:
-    """For a week after a level has settled by itself, the one before it is usual too.
+    """For a week after a level has settled by itself, the one before, or any between, is usual.
 
     Otherwise the end of a two-day sale would be a loss of traffic, which is never learned.
     """
     earlier, centre = baseline.traits[names.EARLIER], baseline.traits[names.CENTRE]
     factor = earlier / centre if min(earlier, centre) > 0 else 1
     shift = found.usual * (factor - 1) if factor != 1 else earlier - centre
-    is_back = np.abs(values - found.usual - shift) < np.abs(values - found.usual)
+    shift = explained_by(shift + np.zeros(len(times)), values - found.usual)
+    is_back = (shift != 0) & ((values < found.low) | (values > found.high))
     is_back &= ~found.pinned & (times < baseline.traits[names.ACCEPTED] + WEEK)
     shift, wider = np.where(is_back, shift, 0), np.where(is_back, max(factor, 1), 1)
     under, over = found.median - found.low, found.high - found.median

@@ -246,7 +246,9 @@ def _impact_step(signal: Signal, report: Report, seen: Sequence[Anomaly]) -> Ste
     if any(each.needs_no_band for each in seen):
         return Step("impact", True, "reaching a limit counts as harm, whatever the metric's role")
     about = f"{bad} in it hurts users" if metric.role == "impact" else "it is a context metric"
-    if any(each.hurts or each.is_weighed for each in seen):
+    if seen and all(each.is_weighed for each in seen):
+        return Step("impact", True, "users may feel it, but neither its kind nor `worse` says so")
+    if any(each.hurts for each in seen):
         return Step("impact", True, about)
     finding = next((f for f in report.findings if f.subject == signal.series.name), None)
     if finding:
