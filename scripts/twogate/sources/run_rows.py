@@ -17,7 +17,7 @@ from twogate.base.errors import InputError, did_you_mean
 from twogate.base.reading import line_blocks, read_rows, shown
 from twogate.base.secrets import mask
 from twogate.base.text import one_line
-from twogate.base.times import EPOCH_RANGE, read_time
+from twogate.base.times import EPOCH_RANGE, epoch_seconds, read_time
 from twogate.model.runs import (
     RUN_STATUSES,
     Run,
@@ -95,13 +95,16 @@ def _tidy_rows(lines: Sequence[str], zone: tzinfo) -> list[_Tidy | None]:
         try:
             row = decode(line)
             ts = row.ts
-            row.ts = ts.timestamp() if isinstance(ts, datetime) and ts.tzinfo else _time(ts, zone)
+            if isinstance(ts, datetime):
+                row.ts = (ts if ts.tzinfo else ts.replace(tzinfo=zone)).timestamp()
+            else:
+                row.ts = epoch_seconds(ts)
             row.skill, row.status = _name(row.skill), _STATUS_WORDS[row.status]
             row.error = mask(row.error) if row.error else ""
             row.model = row.model and _tidied(row.model)
             if row.version or row.url or row.flags or row.run_id != "":
                 row.version, row.url = _tidied(row.version), _tidied(row.url)
-                row.flags, row.run_id = _flags(list(row.flags)), str(row.run_id or "")
+                row.flags, row.run_id = row.flags and _flags(list(row.flags)), str(row.run_id or "")
             is_odd = row.tool_errors and row.tool_errors > (row.tool_calls or 0)
             rows.append(None if is_odd or not EPOCH_RANGE[0] <= row.ts < EPOCH_RANGE[1] else row)
         except (msgspec.DecodeError, InputError, LookupError, ValueError, RecursionError):

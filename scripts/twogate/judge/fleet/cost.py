@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, groupby
+from itertools import accumulate, chain, groupby, islice
+from operator import attrgetter
 
 from twogate.base.times import DAY, WEEK, just_before
 from twogate.judge.fleet.history import count_until, middle
@@ -14,6 +15,7 @@ from twogate.model.runs import Run
 
 BUDGET_PERIODS = {"daily_cost_usd": DAY, "weekly_cost_usd": WEEK, "monthly_cost_usd": 30 * DAY}
 COST_MEASURES = ("cost_usd", *BUDGET_PERIODS)
+_SUMMED_S = 32 * DAY  # over the longest budget; running totals begin once or twice this long ago
 _FEWEST_USUAL, _FEWEST_FOR_RUNAWAY = 5, 2
 _RUNAWAY = 10  # times the usual cost
 _LEAST_EXTRA_USD = 0.01
@@ -108,13 +110,12 @@ def cost_measures(summary: SkillSummary) -> dict[str, float]:
     latest = cost_of(history.spending[spent - 1], prices) if spent else None
     if latest is None:
         return {}
-    totals = history.remembered(
-        ("totals", prices),
-        lambda: [0.0, *accumulate(cost_of(run, prices) or 0 for run in history.spending)],
-    )
+    first = count_until(history.spending, (summary.at // _SUMMED_S - 1) * _SUMMED_S)
+    costs = (cost_of(run, prices) or 0 for run in islice(history.spending, first, None))
+    totals = history.remembered(("totals", prices, first), lambda: [0.0, *accumulate(costs)])
 
     def until(moment: float) -> float:
-        return totals[min(spent, count_until(history.spending, just_before(moment)))]
+        return totals[min(spent, count_until(history.spending, just_before(moment))) - first]
 
     midnight = summary.at // DAY * DAY
     measures = {} if summary.is_idle else {"cost_usd": latest}
@@ -127,8 +128,9 @@ def cost_measures(summary: SkillSummary) -> dict[str, float]:
 
 def _is_on_one_model(runs: Sequence[Run]) -> bool:
     """Whether tokens of one model are all that their cost can be told from."""
-    models = (model for run in runs for model in (run.model, *[call.model for call in run.usage]))
-    return all(run.cost_usd is None for run in runs) and len(set(models)) == 1
+    calls = chain.from_iterable(map(attrgetter("usage"), runs))
+    models = set(map(attrgetter("model"), chain(runs, calls)))
+    return len(models) == 1 and all(run.cost_usd is None for run in runs)
 
 
 def _is_whole(run: Run) -> bool:

@@ -136,7 +136,7 @@ class History:
     @cached_property
     def spending(self) -> Sequence[Run]:
         """The runs whose tokens or cost are known, however they ended."""
-        runs = [r for r in self.runs if r.cost_usd or r.tokens is not None]
+        runs = [r for r in self.runs if r.cost_usd or r.output_tokens or r.tokens is not None]
         if not self.token_use:
             return runs
         known = {run.ts for run in runs}

@@ -221,7 +221,7 @@ def _drifted(
     for index, mark in enumerate(later):
         shortfall = min(max(0.0, shortfall + tolerated - mark.value), 2 * alarm)
         drifting = drifting or shortfall > alarm
-        latest = later[max(0, index + 1 - _RECOVERY_SCORES) : index + 1]
+        latest = later[max(0, index + 1 - _RECOVERY_SCORES) : index + 1] if drifting else ()
         if not shortfall or (drifting and mean(latest) >= reference.mean - limits.drift_slack / 2):
             shortfall, first, drifting = 0.0, index + 1, False
     return later[first:] if drifting else ()
