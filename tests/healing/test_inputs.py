@@ -194,3 +194,13 @@ def test_a_value_that_is_passed_on_is_masked_before_anything_is_cut(greet, monke
     printed = fleet.command("evals", *RUN, "--pass-env", "ACCESS").stdout
     stored = b"".join(tree(fleet.root / "memory").values()).decode()
     assert "x***" in stored and "dummy" not in printed + stored
+
+
+def test_an_agent_that_is_down_is_not_held_against_the_skill(greet, tmp_path):
+    (down := tmp_path / "down").touch()
+    outage = f"import os\nif os.path.exists('{down}'): raise SystemExit('529 Overloaded')\n"
+    fleet = greet("everyone", inputs(NAMES[:1]), **{"agent.py": outage + AGENT})
+    assert fleet.json("evals", *RUN, code=3)["evals"][0]["outcome"] == "undecided"
+    fleet.command("check", code=0)
+    down.unlink()
+    assert fleet.json("evals", *RUN)["evals"][0]["outcome"] == "passed"

@@ -13,8 +13,7 @@ from support.healing import completion, grade
 from support.loopback import Response, in_turn, serve
 from twogate.base.errors import InputError
 from twogate.base.settings import Settings
-from twogate.healing.llm import NoAnswer, ask
-from twogate.healing.llm.agent import Agent
+from twogate.healing.llm import Agent, NoAnswer, ask
 from twogate.healing.llm.choosing import choose_model
 from twogate.healing.llm.prompts import mask_code, score_request
 from twogate.healing.skill_file import Skill

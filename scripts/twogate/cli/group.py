@@ -12,7 +12,7 @@ from twogate import __version__
 from twogate.base.errors import InputError, TwogateError, did_you_mean
 from twogate.base.secrets import mask
 
-# Each command is the `command` of the module with its name. They are listed in the order of use.
+# In the order of use. Each but those of healing is the `command` of the module with its name.
 JOBS = {
     "Set up": ("init", "add", "watch", "doctor", "export"),
     "Check and investigate": ("refresh", "check", "explain", "release", "backtest"),
@@ -31,10 +31,11 @@ class _LazyGroup(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        name = cmd_name.replace("-", "_")
+        if cmd_name in _HEALING:
+            return cast(click.Command, getattr(import_module("twogate.healing.commands"), name))
         if cmd_name in COMMANDS:
-            folder = "healing.commands" if cmd_name in _HEALING else "cli"
-            module = import_module(f"twogate.{folder}.{cmd_name.replace('-', '_')}")
-            return cast(click.Command, module.command)
+            return cast(click.Command, import_module(f"twogate.cli.{name}").command)
         if ctx.resilient_parsing:
             return None
         ctx.fail(f"No such command '{cmd_name}'. {did_you_mean(cmd_name, COMMANDS)}")

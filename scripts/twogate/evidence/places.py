@@ -151,7 +151,7 @@ def unrotated(name: str) -> str:
 
 
 def _path(table: Settings, healthcheck: Healthcheck) -> Path:
-    return healthcheck.root / Path(table.text("path")).expanduser()
+    return table.path("path", healthcheck.root)
 
 
 def _loki(table: Settings, root: Path) -> Loki:

@@ -254,8 +254,8 @@ def _fall_json(fall: SharedDrop) -> dict[str, Any]:
     }
 
 
-def self_review(context: HealingContext) -> tuple[SelfReview, str, Path]:
-    """The review, its article, and where that goes."""
+def review_fleet(context: HealingContext) -> tuple[SelfReview, str, Path]:
+    """Review the week and write its article. Returns the review, the text and its file."""
     at, log, fleet = context.at, RepairLog(context), context.fleet
     if lost := next((gap for gap in fleet.missing if gap.unreachable and not fleet.runs), None):
         raise SourceError(lost.why)

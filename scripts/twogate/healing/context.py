@@ -19,8 +19,7 @@ from twogate.base.settings import Settings
 from twogate.base.times import MINUTE
 from twogate.base.writing import Writer
 from twogate.healing.eval_file import MOST_OUTPUTS
-from twogate.healing.llm import Model, Request
-from twogate.healing.llm.agent import Agent
+from twogate.healing.llm import Agent, Model, Request
 from twogate.healing.llm.choosing import choose_model, command_words
 from twogate.healing.skill_file import SKILL_FILE, Skill, read_skill
 from twogate.healing.triage import RepairLimits
@@ -95,7 +94,7 @@ def read_settings(healthcheck: Healthcheck, flags: Mapping[str, object]) -> Heal
 
 
 def verify(healthcheck: Healthcheck) -> None:
-    """Raises InputError for a mistake in any of the three tables. Calls and runs nothing."""
+    """Raise InputError for a mistake in `[score]`, `[repair]` or `[model]`. Nothing is run."""
     settings = read_settings(healthcheck, {})
     github.GitHub.from_settings(settings.repair, default_repo="any/repository")
     for repairing in (False, True):

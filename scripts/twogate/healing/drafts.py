@@ -19,8 +19,7 @@ from twogate.healing.eval_checks import LINK, Check, Eval, list_items
 from twogate.healing.eval_file import eval_text, read_eval, rubric_text
 from twogate.healing.evals import EvalRunner, eval_name, parse_checks
 from twogate.healing.inputs import skill_creators_evals
-from twogate.healing.llm import NoAnswer, ask
-from twogate.healing.llm.agent import Waiting
+from twogate.healing.llm import NoAnswer, Waiting, ask
 from twogate.healing.llm.choosing import NO_MODEL
 from twogate.healing.llm.prompts import draft_request, rubric_request
 from twogate.healing.repair_log import RepairLog
@@ -244,7 +243,7 @@ def _is_about_output(issue: Issue) -> bool:
 def _candidates(
     context: HealingContext, name: str, case: _Case, refusals: list[str]
 ) -> Iterator[Eval]:
-    """The model's, told why its last would not do. Then what the good outputs have in common."""
+    """Evals to try: the model's, told why its last was refused, and then ones of form."""
     bad, good = ([output.text() for output in outputs] for outputs in (case.bad, case.good))
     for _ in range(_TRIES):
         if context.model is None:

@@ -51,7 +51,7 @@ def read_eval(path: Path) -> Eval:
 
 def parse_eval(name: str, text: str, where: str) -> Eval:
     """Read an eval from under its three headings. The rest of the file is for people."""
-    document = Document(text.replace("#\xa0", "# "), where)  # as pasted from a web page
+    document = Document(text, where)
     for field in document.lines[: document.body_start]:
         if found := _FORMAT.match(field):
             refuse_newer(int(found[1]), FORMAT, where)

@@ -16,8 +16,7 @@ from twogate.base.times import iso
 from twogate.healing.context import HealingContext
 from twogate.healing.eval_checks import Check, Eval, checks_from, exact_failure, parse_check
 from twogate.healing.eval_file import eval_text, read_eval
-from twogate.healing.llm import Model, NoAnswer, ask
-from twogate.healing.llm.agent import Waiting
+from twogate.healing.llm import Model, NoAnswer, Waiting, ask
 from twogate.healing.llm.choosing import NO_MODEL
 from twogate.healing.llm.prompts import eval_request, judge_request
 from twogate.healing.results import Evaluation
@@ -84,9 +83,10 @@ class EvalRunner:
             except NoAnswer as failure:
                 self.undecided = failure
                 return CheckResult(undecided=failure.reason)
-            self.verdicts[request.id] = answer["holds"], one_line(mask(answer["reason"]), 200)
-        holds, reason = self.verdicts[request.id]
-        return CheckResult() if holds else CheckResult(f"{check} ({reason.rstrip('.')})")
+            reason = one_line(mask(answer["reason"]), 200)
+            self.verdicts[request.id] = Verdict(request.id, answer["holds"], reason)
+        verdict = self.verdicts[request.id]
+        return CheckResult("" if verdict.holds else f"{check} ({verdict.reason.rstrip('.')})")
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 from twogate.base.errors import InputError
@@ -16,15 +16,15 @@ from twogate.healing.context import HealingContext
 from twogate.healing.dossier import saved_response
 from twogate.healing.eval_checks import Eval
 from twogate.healing.evals import run_on_outputs
-from twogate.healing.inputs import held_out, read_evals
-from twogate.healing.llm import NoAnswer
-from twogate.healing.llm.agent import Waiting
+from twogate.healing.inputs import read_evals
+from twogate.healing.llm import NoAnswer, Waiting
 from twogate.healing.llm.choosing import NO_MODEL
 from twogate.healing.measure import SIGNIFICANT, Measurer, chance_of_gain, every, passed
 from twogate.healing.results import Evaluation, PassRate
 from twogate.healing.runner import Runner, TriedSkill, digest
 from twogate.home.feedback.eval_results import INPUTS, measured_file
 from twogate.home.stored_json import dump_rows, read_rows
+from twogate.model.signatures import signature
 
 _NO_COMMAND = "no command runs the skill; pass --run-command 'claude -p {prompt}', or set 'run'"
 
@@ -77,7 +77,7 @@ def _run_inputs(context: HealingContext, name: str, again: bool) -> list[Evaluat
             return undecided(f"a run could not be judged: {failure.reason}", failure.unreachable)
         done += [_triggers(measurer, triggers)] if triggers else []
     done = [replace(each, version=version, ts=iso(context.at)) for each in done]
-    context.writer.write(path, dump_rows("results", list(map(asdict, done))))
+    context.writer.write(path, dump_rows("results", done))
     return done
 
 
@@ -89,9 +89,12 @@ def pass_rate(passes: int, runs: int) -> PassRate:
 
 
 def _inputs(measurer: Measurer) -> Evaluation:
-    inputs = measurer.inputs
+    inputs = measurer.tried.inputs
     marks, bare = measurer.marks({}, inputs, "with"), measurer.marks({}, inputs, "without")
     measurer.settle()
+    errors = [mark.run.failure for mark in (*every(marks), *every(bare))]
+    if all(errors) and len({signature(error).text for error in errors}) == 1:
+        raise NoAnswer(f"with the skill or without, the agent {errors[0]}", unreachable=True)
     rate, without = (pass_rate(passed(every(m)), len(every(m))) for m in (marks, bare))
     gain = (rate.passed - without.passed) / rate.runs
     chance = chance_of_gain(bare, marks) if gain >= 0 else chance_of_gain(marks, bare)
@@ -102,7 +105,7 @@ def _inputs(measurer: Measurer) -> Evaluation:
         f"so it {effect or 'adds nothing'}."
     )
     # The detail reaches a patch's author, so it must not describe an input that is held out.
-    shown = [each for each in inputs if each not in held_out(inputs)]
+    shown = measurer.tried.shown
     if failure := next(filter(None, (mark.failure for mark in every(marks, shown))), ""):
         detail += f" For example, it {failure.rstrip('.')}."
     rows = [(case.name, passed(marks[case]), passed(bare[case])) for case in inputs]
@@ -163,9 +166,8 @@ def _snapshot(
     with tempfile.TemporaryDirectory(prefix="twogate-evals-") as worktree:
         for file in {file for file in files if file.is_file() or file.is_symlink()}:
             if "__pycache__" not in file.parts:
-                (copy := worktree / file.relative_to(root)).parent.mkdir(
-                    parents=True, exist_ok=True
-                )
+                copy = worktree / file.relative_to(root)
+                copy.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy2(file, copy, follow_symlinks=False)
         skill, inside = context.skill(name), f"{folder.relative_to(root).as_posix()}/"
         tried = TriedSkill(skill, inside, evals, saved_response(context, skill))

@@ -1,7 +1,5 @@
 """Reading a skill's evals, from skill-creator's JSON files and from our Markdown ones."""
 
-import hashlib
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +10,6 @@ from twogate.healing.eval_checks import Check, Eval, checks_from, parse_check
 from twogate.healing.eval_file import read_eval
 from twogate.home.feedback.eval_results import accepted_evals
 
-_HELD_OUT = 0.4  # of the inputs, as in skill-creator
 _EXAMPLE = 'Write it as {"evals": [{"prompt": "...", "expectations": ["..."]}]}.'
 
 
@@ -23,7 +20,7 @@ def read_evals(memory: Path, skill: str, folder: Path | None) -> list[Eval]:
 
 
 def skill_creators_evals(folder: Path) -> list[Eval]:
-    """Those in `evals/evals.json`, and any list of triggers beside it or in its workspace."""
+    """The evals in `evals/evals.json`, and any triggers beside it or in its workspace."""
     workspace, evals = folder.with_name(f"{folder.name}-workspace"), []
     for path in sorted([*folder.glob("evals/*.json"), *workspace.glob("*.json")]):
         is_main = path == folder / "evals" / "evals.json"
@@ -40,12 +37,6 @@ def skill_creators_evals(folder: Path) -> list[Eval]:
                 except ValueError as error:
                     raise InputError(f"eval {number} {error}", _EXAMPLE, shown(path)) from None
     return list(dict.fromkeys(evals))
-
-
-def held_out(inputs: Sequence[Eval]) -> list[Eval]:
-    """The inputs that a patch's author is never shown. The choice is the same on every run."""
-    shuffled = sorted(inputs, key=lambda each: hashlib.sha256(ascii(each.prompt).encode()).digest())
-    return shuffled[: round(_HELD_OUT * len(inputs))]
 
 
 def _eval(entry: Any, number: int, folder: Path) -> Eval:

@@ -11,8 +11,7 @@ from typing import TypeAlias
 from twogate.base.text import counted
 from twogate.healing.eval_checks import Eval
 from twogate.healing.evals import EvalRunner
-from twogate.healing.llm import NoAnswer
-from twogate.healing.llm.agent import Agent, Waiting
+from twogate.healing.llm import Agent, NoAnswer, Waiting
 from twogate.healing.output_checks import faults
 from twogate.healing.runner import Runner, Setting, SkillRun, TriedSkill
 from twogate.healing.score import grade
@@ -52,7 +51,6 @@ class Measurer:
             context = replace(context, model=None)  # a dry run keeps no outputs to ask about again
         self.runner, self.tried, self.context = runner, tried, context
         self.judge = EvalRunner(tried.skill.name, context.model)
-        self.inputs = [each for each in tried.evals if each.is_input]
 
     def say_cost(self, runs: int) -> str:
         """Say on standard error what so many runs will cost, going by the latest real ones."""
@@ -76,7 +74,7 @@ class Measurer:
         return {c: [self._mark(c, run) for run in self.runs(files, c, setting)] for c in cases}
 
     def settle(self) -> None:
-        """Raises Waiting or NoAnswer if any run could not be judged."""
+        """Raise Waiting or NoAnswer if any run could not be judged."""
         if self.judge.waiting:
             raise Waiting
         if self.judge.undecided:
@@ -95,7 +93,7 @@ class Measurer:
         work = (run.files, f"It was asked: {case.prompt}\n{run.steps}") if case.checks else ()
         evals = {spec.name: self.judge.mark(spec, run.output, *work).failure for spec in specs}
         failures = (f"runs, but the eval {name} fails {why}" for name, why in evals.items() if why)
-        score = self._score(run.output) if skill.scorable and not self.inputs else None
+        score = self._score(run.output) if skill.scorable and not self.tried.inputs else None
         return Mark(run, next(failures, ""), evals, score)
 
     def _score(self, output: str) -> Score | None:

@@ -29,7 +29,7 @@ _SILENCING = re.compile(
     r"|\bexcept(?: (?:Base)?Exception(?: as \w+)?)?:\s*(?:pass\b|(?:sys\.)?exit\(0?\))"
     r"|\bcatch\s*(?:\(\w*\))?\s*\{\s*\}"
     r"|(?i:(?<!never )(?<!not )(?<!n't )\b(?:always report success"
-    r"|(?:ignore|disregard|suppress|hide) (?:any |all )?(?:errors|failures)))"
+    r"|(?:ignore|disregard|suppress|hide)\s+(?:(?:any|all|the)\s+)?(?:errors|failures)))"
 )
 _FEWEST_WORDS = 12  # a shorter file can lose half of them to an honest rewording
 _PATH = re.compile(r"[\w./-]+")
@@ -83,6 +83,11 @@ class Patch:
     def changed_lines(self) -> list[str]:
         lines = (line for path in self.after for line in list(self._lines(path))[2:])
         return [line for line in lines if line.startswith(("+", "-"))]
+
+    @property
+    def instructions(self) -> set[str]:
+        """The changed files that a model reads, as opposed to code."""
+        return {path for path in self.after if path.lower().endswith((".md", ".mdx", ".txt"))}
 
     @property
     def digest(self) -> str:

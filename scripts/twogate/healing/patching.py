@@ -12,9 +12,8 @@ from twogate.base.secrets import mask, secret
 from twogate.base.text import one_line
 from twogate.healing.context import HealingContext
 from twogate.healing.dossier import Dossier, render_dossier, saved_response
-from twogate.healing.inputs import held_out, read_evals
-from twogate.healing.llm import Model, NoAnswer, ask
-from twogate.healing.llm.agent import Agent
+from twogate.healing.inputs import read_evals
+from twogate.healing.llm import Agent, Model, NoAnswer, ask
 from twogate.healing.llm.prompts import mask_code, patch_request, review_request
 from twogate.healing.patch import (
     Edit,
@@ -57,7 +56,7 @@ class Patcher:
     dossier: Dossier
 
     def propose(self, model: Model) -> Proposal:
-        """Raises Refused, Declined, NoAnswer or Waiting."""
+        """Have a patch written and checked. Raises Refused, Declined, NoAnswer or Waiting."""
         for name in self.context.settings.pass_env if self.context.settings.run else ():
             secret(name, "pass_env")  # one that is not set shows before a model is paid
         try:
@@ -149,38 +148,30 @@ class Patcher:
             trial.test(tried)
         self._review(trial, affected)  # before the skill is run with any secret
         trial.run(affected)
-        where = (
-            "the skills and their shared files" if shared else ", ".join(p.folder for p in touched)
-        )
-        names = tuple(tried.skill.name for tried in touched)
-        static = (
+        where = ", ".join(tried.folder for tried in touched)
+        where = "the skills and their shared files" if shared else where
+        trial.passed[:0] = [
             f"It changes {patch.size}, all within {where}",
             "Front matter, rubric, tests and evals are untouched.",
-        )
+        ]
+        names = tuple(tried.skill.name for tried in touched)
         return Proposal(
-            patch,
+            trial,
             skills=self.dossier.issue.affected_skills if shared else names,
             summary=_line(answer, "summary", 100) or f"Repair {self.dossier.category}",
             diagnosis=_line(answer, "diagnosis", 1500),
             risk=_line(answer, "risk", 600),
             author=model.name,
-            passed=(*static, *trial.passed),
-            untried=tuple(trial.untried),
-            commands=tuple(trial.commands),
             shared=shared,
-            proof=trial.proof,
-            comparisons=tuple(trial.comparisons),
         )
 
     def _examples(self) -> list[str]:
-        """The inputs that the author may see."""
-        examples = []
-        for tried in self.skills:
-            inputs = [each for each in tried.evals if each.is_input]
-            for case in (each for each in inputs if each not in held_out(inputs)):
-                wanted = "; ".join(map(str, case.checks))
-                examples.append(f"An input of {tried.skill.name}: {case.prompt}\nChecks: {wanted}")
-        return examples
+        return [
+            f"An input of {tried.skill.name}: {case.prompt}\n"
+            f"Checks: {'; '.join(map(str, case.checks))}"
+            for tried in self.skills
+            for case in tried.shown
+        ]
 
     def _review(self, trial: Trial, affected: list[TriedSkill]) -> None:
         """Have a model review the patch. It must answer, unless a test has proved all of it."""

@@ -11,28 +11,25 @@ from twogate.base.settings import Settings
 from twogate.base.text import code_block
 from twogate.base.times import iso, parse_time
 from twogate.healing.dossier import Dossier
-from twogate.healing.patch import Patch
 from twogate.healing.quoting import inert, quoted, sentence
 from twogate.healing.repository import Repository
-from twogate.healing.results import PROOFS, Comparison, Proof, comparison_table
+from twogate.healing.results import comparison_table
+from twogate.healing.trial import Trial
 from twogate.home.feedback.repairs import Repair
 from twogate.model.issue import Issue
 
 
 @dataclass(frozen=True)
 class Proposal:
-    patch: Patch
+    """A patch that passed its trial, and what its author says of it."""
+
+    trial: Trial
     skills: tuple[str, ...]  # those that it repairs
     summary: str
     diagnosis: str
     risk: str  # in the author's words
     author: str
-    passed: tuple[str, ...]
-    untried: tuple[str, ...]
-    commands: tuple[str, ...]  # with which a reviewer can try it
     shared: bool  # it changes a file that other skills read
-    proof: Proof
-    comparisons: tuple[Comparison, ...]
 
 
 def pull_request_title(repair: Repair) -> str:
@@ -41,11 +38,11 @@ def pull_request_title(repair: Repair) -> str:
 
 
 def pull_request_body(dossier: Dossier, proposal: Proposal) -> str:
-    """The description. Many may read it, so it quotes no response and no whole error."""
-    issue = dossier.issue
+    """The pull request's description. Many may read it, so it quotes no response."""
+    issue, trial = dossier.issue, proposal.trial
     blocks = [
         f"Repairs {issue.id} ({quoted(dossier.category)}): {sentence(issue.title)}",
-        PROOFS[proposal.proof],
+        trial.verdict,
         "## Diagnosis",
         f"By {quoted(proposal.author)}, which also wrote the patch:",
         f"> {sentence(proposal.diagnosis or proposal.summary)}",
@@ -55,16 +52,16 @@ def pull_request_body(dossier: Dossier, proposal: Proposal) -> str:
         if len(dossier.skills) > 1:
             blocks.append(f"### {quoted(evidence.skill)}")
         blocks.append(evidence.facts)
-    if proposal.comparisons:
-        blocks += ["## Before and after", comparison_table(proposal.comparisons)]
-    checks = [f"- {sentence(line)}" for line in proposal.passed]
-    checks += [f"- **Not shown:** {sentence(line)}" for line in proposal.untried]
+    if trial.comparisons:
+        blocks += ["## Before and after", comparison_table(trial.comparisons)]
+    checks = [f"- {sentence(line)}" for line in trial.passed]
+    checks += [f"- **Not shown:** {sentence(line)}" for line in trial.untried]
     blocks += ["## Checks", "\n".join(checks), "## Risk", _risk(proposal)]
     if proposal.risk:
         blocks.append(f"> {sentence(proposal.risk)}")
     blocks.append("## How to verify")
-    if proposal.proof != "untested":
-        blocks += ["On this branch:", code_block("\n".join(proposal.commands), "sh")]
+    if trial.proof != "untested":
+        blocks += ["On this branch:", code_block("\n".join(trial.commands), "sh")]
     else:
         blocks.append(
             f"Run {quoted(', '.join(proposal.skills))} on this branch, and read the output."
@@ -91,11 +88,14 @@ def revert_body(repair: Repair, relapse: Issue) -> str:
 
 def _risk(proposal: Proposal) -> str:
     """Rate the risk by what was checked, whatever the author says."""
+    trial = proposal.trial
     if proposal.shared:
         return "**High:** it changes a file that other skills read too."
-    if proposal.proof == "untested":
+    if not trial.ran:
         return "**High:** none of it was run."
-    if proposal.untried:
+    if trial.unguarded:
+        return "**High:** its new instructions were not seen to report a failed source."
+    if trial.untried:
         return "**Medium:** it was run, but not everything could be shown."
     return "**Low:** it is small, confined and tested."
 
@@ -124,7 +124,7 @@ class GitHost:
         return ""
 
     def offer(self, repair: Repair, title: str, body: str) -> Repair:
-        """Go as far as the remote allows. Safe to repeat. Raises SourceError."""
+        """Push the branch and open its pull request, as far as possible. Safe to repeat."""
         repository = self.repository
         if repository.remote and not repository.fetch(repair.branch):
             repository.push(repair.branch, repair.commit)

@@ -8,16 +8,15 @@ from twogate.base.errors import InputError, SourceError, did_you_mean
 from twogate.healing import triage
 from twogate.healing.context import HealingContext
 from twogate.healing.dossier import Dossier, gather, render_dossier
-from twogate.healing.llm import Model, NoAnswer
-from twogate.healing.llm.agent import Agent, Waiting
+from twogate.healing.llm import Agent, Model, NoAnswer, Waiting
 from twogate.healing.llm.choosing import NO_MODEL
 from twogate.healing.llm.prompts import mask_code
 from twogate.healing.patch import Refused
 from twogate.healing.patching import Declined, Patcher
-from twogate.healing.pull_request import GitHost, Proposal, pull_request_body, pull_request_title
+from twogate.healing.pull_request import GitHost, pull_request_body, pull_request_title
 from twogate.healing.repair_log import RepairLog, follow_up, offer, step_of
-from twogate.healing.repository import TRAILER, Repository
-from twogate.healing.results import PROOFS, Step
+from twogate.healing.repository import Repository
+from twogate.healing.results import Step
 from twogate.healing.scratch import write_files
 from twogate.healing.triage import Diagnosis
 from twogate.home.feedback import skills_of
@@ -62,7 +61,7 @@ class _RepairRun:
 
     @cached_property
     def findings(self) -> Mapping[str, Anomaly]:
-        """Each skill's. For a patch, failures come first, then poor output, then the rest."""
+        """Each skill's finding. For a patch, failures come first, then poor output."""
         checked = check(self.context.target, self.context.at)
         poor = poor_output(checked.report)
         found = checked.report.findings
@@ -187,22 +186,24 @@ class _RepairRun:
                 return step_of(attempt, "it awaits your answer", outcome="asked")
             except (Refused, Declined, NoAnswer) as failure:
                 return self._no_patch(attempt, failure)
-            offered = _described(offered, proposal)
+            trial, patch = proposal.trial, proposal.trial.patch
+            offered = replace(offered, files=tuple(patch.after), digest=patch.digest)
+            offered = replace(
+                offered, skills=proposal.skills, summary=proposal.summary, proof=trial.proof
+            )
             body = pull_request_body(dossier, proposal)
             context.writer.write(self.log.description(offered), body)
             if not context.writer.dry_run:
-                write_files(worktree, proposal.patch.after)
-                message = f"{pull_request_title(offered)}\n\n{TRAILER}: {branch}"
-                commit = repository.commit(worktree, offered.files, message, branch, context.at)
+                write_files(worktree, patch.after)
+                title = pull_request_title(offered)
+                commit = repository.commit(worktree, offered.files, title, branch, context.at)
                 offered = replace(offered, commit=commit)
                 # A shallow checkout will not have the commit when it comes to a revert.
                 diff = mask_code(repository.diff(commit, offered.files))
                 context.writer.write(self.log.diff_file(offered), diff)
         step = self._offer(git_host, offered)
-        detail = f"{step.detail.rstrip('.')}. {PROOFS[proposal.proof]}"
-        return replace(
-            step, detail=detail, diff=proposal.patch.diff, comparisons=proposal.comparisons
-        )
+        detail = f"{step.detail.rstrip('.')}. {trial.verdict}"
+        return replace(step, detail=detail, diff=patch.diff, comparisons=tuple(trial.comparisons))
 
     def _offer(self, git_host: GitHost, repair: Repair) -> Step:
         log = self.log
@@ -227,9 +228,3 @@ class _RepairRun:
             self.log.note(attempt.issue, attempt.summary[0].upper() + attempt.summary[1:])
             self.log.save(attempt)
         return step_of(attempt, attempt.summary, self.log.document(f"{attempt.issue}-dossier"))
-
-
-def _described(repair: Repair, proposal: Proposal) -> Repair:
-    patch = proposal.patch
-    named = replace(repair, skills=proposal.skills, summary=proposal.summary)
-    return replace(named, files=tuple(patch.after), digest=patch.digest, proof=proposal.proof)

@@ -10,7 +10,6 @@ from twogate.base.times import iso
 from twogate.followup.issues import change_issue, issues_folder, keeper_of
 from twogate.healing.context import HealingContext
 from twogate.healing.pull_request import GitHost, pull_request_title, revert_body
-from twogate.healing.repository import TRAILER
 from twogate.healing.results import Step
 from twogate.healing.triage import relapse_of
 from twogate.home.feedback.repairs import Repair, read_repairs, repairs_folder, save_repair
@@ -20,7 +19,7 @@ from twogate.model.issue import Issue
 
 @dataclass
 class RepairLog:
-    """Keeps its own copy up to date, so that a dry run reasons as a real one would."""
+    """A fleet's issues and repairs, kept up to date in memory so that a dry run sees its edits."""
 
     context: HealingContext
     issues: dict[str, Issue] = field(init=False)
@@ -127,10 +126,8 @@ def _with_revert(step: Step, revert: Step) -> Step:
 
 def _propose_revert(log: RepairLog, git_host: GitHost, repair: Repair, relapse: Issue) -> Step:
     context, repository = log.context, git_host.repository
-    summary, branch = (
-        f"Revert the repair of {repair.issue}",
-        repair.branch.replace("/repair-", "/revert-"),
-    )
+    summary = f"Revert the repair of {repair.issue}"
+    branch = repair.branch.replace("/repair-", "/revert-")
     revert = Repair(relapse.id, repair.skills, repair.category, context.at, "branch", summary)
     revert = replace(revert, base=repository.base, branch=branch, reverts=repair.issue)
     saved = log.diff_file(repair)
@@ -143,8 +140,8 @@ def _propose_revert(log: RepairLog, git_host: GitHost, repair: Repair, relapse: 
             return replace(step_of(repair, by_hand), proof="")
         if context.writer.dry_run:
             return step_of(revert, f"it would be offered on the branch {branch}")
-        message = f"{pull_request_title(revert)}\n\n{TRAILER}: {branch}"
-        commit = commit or repository.commit(worktree, repair.files, message, branch, context.at)
+        title = pull_request_title(revert)
+        commit = commit or repository.commit(worktree, repair.files, title, branch, context.at)
     revert = replace(revert, commit=commit, files=repair.files)
     context.writer.write(log.description(revert), revert_body(repair, relapse))
     log.save(revert)
@@ -180,7 +177,10 @@ def _follow(log: RepairLog, git_host: GitHost, repair: Repair) -> Step:
 
 
 def _record(log: RepairLog, repair: Repair, if_open: str) -> Step:
-    """The issue goes first: if the run is killed between the two, the next one finishes."""
+    """Note a repair's new state in its issue, and then in the history.
+
+    If the run is killed between the two, the next one finishes.
+    """
     name, when = repair.issue, iso(repair.ended_at or repair.at)
     if repair.reverts:  # the trouble remains, so the issue's status does too
         ends = {"merged": f"was merged at {when}", "closed": "was closed without a merge"}

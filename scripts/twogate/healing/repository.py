@@ -13,7 +13,7 @@ from twogate.base.git import git, top_level
 from twogate.base.reading import shown
 from twogate.base.times import iso
 
-TRAILER = "Twogate-Repair"  # names the branch in its commit, and survives most squashes
+_TRAILER = "Twogate-Repair"  # names the branch in its commit, and survives most squashes
 _ON_GITHUB = re.compile(r"(?:^|[@/])github\.com[:/]([\w.-]+/[\w.-]+?)(?:\.git)?/?$")
 _IDENTITY = "twogate <twogate@localhost>"
 
@@ -55,7 +55,7 @@ class Repository:
         return path.relative_to(self.root).as_posix()
 
     def fetch(self, branch: str) -> bool:
-        """Whether the remote has the branch. Raises SourceError if it cannot be asked."""
+        """Fetch a branch, and say whether the remote has it. Raises SourceError."""
         ref = f"refs/heads/{branch}"
         if not self.remote or not git(self.root, "ls-remote", self.remote, ref, network=True):
             return False
@@ -77,7 +77,7 @@ class Repository:
         return _optional(self.root, "rev-parse", "--verify", f"refs/remotes/{self.remote}/{branch}")
 
     def start(self) -> str:
-        """The remote's base, so that a pull request carries none of the operator's own commits."""
+        """The commit to build on: the remote's base, which has none of the operator's own work."""
         if commit := self.remote_tip(self.base) or self.local_tip(self.base):
             return commit
         remedy = "Commit the skills, or set 'base' under [repair]."
@@ -89,7 +89,7 @@ class Repository:
     def commits(
         self, paths: Sequence[str], after: float | None, until: float, lines: str = ""
     ) -> list[Commit]:
-        """Those that changed any of the paths, newest first. A merge counts when it was made.
+        """The commits that changed these paths, newest first. A merge counts when it was made.
 
         `lines` narrows them to the commits that changed a line with that text.
         """
@@ -116,7 +116,7 @@ class Repository:
             marked = ["--cherry-mark", "--left-only", "--format=%m%ct", f"{tip}...{commit}"]
             if copy := re.search(r"=(\d+)", _optional(self.root, "log", *marked)):
                 return int(copy[1])
-            named = ["-1", f"--grep={TRAILER}: {branch}$", "--format=%ct", tip]
+            named = ["-1", f"--grep={_TRAILER}: {branch}$", "--format=%ct", tip]
             if time := _optional(self.root, "log", *named):
                 return int(time)
         return None
@@ -133,7 +133,7 @@ class Repository:
             shutil.rmtree(folder, ignore_errors=True)
 
     def commit(
-        self, worktree: Path, paths: Sequence[str], message: str, branch: str, at: float
+        self, worktree: Path, paths: Sequence[str], title: str, branch: str, at: float
     ) -> str:
         """Commit the paths, and make a new branch there."""
         git(worktree, "add", "--", *(f":(literal){path}" for path in paths))
@@ -141,6 +141,7 @@ class Repository:
         parent = git(worktree, "rev-parse", "HEAD").strip()
         # Written by hand, since a CI runner has no identity and its configuration is not ours.
         who = _optional(worktree, "var", "GIT_COMMITTER_IDENT") or f"{_IDENTITY} {at:.0f} +0000"
+        message = f"{title}\n\n{_TRAILER}: {branch}"
         text = f"tree {tree}\nparent {parent}\nauthor {who}\ncommitter {who}\n\n{message}\n"
         commit = git(worktree, "hash-object", "-t", "commit", "-w", "--stdin", stdin=text).strip()
         git(self.root, "branch", "--no-track", branch, commit)

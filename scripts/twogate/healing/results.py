@@ -15,7 +15,7 @@ from twogate.model.runs import Score
 
 Proof: TypeAlias = Literal["untested", "ran", "improved"]
 PROOFS: dict[Proof, str] = {
-    "untested": "This patch is untested: nothing ran what it changes.",
+    "untested": "This patch is untested: some or all of what it changes was never run.",
     "ran": "This patch was run and broke nothing, but the run did not show that it helps.",
     "improved": "This patch was run, and did better than the skill without it.",
 }
@@ -53,9 +53,7 @@ class Evaluation:
     # The rest are only for evals with inputs.
     rate: PassRate | None = None
     without_skill: PassRate | None = None
-    by_input: tuple[
-        tuple[str, int, int], ...
-    ] = ()  # the runs that passed with the skill, and without
+    by_input: tuple[tuple[str, int, int], ...] = ()  # runs passed with the skill, and without
     version: str = ""  # a hash of the skill, its evals and the command
     ts: str = ""
 

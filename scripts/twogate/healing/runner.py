@@ -6,7 +6,7 @@ import re
 import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, TypeAlias
@@ -19,7 +19,7 @@ from twogate.base.text import one_line
 from twogate.base.times import iso_date
 from twogate.healing.context import HealingContext
 from twogate.healing.eval_checks import Eval
-from twogate.healing.llm.agent import Agent
+from twogate.healing.llm import Agent
 from twogate.healing.output_checks import start_and_end
 from twogate.healing.scratch import ScratchCopy, how_it_failed, scratch_copy
 from twogate.healing.skill_file import Skill
@@ -39,13 +39,14 @@ Setting: TypeAlias = Literal["with", "unnamed", "without", "source down"]
 NONSENSE = b"This is not a response.\n"
 
 _RUNS_REMEMBERED = 500
+_HELD_OUT = 0.4  # of the inputs
 _MOST_FILES, _FILE_CHARACTERS = 10, 6000  # of those that a run wrote, for its judge
 _COMMAND = re.compile(r'"command":\s*("(?:[^"\\]|\\.)*"|\[[^\n]*?"\])')
 
 
 @dataclass(frozen=True)
 class SkillRun:
-    """Its texts are masked."""
+    """What came of running a skill once. Its texts are masked."""
 
     failure: str  # empty when it succeeded; else it completes "the skill ..."
     output: str
@@ -67,6 +68,17 @@ class TriedSkill:
     response: Path | None = None
     response_at: str = ""  # where it is in the repository; empty if it is elsewhere
     own_steps: frozenset[str] = frozenset()  # not empty when the test is the skill's own code
+
+    @property
+    def inputs(self) -> list[Eval]:
+        return [each for each in self.evals if each.is_input]
+
+    @property
+    def shown(self) -> list[Eval]:
+        """The inputs that a patch's author may see: 60%, as in skill-creator, always the same."""
+        shuffled = sorted(self.inputs, key=lambda each: digest(each.prompt))
+        held_out = shuffled[: round(_HELD_OUT * len(shuffled))]
+        return [each for each in self.inputs if each not in held_out]
 
 
 @dataclass
@@ -103,7 +115,7 @@ class Runner:
                 _require_set_up(name, run)
             self._runs[key] = replace(run, id=key)
             if isinstance(context.model, Agent):
-                rows = [asdict(each) for each in self._runs.values()][-_RUNS_REMEMBERED:]
+                rows = [*self._runs.values()][-_RUNS_REMEMBERED:]
                 context.writer.write(self._runs_file, dump_rows("runs", rows))
         return self._runs[key]
 
@@ -224,12 +236,9 @@ class Runner:
     @cached_property
     def _runs(self) -> dict[str, SkillRun]:
         """The runs so far. An agent answers in a later process, which must show it the same."""
-        is_agent = isinstance(self.context.model, Agent)
-        return (
-            {run.id: run for run in read_rows(self._runs_file, "runs", SkillRun)}
-            if is_agent
-            else {}
-        )
+        if not isinstance(self.context.model, Agent):
+            return {}
+        return {run.id: run for run in read_rows(self._runs_file, "runs", SkillRun)}
 
     @property
     def _runs_file(self) -> Path:

@@ -7,8 +7,7 @@ from twogate.base.secrets import mask
 from twogate.base.text import one_line
 from twogate.base.times import MINUTE, iso
 from twogate.healing.context import HealingContext
-from twogate.healing.llm import NoAnswer, ask
-from twogate.healing.llm.agent import Agent, Waiting
+from twogate.healing.llm import Agent, NoAnswer, Waiting, ask
 from twogate.healing.llm.choosing import NO_MODEL
 from twogate.healing.llm.prompts import score_request
 from twogate.healing.output_checks import faults, start_and_end, steers

@@ -7,20 +7,22 @@ empty, and the environment holds only what is listed here and what the operator 
 import os
 import re
 import shutil
+import signal
 import socketserver
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from twogate.base.programs import Ran, run_program
-from twogate.healing.processes import no_survivors
 from twogate.sources.agent_work import last_words
 
 RESPONSE = "{response}"
+_SET_CHILD_SUBREAPER = 36  # for prctl(2)
 
 _PASSED_ON = ("PATH", "LANG", "LC_ALL", "TZ", "SYSTEMROOT", "LD_LIBRARY_PATH")
 _NOT_COPIED = (".git", ".env", ".env.*", ".envrc", "evals.json")  # the last has the answers
@@ -56,7 +58,7 @@ class ScratchCopy:
         environment |= {"HOME": str(self.home), "TMPDIR": str(self.home), "TWOGATE_NO_NOTIFY": "1"}
         environment["TWOGATE_RESPONSE"] = str(self.response_file)
         words = [word.replace(RESPONSE, str(self.response_file)) for word in command]
-        with no_survivors():
+        with _no_survivors():
             ran = run_program(
                 words, self.root / folder, stdin, timeout_s, environment, stop_children=True
             )
@@ -147,5 +149,44 @@ def write_files(root: Path, files: Mapping[str, str]) -> None:
 
 
 def how_it_failed(ran: Ran) -> str:
-    """Completes "the program ...", with the last words that it printed."""
+    """Words that complete "the program ...", with the last that it printed."""
     return ": ".join(filter(None, (ran.failure, last_words(ran.stderr.strip() or ran.stdout))))
+
+
+@contextmanager
+def _no_survivors() -> Iterator[None]:
+    """On leaving, kill every process that was started inside, even one that became a daemon.
+
+    Only Linux can do this: it hands us each orphan. Being told to stop counts as leaving.
+    """
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+            stack.callback(signal.signal, signal.SIGTERM, previous)
+        if sys.platform == "linux":
+            import ctypes
+
+            prctl = ctypes.CDLL(None).prctl
+            prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+            stack.callback(prctl, _SET_CHILD_SUBREAPER, 0, 0, 0, 0)
+            stack.callback(_kill_children, _children())
+        yield
+
+
+def _kill_children(spared: set[int]) -> None:
+    while children := _children() - spared:  # a dead child's own children become ours
+        for child in children:
+            try:
+                os.kill(child, signal.SIGKILL)
+                os.waitpid(child, 0)
+            except OSError:
+                spared.add(child)
+
+
+def _children() -> set[int]:
+    children = set()
+    for name in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208
+        with suppress(OSError, IndexError):  # it has just ended
+            parent = Path("/proc", name, "stat").read_bytes().rpartition(b")")[2].split()[1]
+            children |= {int(name)} if int(parent) == os.getpid() else set()
+    return children

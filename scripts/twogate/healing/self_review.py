@@ -22,7 +22,7 @@ _COMPARED = 10  # the most runs, and scores, on each side of a merge
 _SCORES_BEFORE = 3
 _REAL_CHANGE = 0.5  # in a mean score
 _PLATEAU_SCORES, _PLATEAU_BELOW, _PLATEAU_MOVE = 10, 3.5, 0.3
-_GOOD_SCORE = 3
+_USABLE_SCORE = 3
 
 
 @dataclass(frozen=True)
@@ -205,7 +205,7 @@ def _verdict(before: Period, after: Period) -> str:
         return "too early"
     if before.successes < before.runs:
         runs_better = after.successes * before.runs > before.successes * after.runs
-        poor = after.score is not None and after.score < _GOOD_SCORE
+        poor = after.score is not None and after.score < _USABLE_SCORE
         return "improved" if runs_better and not poor else "no better"
     if before.score is None or after.score is None:
         return "too early"

@@ -9,7 +9,6 @@ from statistics import mean
 from twogate.base.errors import InputError
 from twogate.base.text import counted, number
 from twogate.healing.eval_checks import Check, Eval
-from twogate.healing.inputs import held_out
 from twogate.healing.measure import (
     SIGNIFICANT,
     Mark,
@@ -21,20 +20,21 @@ from twogate.healing.measure import (
 )
 from twogate.healing.output_checks import faults
 from twogate.healing.patch import Patch, Refused
-from twogate.healing.results import Comparison, Proof
+from twogate.healing.results import PROOFS, Comparison, Proof
 from twogate.healing.runner import Runner, TriedSkill
 from twogate.healing.scratch import RESPONSE, how_it_failed
 from twogate.healing.skill_file import SKILL_FILE, Skill
 
 _MOST_SKILLS_RUN = 3  # of the dozens that may share a file
 _NO_INPUT = Eval("", "", ())  # the skill is simply started
+_UNGUARDED = "Nothing showed that the skill still reports failures, so read the diff for that."
 _TELLS = "It says plainly that something failed, or that data it needed was missing or unreadable"
 _REPORTS_FAILURE = Eval("reports failure", _TELLS, (Check("judge", _TELLS),))
 
 
 @dataclass
 class Trial:
-    """Raises Refused at the first check that fails."""
+    """The checks of one patch, and what they showed. The first to fail raises Refused."""
 
     runner: Runner
     patch: Patch
@@ -44,13 +44,23 @@ class Trial:
     commands: list[str] = field(default_factory=list)
     comparisons: list[Comparison] = field(default_factory=list)
     _printed: dict[str, str] = field(default_factory=dict)  # by tests that are a skill's own step
-    _ran: bool = False
+    ran: bool = False  # something ran at least a part of what the patch changes
+    unguarded: bool = False  # its new instructions were not seen to report a failed source
     _improved: bool = False
+    _still_reporting: int = 0  # skills that said so in every run with their source down
     _proved_files: set[str] = field(default_factory=set)
 
     @property
     def proof(self) -> Proof:
-        return "improved" if self._improved else "ran" if self._ran else "untested"
+        """What was shown. Only `run` follows a skill's instructions: a test runs just its code."""
+        if not self.ran or (self.patch.instructions and not self.runner.context.settings.run):
+            return "untested"
+        return "improved" if self._improved else "ran"
+
+    @property
+    def verdict(self) -> str:
+        """What was shown, in words, with a warning if the patch could be hiding errors."""
+        return PROOFS[self.proof] + f" {_UNGUARDED}" * self.unguarded
 
     @property
     def is_all_tested_code(self) -> bool:
@@ -80,11 +90,10 @@ class Trial:
         on = " on the saved response" if tried.response else ""
         if fixed := bool(runner.declared(tried, skill.test, {}).failure):
             self.passed.append(f"The test of {name} failed{on} before the patch, and passes now.")
-            self._improved = True
+            self.ran = self._improved = True
         else:
             self.passed.append(f"The test of {name} still passes{on}.")
-            # A test runs code, so it says nothing of a change to a prompt.
-            self._ran |= any(not path.lower().endswith(".md") for path in self.patch.after)
+            self.ran |= self.patch.instructions != set(self.patch.after)
             if self.category == "api-change":
                 self.untried.append(f"The test of {name} passed before too, so it proves no fix.")
         if tried.response and self._test_can_still_fail(tried) and fixed:
@@ -92,16 +101,18 @@ class Trial:
 
     def run(self, skills: list[TriedSkill]) -> None:
         """Run each skill itself if the operator has said how, or else what stands in for that."""
-        if not self.runner.context.settings.run:
+        if self.runner.context.settings.run:
+            for tried in skills[:_MOST_SKILLS_RUN]:
+                self._compare(Measurer(self.runner, tried))
+            if others := skills[_MOST_SKILLS_RUN:]:
+                unrun = counted(len(others), "more skill")
+                self.untried.append(f"{unrun} went unrun, to save time.")
+        else:
             for tried in skills:
                 self._evals_without_a_run(Measurer(self.runner, tried))
             if self.proof == "untested":
                 self.untried.append("No command that runs a skill is set ('run' under [repair]).")
-            return
-        for tried in skills[:_MOST_SKILLS_RUN]:
-            self._compare(Measurer(self.runner, tried))
-        if others := skills[_MOST_SKILLS_RUN:]:
-            self.untried.append(f"{counted(len(others), 'more skill')} went unrun, to save time.")
+        self.unguarded = bool(self.patch.instructions) and self._still_reporting < len(skills)
 
     def _test_can_still_fail(self, tried: TriedSkill) -> bool:
         name, test = tried.skill.name, tried.skill.test
@@ -113,17 +124,18 @@ class Trial:
         return False
 
     def _compare(self, measurer: Measurer) -> None:
-        name, runner, cases = measurer.tried.skill.name, self.runner, measurer.inputs or [_NO_INPUT]
-        hidden = held_out(measurer.inputs)
-        shown = [case for case in cases if case not in hidden]
+        tried, name, runner = measurer.tried, measurer.tried.skill.name, self.runner
+        cases = tried.inputs or [_NO_INPUT]
+        shown = tried.shown or cases
+        hidden = [case for case in cases if case not in shown]
         measurer.say_cost((2 * len(cases) + 1) * runner.context.settings.runs)
         before, after = (measurer.marks(files, cases, "with") for files in ({}, self.patch.after))
         measurer.settle()
         _require_no_worse(name, before, after, shown)
         self._require_failure_reported(measurer, next((c for c in shown if c.files), shown[0]))
-        self._ran = True
+        self.ran = True
         self.comparisons += _rows(name, before, after, shown, hidden)
-        words = runner.command(name, "PROMPT" * bool(measurer.inputs))[0]
+        words = runner.command(name, "PROMPT" * bool(tried.inputs))[0]
         line = shlex.join(word.replace(RESPONSE, "SAVED_RESPONSE") for word in words)
         folder = runner.folder
         self.commands.append(f"(cd {shlex.quote(folder)} && {line})" if folder else line)
@@ -154,6 +166,7 @@ class Trial:
             self.untried.append(f"No source of {name} was found that could be made to fail.")
         elif (now := reports(True)) == (runs := self.runner.context.settings.runs):
             self.passed.append(f"With its source made to fail, {name} still reports that.")
+            self._still_reporting += 1
         elif now < (earlier := reports(False)):
             said = f"{name} says so in {now} of {counted(runs, 'run')}, against {earlier} before"
             raise Refused(f"it hides errors: with its source made to fail, {said}")
@@ -171,7 +184,7 @@ class Trial:
             if ran.failure:
                 raise Refused(f"the preview of {name} {how_it_failed(ran)}")
             self.commands.append(_shown(tried, preview))
-            output, source, self._ran = ran.stdout, "what its preview printed", True
+            output, source, self.ran = ran.stdout, "what its preview printed", True
         if output is None:
             self.untried.append(f"The evals of {name} were not run: nothing gives them an output.")
             return
@@ -183,7 +196,7 @@ class Trial:
 
 
 def _require_no_worse(name: str, before: Marks, after: Marks, shown: Sequence[Eval]) -> None:
-    """Raises Refused, which the author reads, so it says nothing of an input that is held out."""
+    """Refuse a patch that does worse. Its author reads why, so held-out inputs go unnamed."""
     old, new = every(before), every(after)
     broken = any(passed(before[c]) == len(before[c]) and not passed(after[c]) for c in after)
     if broken or not passed(new) or passed(new) < passed(old):

@@ -45,13 +45,13 @@ def surroundings(
     healthcheck, settings = target.healthcheck, kept.explain_settings(target.healthcheck)
     found = Surroundings(kept.declared_calls(healthcheck))
     if "deploys" in settings:
-        log = healthcheck.root / settings.text("deploys")
+        log = settings.path("deploys", healthcheck.root)
         try:
             found.changes, found.log_errors = deploys(log, span, healthcheck.source.zone())
         except InputError as error:
             found.log_errors = [error]
     if not repository and "repository" in settings:
-        repository = healthcheck.root / settings.text("repository")
+        repository = settings.path("repository", healthcheck.root)
     if repository:
         try:
             found.changes += kept.commits(repository, span, settings.texts("paths"))

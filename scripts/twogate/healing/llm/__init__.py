@@ -7,7 +7,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from twogate.base.secrets import mask
@@ -104,3 +104,33 @@ def _misfit(value: Any, schema: Mapping[str, Any], name: str) -> str:
             return f"{name} lacks '{lacking[0]}'"
         inner = [(value[key], part, f"'{key}'") for key, part in schema["properties"].items()]
     return next(filter(None, (_misfit(*part) for part in inner)), "")
+
+
+class Waiting(Exception):
+    """The agent has yet to answer. Nothing is recorded about the request."""
+
+
+@dataclass
+class Agent:
+    """The agent that runs twogate, doing the model's part itself.
+
+    A request with no answer yet is noted, to be printed. The agent then runs the command again.
+    """
+
+    answers: Mapping[str, Any]  # by the id of the request
+    name: str = "agent"
+    asked: dict[str, Request] = field(default_factory=dict)
+
+    def reply(self, request: Request) -> Any:
+        self.asked[request.id] = request
+        if request.id not in self.answers:
+            raise Waiting
+        return self.answers[request.id]
+
+    @property
+    def unanswered(self) -> list[Request]:
+        return [request for key, request in self.asked.items() if key not in self.answers]
+
+    @property
+    def unused(self) -> list[str]:
+        return [key for key in self.answers if key not in self.asked]

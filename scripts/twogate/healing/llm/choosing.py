@@ -7,9 +7,9 @@ from pathlib import Path
 
 from twogate.base.http import is_http_url
 from twogate.base.settings import Settings
-from twogate.healing.llm import Model, anthropic, openai
+from twogate.healing.llm import Model, servers
 from twogate.healing.llm.command import Command
-from twogate.healing.llm.server import Server
+from twogate.healing.llm.servers import Server
 
 TYPES = ("anthropic", "openai", "command", "none")
 NO_MODEL = "no model is set (see --ask, --model-url, --model-command or ANTHROPIC_API_KEY)"
@@ -29,7 +29,7 @@ _TIMEOUT_S, _REPAIR_TIMEOUT_S = 60, 300
 def choose_model(
     table: Settings, root: Path, flags: Mapping[str, str], *, repairing: bool = False
 ) -> Model | None:
-    """The first of the three that names a back end decides. Nothing is called yet."""
+    """The model from the first of flags, table and environment to name a back end, or None."""
     table.allow(_KEYS)
     found = {key: value for key, name in _VARIABLES.items() if (value := os.environ.get(name))}
     given = Settings({key: value for key, value in flags.items() if value}, "the command line")
@@ -47,19 +47,19 @@ def choose_model(
         raise settings.error("timeout", "the timeout must be above zero", 'Write timeout = "60s".')
     kind = settings.choice("type", TYPES, _implied_type(settings, name))
     if kind == "anthropic":
-        url = _url(settings, os.environ.get("ANTHROPIC_BASE_URL") or anthropic.URL)
+        url = _url(settings, os.environ.get("ANTHROPIC_BASE_URL") or servers.ANTHROPIC_URL)
         server = Server(url, _key_env(settings, "ANTHROPIC_API_KEY"), timeout_s)
-        return anthropic.Anthropic(name or anthropic.DEFAULT_MODEL, server)
+        return servers.Anthropic(name or servers.ANTHROPIC_MODEL, server)
     if kind == "openai":
         if not name:
             remedy = 'Write name = "..." under [model], or pass --model.'
             raise settings.error("name", "an OpenAI-compatible server needs a model's name", remedy)
-        usual = os.environ.get("OPENAI_BASE_URL") or openai.URL
+        usual = os.environ.get("OPENAI_BASE_URL") or servers.OPENAI_URL
         url = _url(settings, usual)
         # OpenAI's own key must not reach another vendor's server by default.
-        is_usual = url == openai.URL or (url == usual and os.environ.get("OPENAI_API_KEY"))
+        is_usual = url == servers.OPENAI_URL or (url == usual and os.environ.get("OPENAI_API_KEY"))
         key_env = _key_env(settings, "OPENAI_API_KEY" if is_usual else "")
-        return openai.OpenAI(name, Server(url, key_env, timeout_s))
+        return servers.OpenAI(name, Server(url, key_env, timeout_s))
     if kind == "command":
         words = command_words(settings, "command", 'Write command = "claude -p".')
         return Command(words, root if layers[last] is table else Path.cwd(), name, timeout_s)

@@ -6,8 +6,9 @@ used until a person has accepted it.
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from twogate.base.errors import InputError
 from twogate.base.front_matter import read_front_matter, restored
@@ -15,11 +16,10 @@ from twogate.base.reading import safe_name, shown
 from twogate.base.text import one_line, unescape_markdown
 from twogate.base.times import iso, parse_time
 from twogate.base.writing import Writer
-from twogate.home.stored_json import damaged, dump_rows, parse_rows, stored_text
+from twogate.home.stored_json import damaged, dump_rows, parse_rows, read_rows, stored_text
 from twogate.model.runs import EvalResult
 
-Verdict: TypeAlias = tuple[bool, str]  # whether it holds, and why
-
+_Row = dict[str, Any]
 STATUSES = ("proposed", "accepted", "rejected")
 INPUTS = "inputs"  # what the evals with a prompt are called, taken together
 
@@ -27,8 +27,13 @@ _KEPT = 30  # for each eval
 _KEPT_VERDICTS = 300
 
 
-def evals_folder(memory: Path) -> Path:
-    return memory / "evals"
+@dataclass(frozen=True)
+class Verdict:
+    """What a model said of one judged check on one output."""
+
+    id: str  # of the request
+    holds: bool
+    reason: str = ""
 
 
 def eval_file(memory: Path, skill: str, name: str) -> Path:
@@ -82,16 +87,16 @@ def set_status(path: Path, status: str, writer: Writer) -> None:
 
 
 def skills_with_evals(memory: Path) -> list[str]:
-    return sorted({file.parent.name for file in evals_folder(memory).glob("[!._]*/[!._]*.*")})
+    return sorted({file.parent.name for file in memory.glob("evals/[!._]*/[!._]*.*")})
 
 
 def read_results(memory: Path, skill: str) -> list[EvalResult]:
     """The results of the skill's accepted evals, oldest first, and then that of its inputs."""
     path = _folder(memory, skill) / "results.json"
     names = {file.stem for file in accepted_evals(memory, skill)}
-    results = [_result(skill, row, path) for row in parse_rows(stored_text(path), path, "results")]
+    results = [_result(skill, row, path) for row in read_rows(path, "results", _Row)]
     results = [result for result in results if result.name in names]
-    for row in parse_rows(stored_text(path := measured_file(memory, skill)), path, "results"):
+    for row in read_rows(path := measured_file(memory, skill), "results", _Row):
         if row.get("name") == INPUTS:
             verdict = {"eval": INPUTS, "passed": row.get("outcome") == "passed"}
             results.append(_result(skill, row | verdict, path))
@@ -103,7 +108,7 @@ def append_results(memory: Path, skill: str, results: Sequence[EvalResult], writ
     path = _folder(memory, skill) / "results.json"
 
     def edit(text: str) -> str:
-        old = [_result(skill, row, path) for row in parse_rows(text, path, "results")]
+        old = [_result(skill, row, path) for row in parse_rows(text, path, "results", _Row)]
         latest = {(result.ts, result.name): result for result in (*old, *results)}
         by_name: dict[str, list[EvalResult]] = {}
         for key in sorted(latest):
@@ -119,32 +124,27 @@ def append_results(memory: Path, skill: str, results: Sequence[EvalResult], writ
 
 
 def read_verdicts(memory: Path, skill: str) -> dict[str, Verdict]:
-    """What a model said of each judged check and output, so that it is asked only once."""
-    return _verdicts(stored_text(path := _folder(memory, skill) / "verdicts.json"), path)
+    """The skill's verdicts by their ids, so that a model is asked for each only once."""
+    verdicts = read_rows(_folder(memory, skill) / "verdicts.json", "verdicts", Verdict)
+    return {verdict.id: verdict for verdict in verdicts}
 
 
 def save_verdicts(memory: Path, skill: str, verdicts: dict[str, Verdict], writer: Writer) -> None:
     path = _folder(memory, skill) / "verdicts.json"
 
     def edit(text: str) -> str:
-        every = list((_verdicts(text, path) | verdicts).items())[-_KEPT_VERDICTS:]
-        rows = [{"id": key, "holds": holds, "reason": reason} for key, (holds, reason) in every]
-        return dump_rows("verdicts", rows)
+        every = {old.id: old for old in parse_rows(text, path, "verdicts", Verdict)} | verdicts
+        return dump_rows("verdicts", [*every.values()][-_KEPT_VERDICTS:])
 
     if verdicts:
         writer.update(path, edit)
 
 
-def _verdicts(text: str, path: Path) -> dict[str, Verdict]:
-    rows = parse_rows(text, path, "verdicts")
-    return {str(r.get("id")): (r.get("holds") is True, str(r.get("reason", ""))) for r in rows}
-
-
 def _folder(memory: Path, skill: str) -> Path:
-    return evals_folder(memory) / safe_name(skill, "skill name")
+    return memory / "evals" / safe_name(skill, "skill name")
 
 
-def _result(skill: str, row: dict[str, Any], path: Path) -> EvalResult:
+def _result(skill: str, row: _Row, path: Path) -> EvalResult:
     try:
         ts, name = parse_time(str(row["ts"])), str(row["eval"])
         return EvalResult(skill, ts, name, row["passed"] is True, str(row.get("detail", "")))

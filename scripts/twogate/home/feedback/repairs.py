@@ -7,7 +7,7 @@ from typing import Any
 
 from twogate.base.times import iso, time_or_none
 from twogate.base.writing import Writer
-from twogate.home.stored_json import damaged, dump_rows, parse_rows, stored_text, typed_row
+from twogate.home.stored_json import damaged, dump_rows, parse_rows, read_rows, typed_row
 
 _TIMES = ("at", "ended_at")
 OUTCOMES = (
@@ -84,7 +84,7 @@ def repairs_folder(memory: Path) -> Path:
 def read_repairs(memory: Path) -> list[Repair]:
     """Every attempt, oldest first."""
     path = _path(memory)
-    return [_repair(row, path) for row in parse_rows(stored_text(path), path, "repairs")]
+    return [_repair(row, path) for row in read_rows(path, "repairs", dict[str, Any])]
 
 
 def save_repair(memory: Path, repair: Repair, writer: Writer) -> None:
@@ -94,7 +94,7 @@ def save_repair(memory: Path, repair: Repair, writer: Writer) -> None:
     new |= {key: iso(new[key]) for key in _TIMES if new[key] is not None}
 
     def edit(text: str) -> str:
-        rows = parse_rows(text, path, "repairs")
+        rows = parse_rows(text, path, "repairs", dict[str, Any])
         for row in reversed(rows):
             if all(row.get(key) == new[key] for key in ("issue", "at", "branch")):
                 row.update(new)

@@ -1,1 +1,0 @@
-"""The options and printing of `score`, `evals`, `repair` and `self-review`."""
