@@ -31,6 +31,7 @@ from twogate.evidence import log_files
 from twogate.evidence.entries import Raw, entries
 from twogate.evidence.peers import Peers
 from twogate.evidence.stamps import Clock
+from twogate.evidence.templates import error_kind
 
 BERLIN = timezone(timedelta(hours=1))
 
@@ -261,6 +262,23 @@ def test_which_callee_an_error_names(error, callee):
     peers.listens("orders", "localhost:9001")
     peers.listens("payments", "10.1.2.3:9102")
     assert peers.named_in(error, "web") == callee
+
+
+@pytest.mark.parametrize(
+    ("error", "kind"),
+    [
+        ("Error: Request failed with status code 503", "reply"),
+        ("HTTPError: 500 Server Error: INTERNAL SERVER ERROR", "reply"),
+        ("HikariPool-1 - Connection is not available, request timed out after 500ms", "pool"),
+        ("HTTPSConnectionPool(host='a', port=443): Read timed out.", "wait"),
+        ("MaxRetriesPerRequestError: Reached the max retries per request limit", "wait"),
+        ("context deadline exceeded", "wait"),
+        ("TypeError: cart is not iterable", "defect"),
+        ("ERROR could not save", ""),
+    ],
+)
+def test_what_an_errors_words_point_to(error, kind):
+    assert error_kind(error) == kind
 
 
 @pytest.mark.parametrize("form", ["markdown", "json", "html"])

@@ -382,23 +382,36 @@ def logs(component, what, **traits):
     return Mechanism(component, "line", what, 100, 0, 8, count=400, is_error=True, **traits)
 
 
-TIMED_OUT = [logs(name, "timed out", is_waiting=True) for name in ("web", "cart")]
+TIMED_OUT = [logs(name, "timed out", error_kind="wait") for name in ("web", "cart")]
 
 
 @pytest.mark.parametrize(
     ("moved", "found", "first", "confidence"),
     [
-        (failing("billing"), [logs("billing", "KeyError", is_defect=True)], "billing", "likely"),
+        (
+            failing("billing"),
+            [logs("billing", "KeyError", error_kind="defect")],
+            "billing",
+            "likely",
+        ),
         ([series("billing/latency", 2000, usual=30)], [], "billing", "likely"),
         ([], [logs("db", "waiting for a lock")], "db", "likely"),
+        ([series("billing/requests", 1)], [], "billing", "unproven"),
         ([series("cart/errors", 0.9)], [], "cart", "unproven"),
     ],
-    ids=["defect", "stall", "store", "nothing"],
+    ids=["defect", "stall", "store", "no requests", "nothing"],
 )
 def test_time_outs_that_name_nobody_go_to_the_one_that_shows_why(moved, found, first, confidence):
     evidence = Evidence(BEGAN, (*TIMED_OUT, *found))
     (incident,) = incidents(*failing("web", "cart"), *moved, calls=(), evidence=[evidence])
     assert (names(incident)[0], incident.confidence) == (first, confidence)
+
+
+def test_a_caller_that_is_answered_with_errors_is_behind_the_one_that_is_not_answered():
+    found = logs("web", "status 500", error_kind="reply"), logs("cart", "pool", error_kind="pool")
+    moved = series("web/errors", 0.9), series("cart/errors", 0.8)
+    (incident,) = incidents(*moved, calls=(), evidence=[Evidence(BEGAN, found)])
+    assert (names(incident), incident.confidence) == (["cart"], "unproven")
 
 
 def test_a_vague_error_does_not_convict_a_caller_whose_callee_fails_in_silence():

@@ -21,7 +21,7 @@ from twogate.evidence.periods import LEAST_HISTORY_S, Periods
 from twogate.evidence.places import Files, Loki, Places, component_of_file
 from twogate.evidence.span_files import Traces
 from twogate.evidence.stamps import Clock
-from twogate.evidence.templates import is_defect, is_waiting
+from twogate.evidence.templates import error_kind
 from twogate.evidence.traces import Walk
 from twogate.model.mechanism import Evidence, Mechanism
 
@@ -139,8 +139,7 @@ def _strongest(mechanisms: Iterable[Mechanism]) -> Iterator[Mechanism]:
                 component=_name(each.component),
                 what=safe_text(each.what),
                 operation=safe_text(each.operation),
-                is_waiting=each.is_error and is_waiting(each.what),
-                is_defect=each.is_error and not each.link and is_defect(each.what),
+                error_kind=error_kind(each.what) if each.is_error else "",
                 link=each.link and (_name(each.link[0]), _name(each.link[1])),
             )
 

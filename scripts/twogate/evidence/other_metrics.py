@@ -34,11 +34,12 @@ _LEAST_HISTORY = 8  # steps
 _SHOWN = 3
 _LEAST_FOLD, _COMPLAINT_FOLD = 3, 10  # times the top of its usual range
 _TIMEOUT_S = 10
-_NO_NEWS = (
-    ".*_(bucket|sum|created|info|time_seconds|timestamp_seconds)|(scrape|promhttp)_.*|ALERTS.*|up"
+_NO_NEWS = (  # times, a scrape's own figures, and a runtime's bookkeeping
+    ".*_(bucket|sum|created|info|time_seconds|timestamp_seconds)|ALERTS.*|up"
+    "|(scrape|promhttp|python_gc|go_gc|go_memstats|nodejs_active|nodejs_heap_space)_.*"
 )
 _PART = re.compile(r"_(total|count|sum|bucket)$")
-_IDLE = re.compile(r"(?i)idle in transaction|(?:processlist|session).* (?:idle|sleep)")
+_IDLE = re.compile(r"(?i)idle in transaction|(?:activity|processlist|session).* (?:idle|sleep)")
 _COMPLAINT = re.compile(
     r"(?i)err(?:or|s)|exception|fail|accessexclusive|deadlock|blocked|wait(?:s|ing)|lock_wait"
     r"| lock\b|timeout|reject|refus|evict|oom|throttl"

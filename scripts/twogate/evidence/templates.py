@@ -3,6 +3,8 @@
 import re
 from functools import lru_cache
 
+from twogate.model.mechanism import ErrorKind
+
 _KEPT = 120  # characters; more would let payloads in
 _READ = 400
 _NAMES = "Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec"
@@ -16,12 +18,15 @@ _COMPLAINT = re.compile(
     r"|exceeded|exhausted|too many|out of memory|no space|deadlock|waiting for \w*lock|blocked"
     r"|killed|shutting down|slow)\b(?![=_]))|(?:Error|Exception|Timeout)\b|^[EWF] ?#"
 )
-_WAITING = re.compile(
-    r"(?i)time[d ]*out|deadline|connect|ECONN|pool|socket|refused|unavailable|upstream|gateway"
-    r"|fetch failed|broken pipe|\bEOF\b|circuit|\brpc\b|status(?: code)?\W{0,3}5\d\d"
-    r"|\b5\d\d (?:Server|Internal)|\bno (?:instances|healthy|live|route)"
-)
-_DEFECT = re.compile(r"\b[A-Z]\w+(?:Error|Exception)\b|(?i:\bpanic|out of memory|no space left)")
+_ERROR_KINDS: dict[ErrorKind, str] = {  # the first that matches counts
+    "reply": r"(?i)(?:status|code|returned|responded|HTTP)\D{0,12}5\d\d\b"
+    r"|\b50\d:? (?:Server|Internal|Bad)",
+    "pool": r"(?i)(?<!HTTPConnection)(?<!HTTPSConnection)pool"
+    r"|(?:get|acquir|obtain)\w* (?:\w+ ){0,2}connection|trying to connect",
+    "wait": r"(?i)time[d ]*out|deadline|connect|ECONN|socket|refused|unavailable|upstream|retries"
+    r"|fetch failed|broken pipe|\bEOF\b|circuit|\brpc\b|\bno (?:instances|healthy|live|route)",
+    "defect": r"\b[A-Z]\w+(?:Error|Exception)\b|(?i:\bpanic|out of memory|no space left)",
+}
 
 
 def template(text: str) -> str:
@@ -40,11 +45,6 @@ def complains(text: str) -> bool:
     return bool(_COMPLAINT.search(text, 0, _READ))
 
 
-def is_waiting(error: str) -> bool:
-    """Return whether an error is about something else that did not answer, or failed."""
-    return bool(_WAITING.search(error))
-
-
-def is_defect(error: str) -> bool:
-    """Return whether an error arose in the component itself, as most exceptions do."""
-    return bool(_DEFECT.search(error)) and not is_waiting(error)
+def error_kind(error: str) -> ErrorKind:
+    """Return what sort of fault an error's words point to."""
+    return next((kind for kind, words in _ERROR_KINDS.items() if re.search(words, error)), "")

@@ -16,6 +16,13 @@ MechanismKind: TypeAlias = Literal[
     "metric",  # a series; they are in its `unit`
     "down",  # it does not answer, or has stopped reporting
 ]
+ErrorKind: TypeAlias = Literal[
+    "",  # its words do not say
+    "reply",  # something that it called answered with an error
+    "wait",  # something that it called did not answer
+    "pool",  # it found no free connection in its own pool
+    "defect",  # it arose in the component itself, as most exceptions do
+]
 
 _WITH_A_DIGIT = re.compile(r"(?<![\w.:-])[\w.:-]*\d[\w.:-]*")
 
@@ -34,8 +41,7 @@ class Mechanism:
     operation: str = ""
     link: Call | None = None  # the call that waits, or whose callee an error names
     is_error: bool = False  # it complains of something, and is more frequent than it was
-    is_waiting: bool = False  # an error of waiting for something else, such as a time-out
-    is_defect: bool = False  # an error that arose in the component itself
+    error_kind: ErrorKind = ""
     is_idle: bool = False  # a metric of connections that clients hold and do not use
     is_repeated: bool = False  # about the calls that have the line or step twice or more
     unit: str = ""
@@ -49,6 +55,11 @@ class Mechanism:
     @property
     def is_time(self) -> bool:
         return self.kind in ("wait", "work")
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether it is an error about something else that the component needs."""
+        return self.error_kind in ("reply", "wait", "pool")
 
     @property
     def is_telling(self) -> bool:

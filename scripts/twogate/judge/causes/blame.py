@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from twogate.judge.causes.graph import Graph
 from twogate.judge.causes.moves import FELT
 from twogate.judge.causes.scores import NOTICEABLE, PASSED_ON, PLAIN, STRAINED, Rank
-from twogate.model.mechanism import Mechanism
+from twogate.model.mechanism import ErrorKind, Mechanism
 
 _MOST_FOR_A_LINE = 4  # the lines of one fault are not independent, so a flood proves no more
 
@@ -79,18 +79,23 @@ def _waited_for(
     for other in at_fault:
         if graph.may_call(each.component, other.component) and (other.is_down or not is_its_own):
             return other.component
-    if not (error and error.is_waiting):
-        return ""
-    culprits = [other for other in ranks.values() if _keeps_waiting(other)]
-    culprits = [other for other in culprits if graph.may_call(each.component, other.component)]
+    others = [other for other in ranks.values() if graph.may_call(each.component, other.component)]
+    culprits = _culprits(error.error_kind, others) if error and error.is_waiting else []
     return max(culprits, key=lambda other: other.own).component if culprits else ""
 
 
-def _keeps_waiting(each: Rank) -> bool:
-    """Return whether it fails by a defect of its own, or stalls with no error."""
-    if error := each.error:
-        return error.is_defect and "errors" in each.terms
-    return "errors" not in each.terms and any(move.is_stalled for move in each.moves)
+def _culprits(kind: ErrorKind, others: Sequence[Rank]) -> list[Rank]:
+    """Return those whose trouble would give a caller an error of this kind."""
+    failing = [(each, each.error) for each in others if "errors" in each.terms]
+    stalled = [e for e in others if "errors" not in e.terms and any(m.is_stalled for m in e.moves)]
+    if kind == "reply":
+        return [each for each, error in failing if error and error.error_kind != "reply"] or stalled
+    if stalled or kind == "pool":
+        return stalled
+    broken = [each for each, error in failing if error and error.error_kind == "defect"]
+    # Many servers do not count a request that its caller gave up on, and so seem to get none.
+    idle = [each for each in others if each.is_cut_off]
+    return broken or ([] if any(each.only_holds for each in others) else idle)
 
 
 def _lessen(each: Rank, families: Sequence[str]) -> None:

@@ -3,13 +3,14 @@
 import math
 from dataclasses import dataclass, field
 
-from twogate.judge.causes.moves import FELT, Family, Move
+from twogate.judge.causes.moves import FELT, Family, Move, share_lost
 from twogate.model.changes import Change
 from twogate.model.mechanism import Mechanism
 
 # Sizes are ln(1 + z): these are moves of once, twice, three and eleven times the usual spread.
 NOTICEABLE, CLEAR, STRAINED, PLAIN = math.log(2), math.log(3), math.log(4), 2.5
 PASSED_ON = 0.7  # how much of its size a move loses when a callee explains it
+CUT_OFF = 0.9  # of its traffic, lost
 _CHANGE = 1.5
 _WORTH_SAYING = 0.1  # of a component's largest term
 
@@ -67,12 +68,17 @@ class Rank:
         return bool(own) and all(move.is_held for move in own)
 
     @property
+    def is_cut_off(self) -> bool:
+        """Whether all that it shows is the loss of nearly all its traffic."""
+        return self.terms.keys() == {"traffic"} and share_lost(self.of("traffic")) >= CUT_OFF
+
+    @property
     def error(self) -> Mechanism | None:
-        """Its chief new error, in a log or span. Of two about as frequent, one with a callee."""
+        """Its chief new error, in a log or span. One that names a callee says most."""
         own = [m for m in self.mechanisms if m.is_error and m.component == self.component]
         own = [m for m in own if m.kind != "metric" and m.size >= STRAINED]
         most = max((m.changed for m in own), default=0)
-        chief = (m for m in own if m.changed >= most / 2)
+        chief = (m for m in own if m.changed >= most / 10)
         return max(chief, key=lambda m: (bool(m.link), m.size), default=None)
 
     def parts(self) -> dict[str, float]:

@@ -7,11 +7,10 @@ from twogate.judge.causes.blame import is_at_fault, is_held_idle
 from twogate.judge.causes.grouping import Fault, Trouble
 from twogate.judge.causes.moves import FELT, Family, share_lost
 from twogate.judge.causes.ranking import excess_of, has_clear_winner, rank
-from twogate.judge.causes.scores import NOTICEABLE, STRAINED, Rank
+from twogate.judge.causes.scores import CUT_OFF, NOTICEABLE, STRAINED, Rank
 from twogate.judge.causes.suspects import System
 from twogate.model.mechanism import Mechanism
 
-_CUT_OFF = 0.9  # of its traffic, lost
 _ALL_FAILING = 0.8  # of requests: enough to explain why a callee gets none
 
 
@@ -148,7 +147,7 @@ def _cut_off(
         return []
     idle = (Rank(t.component, list(t.blamable)) for t in fault.troubles if t.component in callees)
     idle = (each for each in idle if each.component in explained and each.of("traffic"))
-    return [each for each in idle if share_lost(each.of("traffic")) >= _CUT_OFF]
+    return [each for each in idle if share_lost(each.of("traffic")) >= CUT_OFF]
 
 
 def _is_likely(ranks: Sequence[Rank], fault: Fault, system: System, follow: set[Trouble]) -> bool:
@@ -164,13 +163,16 @@ def _is_likely(ranks: Sequence[Rank], fault: Fault, system: System, follow: set[
         return False
     if at_fault:
         return not (lead.is_down and any(each.is_strained for each in rivals))
-    if any(graph.may_call(lead.component, name) for name in system.unconfirmed):
+    is_guess = "waited for" in lead.shown and not _shows(lead)
+    if is_guess or any(graph.may_call(lead.component, name) for name in system.unconfirmed):
         return False
     if error and error.is_waiting:  # then something else is at fault, unless it hoards the pool
         return any(map(is_held_idle, rivals))
     if error:  # a vague one may be about a callee
         felt = (each for each in rivals if each.terms.keys() & {"errors", "latency"})
-        return error.is_defect or not any(graph.may_call(lead.component, r.component) for r in felt)
+        return error.error_kind == "defect" or not any(
+            graph.may_call(lead.component, r.component) for r in felt
+        )
     if lead.change_counts:  # with calls unknown, it may be a caller that happened to be deployed
         leads = lead.own == max(each.own for each in ranks) and lead.terms.keys() != {"traffic"}
         return leads or graph.knows(*(each.component for each in ranks)) or not rivals
