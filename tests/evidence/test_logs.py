@@ -188,7 +188,6 @@ def test_lines_may_name_their_component_but_not_rename_a_known_one():
 @pytest.mark.parametrize(
     "path",
     ["orders/error.log", "Orders_server-2.log", f"orders-7f9c4d5b8-x2k4q_a_b-{'0a' * 32}.log"],
-    ["orders/error.log", "Orders_server-2.log", f"orders-7f9c4d5b8-x2k4q_shop_app-{'0a' * 32}.log"],
 )
 def test_a_log_may_be_known_by_its_folder_its_pod_or_a_longer_name(path):
     write_log(f"logs/{path}", failing())

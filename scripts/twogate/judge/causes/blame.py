@@ -43,6 +43,9 @@ def pass_blame(ranks: Mapping[str, Rank], graph: Graph, stores: Collection[str])
         if 1 < len(chain) <= len(waits):  # a longer one goes round in a circle
             each.waits_for = waits[name]
             ranks[chain[-1]].shown["waited for"] = PLAIN
+            shown, error = ranks[each.waits_for].mechanisms, each.error
+            if error and error.error_kind != "reply" and not any(m.is_error for m in shown):
+                shown.append(error)
             _lessen(each, [family for family in FELT if family not in each.passed_on])
         elif each.only_holds and is_held_idle(each) and each not in at_fault:
             _lessen(each, list(each.terms))
