@@ -13,6 +13,8 @@ from support.fleets import NOON, detailed, write_log
 from twogate.base.times import iso
 from twogate.model.prices import Price, cost_of
 from twogate.model.runs import Run, Usage
+from twogate.sources.agent_work import with_usage
+from twogate.sources.run_rows import read_runs
 
 MILLION = 10**6
 
@@ -51,6 +53,16 @@ def test_a_long_prompt_costs_more_and_many_short_ones_do_not():
     assert (cost(short, short, short), cost(long)) == pytest.approx((0.9, 1.8))
     totals = Run("a", NOON, "success", input_tokens=300_000, model="claude-sonnet-4-5")
     assert cost_of(totals, ()) == pytest.approx(0.9)
+
+
+def test_a_run_of_two_models_costs_the_same_after_it_is_logged(tmp_path):
+    calls = [
+        Usage(9000, 50, model="claude-opus-4-6"),
+        *[Usage(4000, 9, model="claude-haiku-4-5")] * 2,
+    ]
+    ran = with_usage(Run("a", NOON, "success"), calls)
+    [logged] = read_runs(write_log(tmp_path / "runs.jsonl", [ran]), [])
+    assert cost_of(logged, ()) == pytest.approx(cost(*calls))
 
 
 def test_a_check_with_no_rise_in_tokens_does_not_load_the_prices(tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -13,7 +14,7 @@ from twogate.base.secrets import mask
 from twogate.base.text import one_line
 from twogate.base.times import iso, parse_time
 from twogate.base.writing import Writer
-from twogate.model.runs import Run, Schedule
+from twogate.model.runs import TOKEN_COUNTS, Run, Schedule
 
 ERROR_CHARACTERS = 500
 _TAIL_BYTES = 1 << 16
@@ -81,12 +82,22 @@ def run_row(run: Run) -> dict[str, Any]:
         "tool_errors": run.tool_errors,
         "version": mask(run.version),
         "url": mask(run.url),
+        "usage": _by_model(run),
         "interrupted": run.interrupted or None,
         "refused_calls": run.refused_calls or None,
         "run_again": run.run_again or None,
     }
     present = {key: value for key, value in optional.items() if value not in (None, "", [])}
     return {"skill": run.skill, "ts": iso(run.ts), "status": run.status, **present}
+
+
+def _by_model(run: Run) -> list[dict[str, Any]]:
+    """Each model's tokens, for a run whose cost cannot be told from its totals and one model."""
+    totals: dict[str, Counter[str]] = defaultdict(Counter)
+    for call in run.usage if run.cost_usd is None else ():
+        totals[mask(call.model)].update({name: getattr(call, name) for name in TOKEN_COUNTS})
+    rows = [{"model": model, **counts} for model, counts in totals.items()]
+    return rows if len(rows) > 1 else []
 
 
 def _rows(path: Path) -> list[dict[str, Any]]:

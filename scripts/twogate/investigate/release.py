@@ -146,11 +146,12 @@ def _too_early(
 def as_markdown(release: Release, target: str) -> str:
     ordered = sorted(release.comparisons, key=lambda c: (-c.outside, -abs(c.change or 0)))
     head = "Signal", "Median before", "Median after", "Change", "Outside its band"
+    shown = len(head) - release.report.is_fleet  # skills have no bands
     more = len(ordered) - _ROWS_SHOWN
     heading = [f"## Release at {iso(release.since)}", "", progress_line(release)]
     blocks = [
         heading,
-        table(head, map(_row, ordered[:_ROWS_SHOWN])),
+        table(head[:shown], (_row(each)[:shown] for each in ordered[:_ROWS_SHOWN])),
         [f"And {more} that moved less."] if more > 0 else [],
     ]
     return f"{render(release.report, target)}\n{join_blocks(blocks)}"

@@ -12,6 +12,7 @@ SkillStatus: TypeAlias = Literal[
 ]
 
 CLOCK_SKEW_S = 300  # how far the clocks of two machines may differ
+TOKEN_COUNTS = ("input_tokens", "output_tokens", "cache_reads", "cache_writes", "cache_writes_1h")
 RUN_STATUSES: tuple[RunStatus, ...] = get_args(RunStatus)
 SKILL_STATUSES: tuple[SkillStatus, ...] = get_args(SkillStatus)  # worst first
 

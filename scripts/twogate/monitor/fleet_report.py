@@ -8,6 +8,7 @@ from twogate.base.text import escape_markdown as plain
 from twogate.base.times import short_time
 from twogate.model import skill_text
 from twogate.model.report import Anomaly, Incident
+from twogate.model.signatures import NO_USABLE_ERROR
 from twogate.monitor.report_form import Form, finding_line
 
 
@@ -72,6 +73,7 @@ class FleetForm(Form):
 
 
 def _finding(finding: Anomaly, incident: Incident) -> str:
-    remark = f" Error: {plain(finding.cause)}." * (finding.cause not in ("", incident.cause))
+    needless = "", incident.cause, NO_USABLE_ERROR.text * incident.systemic
+    remark = f" Error: {plain(finding.cause)}." * (finding.cause not in needless)
     remark += "".join(f" Also {plain(signal)}." for signal in finding.moved_with)
     return finding_line(finding, f"{remark} Action: {finding.action}.")

@@ -20,11 +20,14 @@ from twogate.base.text import one_line
 from twogate.base.times import EPOCH_RANGE, epoch_seconds, read_time
 from twogate.model.runs import (
     RUN_STATUSES,
+    TOKEN_COUNTS,
     Run,
     RunStatus,
     Schedule,
+    Usage,
 )
 from twogate.model.schedule import DIALECTS, EXAMPLE, cron_of
+from twogate.sources.json_values import as_tables
 
 RUNS_FILE, SCHEDULE_FILE = "runs.jsonl", "schedule.jsonl"
 _STATUS_WORDS: dict[str, RunStatus] = {
@@ -115,7 +118,7 @@ def _tidy_rows(lines: Sequence[str], zone: tzinfo) -> list[_Tidy | None]:
 def _other_keys(line: str) -> frozenset[str]:
     """The keys of this row that mean nothing to twogate, as the rows near it will have them too."""
     keys = frozenset(re.findall(r'[{,] ?"([a-z][a-z_]{0,40})": ?[^{[ ]', line[:2000]))
-    return keys - {*_Tidy.__struct_fields__, "schedule"}
+    return keys - {*_Tidy.__struct_fields__, "schedule", "usage"}
 
 
 @lru_cache(maxsize=16)
@@ -175,6 +178,7 @@ def parse_run(row: Mapping[str, Any], zone: tzinfo = UTC) -> Run:
         _label(row, "version"),
         _label(row, "url"),
         _count(row, "cache_write_1h_tokens"),
+        _usage(row.get("usage")),
         interrupted=_is_set(row, "interrupted"),
         refused_calls=_count(row, "refused_calls") or 0,
         run_again=_is_set(row, "run_again"),
@@ -265,6 +269,15 @@ def _number(row: Mapping[str, Any], key: str) -> float | None:
 def _count(row: Mapping[str, Any], key: str) -> int | None:
     value = _number(row, key) if key in row else None
     return None if value is None else round(value)
+
+
+def _usage(written: Any) -> tuple[Usage, ...]:
+    """Each model's tokens, as twogate writes them. Another program's `usage` is passed over."""
+    calls = []
+    for part in (each for each in as_tables(written) if "cache_reads" in each):
+        counts: dict[str, Any] = {name: _count(part, name) or 0 for name in TOKEN_COUNTS}
+        calls.append(Usage(**counts, model=_label(part, "model"), is_total=True))
+    return tuple(calls)
 
 
 def _is_set(row: Mapping[str, Any], key: str) -> bool:

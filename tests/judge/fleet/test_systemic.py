@@ -47,6 +47,12 @@ def test_an_outage_begins_after_the_last_success_however_long_one_skill_had_fail
     assert (outage.kind, outage.start) == ("outage", TODAY - 2 * DAY)
 
 
+def test_an_outage_does_not_take_its_cause_from_a_skill_that_has_left_it():
+    down = [run for name in "abc" for run in runs("S" + "F" * 7, name)]
+    [outage] = judge(fleet(down, runs("SFFFFFFS", "d", error="disk full"))).incidents
+    assert (len(outage.subjects), outage.cause) == (4, "no usable error")
+
+
 def test_a_shared_host_or_signature_is_one_incident():
     watched = fleet(
         broken("a", error="https://api.example.com/x returned 503"),

@@ -182,7 +182,8 @@ def _outage(
         if ongoing
         else skill_text.group("aftermath", len(members))
     )
-    incident = _incident(members, "outage", title, *_commonest_cause(members))
+    telling = [findings[skill] for skill in down] if ongoing else members
+    incident = _incident(members, "outage", title, *_commonest_cause(telling))
     if not ongoing:
         return replace(incident, aftermath=True)
     return replace(
