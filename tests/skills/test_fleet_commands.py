@@ -361,3 +361,10 @@ def test_the_hint_for_a_job_that_failed_and_was_given_up_works():
     hint = run("check", LOG, *AT, code=1).stdout.rpartition("schedule.jsonl: ")[2]
     Path("fleet/schedule.jsonl").write_text(hint)
     run("check", LOG, *AT, code=0)
+
+
+def test_what_a_monthly_skill_said_of_itself_stands_until_its_next_run():
+    ran = TODAY - 25 * DAY
+    log = {f"memory/logs/{iso_date(ran)}.md": "### digest\nDIGEST_ERROR: no feed answered\n"}
+    root = aeon(runs("S", last=ran), log, config_text("digest", schedule="0 6 19 * *"))
+    assert report(root, 1)["findings"][0]["kind"] == "broken"

@@ -50,7 +50,10 @@ def with_feedback(fleet: Fleet, memory: Path, at: float) -> Fleet:
             merged |= restarts(read_repairs(memory), at)
     log = list(fleet.log)
     with _noting(missing, "daily logs"):
-        entries = read_entries(memory, known, at - _LOGS_READ_S, at)
+        entries = [
+            *_last_words(fleet, memory, known, at),
+            *read_entries(memory, known, at - _LOGS_READ_S, at),
+        ]
         log += _latest_troubled(list(_dated(entries, fleet, at)), known)
     return replace(
         fleet,
@@ -60,6 +63,15 @@ def with_feedback(fleet: Fleet, memory: Path, at: float) -> Fleet:
         restarts=merged,
         missing=tuple(missing),
     )
+
+
+def _last_words(fleet: Fleet, memory: Path, skills: set[str], at: float) -> Iterator[LogEntry]:
+    """The entries of each day, before those that are read anyway, on which a skill last succeeded.
+    Without them a rare skill's failure would end by growing old."""
+    runs = fleet.runs if (memory / "logs").is_dir() else ()
+    days = {run.skill: run.ts // DAY for run in runs if run.status == "success"}
+    for day in sorted({day for day in days.values() if day < (at - _LOGS_READ_S) // DAY}):
+        yield from read_entries(memory, skills, day * DAY, day * DAY)
 
 
 def _latest_troubled(entries: list[LogEntry], skills: set[str]) -> Iterator[LogEntry]:
