@@ -126,7 +126,7 @@ def test_what_an_agent_reads_in_a_new_home_is_under_9000_bytes(tmp_path):
     run("init", "new", code=0)
     read = ("SKILL.md", "references/baselines.md", "references/known-chronic.md")
     sizes = [(tmp_path / "new" / name).stat().st_size for name in read]
-    assert sum(sizes[1:]) < 3000
+    assert sum(sizes) < 9000
     assert "| critical_failures | 3 |" in Path("new/references/settings.md").read_text()
 
 
