@@ -109,7 +109,7 @@ def test_a_cause_that_recurs_and_the_monitors_own_record_are_told(fleet):
         {"cause": "429 Too Many Requests", "issues": ["ISS-001", "ISS-002"]}
     ]
     expected = {"filed": 2, "resolved": 2, "passed_unaided": 2, "detect_s": 2 * HOUR, "scored": 0}
-    assert expected.items() <= week["monitor"].items()
+    assert expected == {k: week["monitor"][k] for k in expected}
     assert week["monitor"]["days_recorded"] == 1
 
 

@@ -11,6 +11,8 @@ from typing import TypeAlias
 # The value of one field of a Markdown file's front matter.
 FieldValue: TypeAlias = str | Sequence[str] | Mapping[str, str] | None
 
+YES_OR_NO = dict.fromkeys(("yes", "true", "on", "1"), True)
+YES_OR_NO |= dict.fromkeys(("no", "false", "off", "0"), False)
 # Control characters, line separators and the marks that reverse the direction of text.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _MARKUP = r"[\\`*|~\[\]]|<(?=[A-Za-z/!?])|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])|^#|#$"

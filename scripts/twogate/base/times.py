@@ -78,7 +78,7 @@ def iso_date(time: float) -> str:
 
 
 def short_time(time: float, now: float) -> str:
-    """`09:10Z` on the day of `now`, and `2026-03-15T09:10Z` on any other."""
+    """A time as `09:10Z` on the day of `now`, and as `2026-03-15T09:10Z` on any other."""
     return iso(time)[11 if time // DAY == now // DAY else 0 : 16] + "Z"
 
 

@@ -24,7 +24,7 @@ _REDRAW_S = 0.1
 
 class ShowStep(Protocol):
     def __call__(self, step: str, done: float | None = None, /) -> None:
-        """`done` is the share of the work that is behind, if that is known."""
+        """Show a step. `done` is the share of the work that is behind, if that is known."""
 
 
 def is_terminal() -> bool:

@@ -16,9 +16,8 @@ from twogate.base.text import counted, one_line
 from twogate.base.times import iso
 from twogate.healing.context import HealingContext
 from twogate.healing.eval_checks import LINK, Check, Eval, list_items
-from twogate.healing.eval_file import eval_text, read_eval, rubric_text
+from twogate.healing.eval_file import eval_text, read_eval, rubric_text, skill_creators_evals
 from twogate.healing.evals import EvalRunner, eval_name, parse_checks
-from twogate.healing.inputs import skill_creators_evals
 from twogate.healing.llm import NoAnswer, Waiting, ask
 from twogate.healing.llm.choosing import NO_MODEL
 from twogate.healing.llm.prompts import draft_request, rubric_request

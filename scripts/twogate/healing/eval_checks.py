@@ -110,7 +110,7 @@ class Eval:
 
 
 def parse_check(line: str) -> Check:
-    """Raises ValueError, saying what is wrong."""
+    """Read a line such as `words: under 300`. Raises ValueError, saying what is wrong."""
     kind, _, value = line.partition(":")
     kind, value = " ".join(kind.strip("*_ ").lower().split()), value.removeprefix("**").strip()
     if kind not in _KINDS:

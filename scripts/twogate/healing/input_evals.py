@@ -15,8 +15,8 @@ from twogate.base.times import iso
 from twogate.healing.context import HealingContext
 from twogate.healing.dossier import saved_response
 from twogate.healing.eval_checks import Eval
+from twogate.healing.eval_file import read_evals
 from twogate.healing.evals import run_on_outputs
-from twogate.healing.inputs import read_evals
 from twogate.healing.llm import NoAnswer, Waiting
 from twogate.healing.llm.choosing import NO_MODEL
 from twogate.healing.measure import SIGNIFICANT, Measurer, chance_of_gain, every, passed

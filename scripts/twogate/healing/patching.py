@@ -12,7 +12,7 @@ from twogate.base.secrets import mask, secret
 from twogate.base.text import one_line
 from twogate.healing.context import HealingContext
 from twogate.healing.dossier import Dossier, render_dossier, saved_response
-from twogate.healing.inputs import read_evals
+from twogate.healing.eval_file import read_evals
 from twogate.healing.llm import Agent, Model, NoAnswer, ask
 from twogate.healing.llm.prompts import mask_code, patch_request, review_request
 from twogate.healing.patch import (

@@ -219,7 +219,7 @@ class Runner:
         )
 
     def _inside(self, folder: Path) -> str:
-        """Its path in the repository, ending with `/`. "" stands for the top."""
+        """A folder's path in the repository, ending with `/`. "" stands for the top."""
         if not folder.resolve().is_relative_to(self.root):
             return ""
         inside = folder.resolve().relative_to(self.root)

@@ -18,14 +18,13 @@ from twogate.base.front_matter import listed, read_front_matter
 from twogate.base.markdown import front_matter_length, loose_sections
 from twogate.base.reading import read_text, shown
 from twogate.base.secrets import mask
-from twogate.base.text import one_line
+from twogate.base.text import YES_OR_NO, one_line
 
 SKILL_FILE = "SKILL.md"
 
 _RUBRIC = re.compile(r"(?i)\brubric\b|^quality (?:bar|criteria)|^(?:success|acceptance) criteria")
 _GOAL = re.compile(r"(?i)^(?:goal|purpose|objective)\b")
 _SECTIONS = re.compile(r"(?i)^required sections\b")
-_WORDS = {"true": True, "yes": True, "false": False, "no": False}
 
 
 @dataclass(frozen=True)
@@ -94,7 +93,7 @@ def _title(item: str) -> str:
 
 
 def _flag(declared: Mapping[str, Any], key: str, default: bool, where: str) -> bool:
-    value = _WORDS.get(str(declared.get(key, default)).lower())
+    value = YES_OR_NO.get(str(declared.get(key, default)).lower())
     if value is None:
         raise InputError(f"'{key}' must be true or false", f"Write {key}: false.", where)
     return value

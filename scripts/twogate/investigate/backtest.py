@@ -96,7 +96,7 @@ def prepared(
     home_files = home_files or read_home_files(target.home)
     rules, learning = home_files.rules(target), home_files.learning(target)
     written = {} if target.is_path else home_files.baselines.baselines(target.name)
-    series, fleet, (first, last), notes = _load(target, start, end, learning, rules, written)
+    series, fleet, (first, last), notes = _load(target, start, end, learning, written)
     start, end = max(start or first, first), end if to_end else last
     if start > end:
         raise InputError(f"{target.name} has no data after {iso(last)}", "Give an earlier --from.")
@@ -259,7 +259,6 @@ def _load(
     start: float | None,
     end: float,
     learning: LearningHistory,
-    rules: Rules,
     written: Mapping[str, Baseline],
 ) -> tuple[list[Series], Fleet | None, Span, list[str]]:
     """Returns the series, the fleet if it is one, the span that can be replayed, and notes."""

@@ -46,8 +46,8 @@ def _form(
     return form(report, names, sparklines, terse and not full, rows)
 
 
-def render(report: Report, target: str = "", sparklines: bool = False) -> str:
-    return render_all([report], [target], sparklines)[0][0]
+def render(report: Report, target: str = "") -> str:
+    return render_all([report], [target])[0][0]
 
 
 def _merged(reports: Sequence[Report]) -> Report:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from twogate.base.text import counted, escape_markdown, first_few, one_line, percent
+from twogate.base.text import capped, counted, escape_markdown, first_few, one_line, percent
 from twogate.base.times import iso, iso_date
 from twogate.followup.channels.message import whole_lines
 from twogate.home.daily_log import EXIT_KINDS
@@ -72,8 +72,7 @@ def chat(view: Analytics, limit: int = 4000) -> str:
     head = [one_line(f"ANALYTICS {view.name}, {view.hours} h: {verdict}"), _totals(view)]
     # Offering the rows one at a time keeps the count of those left out exact.
     for shown in range(min(len(rows), _CHAT_ROWS), 0, -1):
-        more = [f"+{len(rows) - shown} more"] if shown < len(rows) else []
-        if len(text := "\n".join([*head, *rows[:shown], *more])) <= limit:
+        if len(text := "\n".join([*head, *capped(rows, shown)])) <= limit:
             return text
     return whole_lines(head, limit)
 

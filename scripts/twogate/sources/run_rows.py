@@ -16,7 +16,7 @@ import msgspec
 from twogate.base.errors import InputError, did_you_mean
 from twogate.base.reading import line_blocks, read_rows, shown
 from twogate.base.secrets import mask
-from twogate.base.text import one_line
+from twogate.base.text import YES_OR_NO, one_line
 from twogate.base.times import EPOCH_RANGE, epoch_seconds, read_time
 from twogate.model.runs import (
     RUN_STATUSES,
@@ -30,7 +30,7 @@ from twogate.model.schedule import DIALECTS, EXAMPLE, cron_of
 from twogate.sources.json_values import as_tables
 
 RUNS_FILE, SCHEDULE_FILE = "runs.jsonl", "schedule.jsonl"
-_STATUS_WORDS: dict[str, RunStatus] = {
+STATUS_WORDS: dict[str, RunStatus] = {
     **{status: status for status in RUN_STATUSES},
     "succeeded": "success",
     "ok": "success",
@@ -40,7 +40,6 @@ _STATUS_WORDS: dict[str, RunStatus] = {
     "error": "failed",
     "canceled": "cancelled",
 }
-_YES_NO = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _NAME_CHARACTERS = 200
 _Count = Annotated[int, msgspec.Meta(ge=0, le=10**15)]
 _Amount = Annotated[float, msgspec.Meta(ge=0)]
@@ -102,7 +101,7 @@ def _tidy_rows(lines: Sequence[str], zone: tzinfo) -> list[_Tidy | None]:
                 row.ts = (ts if ts.tzinfo else ts.replace(tzinfo=zone)).timestamp()
             else:
                 row.ts = epoch_seconds(ts)
-            row.skill, row.status = _name(row.skill), _STATUS_WORDS[row.status]
+            row.skill, row.status = _name(row.skill), STATUS_WORDS[row.status]
             row.error = mask(row.error) if row.error else ""
             row.model = row.model and _tidied(row.model)
             if row.version or row.url or row.flags or row.run_id != "":
@@ -147,7 +146,7 @@ def parse_run(row: Mapping[str, Any], zone: tzinfo = UTC) -> Run:
     """The run in a row however it is typed. Raises InputError, for the caller to add the place."""
     skill, ts = _skill(row), _time(_required(row, "ts", "2026-03-16T12:00:00Z"), zone)
     word = str(_required(row, "status", "success")).strip().lower()
-    if word not in _STATUS_WORDS:
+    if word not in STATUS_WORDS:
         problem = f"the status cannot be '{one_line(word, 40)}'"
         raise InputError(problem, did_you_mean(word, RUN_STATUSES))
     score = _number(row, "score")
@@ -160,7 +159,7 @@ def parse_run(row: Mapping[str, Any], zone: tzinfo = UTC) -> Run:
     return Run(
         skill,
         ts,
-        _STATUS_WORDS[word],
+        STATUS_WORDS[word],
         mask(str(row["error"])) if row.get("error") else "",
         score,
         _flags(row.get("flags")),
@@ -188,7 +187,9 @@ def parse_run(row: Mapping[str, Any], zone: tzinfo = UTC) -> Run:
 def parse_schedule(row: Mapping[str, Any], zone: tzinfo = UTC) -> Schedule:
     """The schedule in a row. A null one means removed, unless the row says that it is enabled."""
     written, enabled = row.get("schedule", ""), row.get("enabled")
-    enabled = _YES_NO.get(str(written is not None if enabled is None else enabled).strip().lower())
+    enabled = YES_OR_NO.get(
+        str(written is not None if enabled is None else enabled).strip().lower()
+    )
     if enabled is None:
         raise InputError("'enabled' must be true or false", "Write it without quotes.")
     dialect = str(row.get("dialect") or "standard").strip().lower()
@@ -281,7 +282,7 @@ def _usage(written: Any) -> tuple[Usage, ...]:
 
 
 def _is_set(row: Mapping[str, Any], key: str) -> bool:
-    return key in row and _YES_NO.get(str(row[key]).strip().lower(), False)
+    return key in row and YES_OR_NO.get(str(row[key]).strip().lower(), False)
 
 
 def _label(row: Mapping[str, Any], key: str) -> str:

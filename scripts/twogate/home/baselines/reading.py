@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from twogate.base.errors import did_you_mean
 from twogate.base.markdown import Document, Fence, Section, fenced_lines
 from twogate.base.tables import Row, Sheet, parse_number
+from twogate.base.text import YES_OR_NO
 from twogate.base.times import DAY, parse_duration, parse_time
 from twogate.base.toml_blocks import read_toml, toml_fences
 from twogate.home.baselines import layout, rows
@@ -30,7 +31,6 @@ from twogate.model.skill_limits import SkillLimits
 
 IncidentKey = tuple[str, str, str]
 _Limits = TypeVar("_Limits", CheckLimits, SkillLimits)
-_SWITCH = {"yes": True, "true": True, "on": True, "no": False, "false": False, "off": False}
 _SETTINGS = {layout.setting_name(f.name): f for f in (*fields(CheckLimits), *fields(SkillLimits))}
 _LONGEST_WINDOW_DAYS = 3660
 _FORMAT_2_PRICES = (
@@ -421,9 +421,9 @@ def _incident(row: Row) -> IncidentRow:
 
 
 def _switch(text: str) -> bool:
-    if text.lower() not in _SWITCH:
+    if text.lower() not in YES_OR_NO:
         raise ValueError(f"'{text[:40]}' is neither yes nor no")
-    return _SWITCH[text.lower()]
+    return YES_OR_NO[text.lower()]
 
 
 def _not_negative(text: str) -> float:

@@ -64,7 +64,7 @@ def output_places(target: Target, skill: str) -> tuple[Path, list[str]]:
 
 
 def output_files(root: Path, patterns: list[str]) -> list[Path]:
-    """Those at the first of the globs that has any, oldest first."""
+    """The files at the first of the globs that has any, oldest first."""
     for pattern in patterns:
         matches = (root / match for match in glob.glob(pattern, root_dir=root))  # noqa: PTH207
         # A link could hand any file on the machine to the model.

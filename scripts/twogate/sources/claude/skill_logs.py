@@ -10,16 +10,12 @@ from twogate.base.secrets import mask
 from twogate.base.times import time_or_none
 from twogate.model.runs import Run, RunStatus
 from twogate.sources.json_values import as_number, as_skill, as_table, as_text
+from twogate.sources.run_rows import STATUS_WORDS
 
 Histories = dict[str, tuple[float, ...]]
 
 _NO_PLUGIN = "unknown"  # what those hooks write for a skill that belongs to none
-_STATUSES: dict[str, RunStatus] = {
-    **dict.fromkeys(("success", "succeeded", "ok"), "success"),
-    **dict.fromkeys(("failure", "failed", "error", "timeout"), "failed"),
-    **dict.fromkeys(("cancelled", "canceled", "interrupted"), "cancelled"),
-    "partial": "partial",
-}
+_STATUSES: dict[str, RunStatus] = {**STATUS_WORDS, "timeout": "failed", "interrupted": "cancelled"}
 
 
 def logged_runs(folder: Path, notes: list[str]) -> list[Run]:

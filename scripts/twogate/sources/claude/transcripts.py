@@ -68,7 +68,7 @@ def _session_works(session: Path, until: float, notes: list[str]) -> list[SkillW
 
 
 def _replies_in(paths: list[Path]) -> Iterator[dict[str, Any]]:
-    """Only the lines with token counts, which is all that matters of a session with no skill."""
+    """The rows with token counts, which are all that matters of a session with no skill."""
     for path in paths:
         with suppress(OSError), path.open("rb") as lines:
             for line in lines:

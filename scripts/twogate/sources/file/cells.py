@@ -194,7 +194,7 @@ def is_unit(text: str) -> bool:
 
 
 def unit_in_name(name: str) -> str:
-    """`ms` for `p99_ms` or `p99 (ms)`; "" when the name ends in no unit."""
+    """The unit that ends a name, as `ms` does `p99_ms` and `p99 (ms)`; else ""."""
     found = _IN_NAME.search(name)
     if not found:
         return ""

@@ -1,12 +1,15 @@
-"""JSON Lines: an object for each row. Nested objects become columns such as `cpu.user`."""
+"""Metrics as JSON: an object on each line, or a backend's reply that was saved to a file."""
 
 import json
 import math
 from collections.abc import Iterator, Sequence
+from importlib import import_module
 from typing import Any
 
+import numpy as np
+
 from twogate.base import limits
-from twogate.base.errors import InputError
+from twogate.base.errors import InputError, SourceError
 from twogate.base.reading import is_torn, parse_json
 from twogate.sources.file.cells import is_value
 from twogate.sources.file.chunks import Chunk
@@ -24,7 +27,35 @@ def is_json(lines: Sequence[str]) -> bool:
     return first.startswith("{") or first == "[" or first.replace(" ", "").startswith("[{")
 
 
+def read_reply(parser: str, chunks: Iterator[Chunk], gathering: Gathering) -> None:
+    """Read a saved reply with the parser of the backend that gave it."""
+    read_saved = import_module(f"twogate.sources.{parser}").read_saved
+    data = bytearray()
+    for chunk in chunks:
+        data += chunk.data
+        if len(data) > limits.REPLY_BYTES:
+            problem = f"is over the limit of {limits.REPLY_BYTES // limits.MIB} MiB for a reply"
+            raise InputError(problem, "Ask for less.", gathering.name)
+    body = parse_json(data.decode(), gathering.name)
+    ids: list[int] = []
+    times: list[float] = []
+    values: list[float | None] = []
+    try:
+        for name, labels, own, numbers in read_saved(body):
+            ids += [gathering.identify(name, tuple(labels.items()), 1)] * len(own)
+            times.extend(own)
+            # null is a gap, and NaN a sample to throw away, which a gathering knows as infinity.
+            values += [np.inf if value != value else value for value in numbers]
+    except SourceError as error:
+        raise InputError(
+            error.problem, "Save the reply to a range query.", gathering.name
+        ) from None
+    gathering.add(np.array(ids, np.int32), np.array(times, float), np.array(values, float))
+
+
 class JsonLines:
+    """Reads an object for each row. Nested objects become columns such as `cpu.user`."""
+
     def __init__(self, lines: Sequence[str], gathering: Gathering) -> None:
         self._gathering = gathering
         numbered = [(number, line) for number, line in enumerate(lines, 1) if _is_data(line)]

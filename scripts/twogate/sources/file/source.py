@@ -1,7 +1,7 @@
 """Source `file`: a table of metrics, as CSV, JSON Lines or Parquet, or a backend's saved reply.
 
-`chunks` opens the file and `layout` finds its columns. `table` (with `columnar`), `json_lines` or
-`saved_reply` reads the rows, using `dates` and `cells`. `collect` holds the samples.
+`chunks` opens the file and `layout` finds its columns. `table` (with `columnar`) or `json_lines`
+reads the rows, using `dates` and `cells`. `collect` holds the samples.
 """
 
 import itertools
@@ -32,11 +32,10 @@ from twogate.sources.file.cells import Unsettled, decimal_shown, quoted
 from twogate.sources.file.chunks import Chunk, read_chunks, reply_parser
 from twogate.sources.file.collect import Gathering, Ordered
 from twogate.sources.file.dates import date_order_shown
-from twogate.sources.file.json_lines import JsonLines, is_json
+from twogate.sources.file.json_lines import JsonLines, is_json, read_reply
 from twogate.sources.file.layout import folded
 from twogate.sources.file.lookalikes import explained
 from twogate.sources.file.options import KEYS, Options, read_options
-from twogate.sources.file.saved_reply import read_reply
 from twogate.sources.file.table import ONE_TABLE, Table
 from twogate.sources.guess import guess_tables
 
