@@ -55,7 +55,7 @@ class Manifest:
 
 
 def digest(content: bytes) -> str:
-    """git may change the line endings on checkout, and that is no edit."""
+    """A hash of the content that ignores line endings, which git may change on checkout."""
     return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()[:32]
 
 
@@ -88,7 +88,7 @@ def origin() -> Path:
 
 
 def skill_name(folder: Path) -> str:
-    """The Agent Skills spec wants the folder's name, in lower case, digits and single hyphens."""
+    """The folder's name in lower case, digits and single hyphens, as Agent Skills requires."""
     words = re.findall(r"[a-z0-9]+", folder.name.lower())
     return "-".join(words)[:_LONGEST_NAME].rstrip("-") or "twogate"
 

@@ -38,7 +38,7 @@ class Audit:
 def audit_entry(
     entry: ChronicEntry, uses: Sequence[Muted], unseen: str, at: float, period_s: float
 ) -> Audit:
-    """`unseen` says why the entry's healthcheck could not be replayed, if so."""
+    """An entry's state, given what it muted. `unseen` says why it was not replayed, if so."""
     state = entry.state(at)
     if state != "active" or entry.ceiling is None:
         detail = {
@@ -77,7 +77,7 @@ def _reach(ceiling: Condition, numbers: Mapping[str, float]) -> tuple[float, flo
 def add_entry(
     home: Home, title: str, values: Mapping[str, str], at: float, writer: Writer
 ) -> tuple[chronic.Written, list[str]]:
-    """The entry as written, and any warnings."""
+    """Adds an entry. Returns it as written, with any warnings."""
     for label, flag in ((CAUSE, "--cause"), (CEILING, "--ceiling")):
         if not values.get(label, "").strip():
             why = "Without a cause it is only ignored; without a ceiling it could never come back."
@@ -108,7 +108,7 @@ def accept_entry(
 
 
 def reject_entry(home: Home, title: str, writer: Writer) -> None:
-    """The entry stays, muting nothing, so that the same pattern is not proposed again."""
+    """Marks an entry rejected. It stays, muting nothing, so that it is not proposed again."""
     edit_chronic(home, writer, lambda file: file.with_fields(title, {STATUS: "rejected"}))
 
 
@@ -150,14 +150,14 @@ def _by_healthcheck(
 
 
 def _no_healthcheck(entry: ChronicEntry, home: Home) -> str:
-    """Empty when the entry names one of the home's healthchecks."""
+    """A warning if the entry names none of the home's healthchecks; else empty."""
     if names_any(entry.healthcheck.partition("@")[0], home.names()):
         return ""
     return f"no healthcheck here matches '{entry.healthcheck}', so it applies only to paths"
 
 
 def _verified(expires: str, at: float) -> dict[str, str]:
-    """`expires` is a date, a duration or "never"; empty for the default."""
+    """An entry's two dates. `expires` is a date, a duration, "never", or empty for 90 days."""
     try:
         expires = iso_date(at + max(DAY, parse_duration(expires) if expires else _DEFAULT_LIFE_S))
     except ValueError:
@@ -166,7 +166,7 @@ def _verified(expires: str, at: float) -> dict[str, str]:
 
 
 def _keeps_its_expiry(written: chronic.Written, at: float) -> bool:
-    """An expiry that a person wrote stands, unless it is past or a renewal would extend it."""
+    """Whether a written expiry stands: it is not past, and a renewal would not extend it."""
     entry = written.entry
     if EXPIRES not in written.values or entry.fault:
         return False
@@ -199,7 +199,7 @@ def _change(
 
 
 def _doubts(entry: ChronicEntry, file: BaselinesFile, targets: Sequence[Target]) -> list[str]:
-    """A subject that matches nothing that is learned, or a ceiling in the wrong unit."""
+    """Warnings of a subject that matches no baseline, or of a ceiling in the wrong unit."""
     services = [t for t in targets if names_any(entry.healthcheck, t.names) and not t.is_fleet]
     learned = [(t, s, b) for t in services for s, b in file.baselines(t.name).items()]
     matched = [each for each in learned if names_subject(entry.subject, each[1])]

@@ -32,7 +32,8 @@ def accept_change(
     writer: Writer,
 ) -> tuple[float, Refreshed | None]:
     """Relearn the subject from the moment of its change; by default, when it left its band."""
-    if target.is_fleet and _is_skill(target, subject, at):
+    if target.is_fleet:
+        _require_skill(target, subject, at)
         moment, only = at if since is None else since, f"{subject.partition('/')[0]}/*"
     else:
         _learned_subjects(home, target, subject)
@@ -86,13 +87,12 @@ def unpin(
     return refresh(target, at, writer, subject)
 
 
-def _is_skill(target: Target, subject: str, at: float) -> bool:
-    """Whether it names a skill, or one of its measures. Raises InputError if not."""
+def _require_skill(target: Target, subject: str, at: float) -> None:
+    """Raises InputError unless the subject names a skill, or one of its measures."""
     pattern = without_measure(subject)
     skills = {run.skill for run in load_fleet(target, at).runs}
     if not names_any(pattern, skills):
         raise InputError(f"{target.name} has no skill '{pattern}'", did_you_mean(pattern, skills))
-    return True
 
 
 def _learned_subjects(home: Home, target: Target, pattern: str) -> list[str]:

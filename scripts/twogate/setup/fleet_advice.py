@@ -65,7 +65,7 @@ def _wasted_retries(summary: SkillSummary) -> int:
 
 
 def _is_retry(summary: SkillSummary, before: Run, run: Run) -> bool:
-    """A failure is a retry when it follows another quickly, or with no slot in between."""
+    """Whether a failure follows another quickly, or with no slot in between."""
     is_off_schedule = summary.cron is not None and not any(summary.cron.slots(before.ts, run.ts))
     is_quick = run.ts - before.ts <= summary.limits.retry_s
     return before.status == run.status == "failed" and (is_quick or is_off_schedule)

@@ -29,7 +29,7 @@ from twogate.setup.bundle import (
 
 @dataclass
 class Plan:
-    """Paths are relative to the bundle."""
+    """What `init` will do to each file. Paths are relative to the bundle."""
 
     was: str  # the version that was there, or ""
     created: dict[str, bytes] = field(default_factory=dict)
@@ -42,7 +42,7 @@ class Plan:
 
 
 def init(folder: Path, writer: Writer, *, with_skill: bool = True) -> Plan:
-    """All is read and decided before anything is written, so a refusal changes nothing."""
+    """Creates or upgrades a bundle. All is decided first, so a refusal changes nothing."""
     root = folder.expanduser().resolve()
     with writer.lock(root):
         old, home, name = read_manifest(root), Home(root), skill_name(root)
@@ -91,7 +91,7 @@ def _plan_files(root: Path, files: dict[str, bytes], old: Manifest, plan: Plan) 
 
 
 def _is_code(relative: str, old: Manifest) -> bool:
-    """All the code must be of one version, so an edited file of it cannot stay in use."""
+    """Whether the file is our code, which must be of one version and so cannot stay edited."""
     ours = relative in old.files or relative.startswith(f"{CODE}/")
     return ours and relative.endswith((".py", ".zip"))
 
@@ -157,7 +157,7 @@ def _is_checkout(root: Path) -> bool:
 
 
 def _faults_in_living_files(home: Home) -> Iterator[str]:
-    """A newer format stops the upgrade, since the new code could not read it; a typo does not."""
+    """Yields each mistake in the baselines and chronic files. Raises for a newer format."""
     readers = ((home.baselines, reading.BaselinesFile), (home.chronic, chronic.ChronicFile))
     for path, reader in readers:
         try:

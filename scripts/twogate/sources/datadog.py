@@ -184,7 +184,7 @@ def _read_series(body: Any) -> Iterator[tuple[Any, Labels, list[float], list[flo
 
 
 def _refuse_wider(interval: float, step_s: int) -> None:
-    """Wider buckets hold other sums, which no band learned at the step could judge."""
+    """Raises if the buckets are wider than the step, since no band could judge their sums."""
     width_s = interval / 1000 if interval >= 1000 * step_s else interval  # both units are seen
     if width_s > step_s:
         problem = f"Datadog gave {duration(width_s)} buckets in place of {duration(step_s)}"

@@ -253,6 +253,19 @@ def test_a_rule_fires_when_and_as_its_authors_would_and_names_its_series(importe
     assert all(each["end"] for each in findings(23).values())
 
 
+@pytest.mark.parametrize(
+    ("alerts", "firing"),
+    [
+        ({"Cold": "temperature < 5", "Hot": "temperature > 90"}, "hot"),
+        ({"Infinite": "temperature / (95 - temperature) > 5"}, "infinite"),
+        ({"Between": "temperature > 50 < 100", "Beyond": "temperature > 50 < 90"}, "between"),
+    ],
+)
+def test_the_rule_that_fires_is_the_one_that_prometheus_would_fire(imported, alerts, firing):
+    imported(rules(*({"alert": name, "expr": expr} for name, expr in alerts.items())))
+    assert list(findings()) == [firing + '{room="x"}']
+
+
 def test_recording_rules_of_one_name_are_all_written_out_with_their_labels(imported):
     recorded = [
         {

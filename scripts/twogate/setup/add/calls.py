@@ -39,7 +39,10 @@ class Calls:
                 rows = lookup.rows(name, labels, [*callers, *callees, *_PORTS, *_HINTS])
                 caller = best_label(rows, callers, lookup.services)
                 for group in groups(rows, callees, lookup.services) if caller else ():
-                    self._found.append((Found(convention, name, "", labels, group), caller))
+                    found = Found(
+                        group.label, group.rows, group.matchers, convention, name, "", labels
+                    )
+                    self._found.append((found, caller))
                     names = {name_in(row, caller) for row in group.rows} | group.names
                     self.named |= {n for n in names - {"unknown", ""} if not _NUMERIC.fullmatch(n)}
                     lookup.services |= self.named
@@ -49,7 +52,7 @@ class Calls:
         for row in self._lookup.rows_of(found, labels):
             for value in (row[label] for label in labels if label in row):
                 for address in _addresses(f"localhost:{value}" if value.isdigit() else value):
-                    self._owners.setdefault(address, set()).add(name_in(row, found.group.label))
+                    self._owners.setdefault(address, set()).add(name_in(row, found.label))
 
     def draft(self, components: Collection[str], stores: Mapping[str, set[str]]) -> None:
         """Writes a query for the calls that name their callee, and a table for each of the rest.
@@ -59,20 +62,16 @@ class Calls:
         for kind, names in stores.items():
             self._owners |= dict.fromkeys((kind, f"{kind}ql"), names)
         for found, caller in self._found:
-            label, queried, looked_up, other = (
-                found.group.label,
-                set[Call](),
-                set[Call](),
-                set[str](),
-            )
-            for row in found.group.rows:
+            label, other = found.label, set[str]()
+            queried, looked_up = set[Call](), set[Call]()
+            for row in found.rows:
                 written, callee = name_in(row, label), self._callee(row, found, components)
                 pair = name_in(row, caller), callee
                 is_plain = callee == written and callee != pair[0]
                 (queried if is_plain else looked_up).add(pair)
                 other |= set() if is_plain else {row[label]}
             if queried - self.pairs:
-                matchers = [*found.group.matchers, one_of(label, other, True) if other else ""]
+                matchers = [*found.matchers, one_of(label, other, True) if other else ""]
                 matchers.append(f'{caller}!="unknown"' * any(a == "unknown" for a, _ in queried))
                 query = f"sum by ({caller}, {label}) ({found.metric})"
                 ends = {"caller": found.labels[caller], "callee": found.labels[label]}
@@ -96,7 +95,7 @@ class Calls:
 
     def _callee(self, row: Labels, found: Found, components: Collection[str]) -> str:
         """The component that was called; or its name as written, if that is more than a number."""
-        value, name = row[found.group.label], name_in(row, found.group.label)
+        value, name = row[found.label], name_in(row, found.label)
         host = name_in({"host": next(_addresses(value), "")}, "host")
         if host in components and not _NUMERIC.fullmatch(host):
             return host

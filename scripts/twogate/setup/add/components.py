@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 from twogate.model.components import component_of
 from twogate.sources.backend import quoted, series_name
@@ -39,7 +40,7 @@ class Group:
         """Whether some component has several values of this label."""
         return len({(name_in(r, self.label), r.get(label)) for r in self.rows}) > len(self.names)
 
-    def without(self, names: Collection[str]) -> "Group":
+    def without(self, names: Collection[str]) -> Self:
         gone = [row for row in self.rows if name_in(row, self.label) in names]
         if not gone:
             return self
@@ -49,7 +50,7 @@ class Group:
         else:
             matcher = one_of(self.label, (row.get(self.label, "") for row in gone), negated=True)
         rows = [row for row in self.rows if name_in(row, self.label) not in names]
-        return Group(self.label, rows, (*self.matchers, matcher))
+        return replace(self, rows=rows, matchers=(*self.matchers, matcher))
 
 
 def groups(rows: Sequence[Labels], labels: Sequence[str], known: set[str]) -> Iterator[Group]:

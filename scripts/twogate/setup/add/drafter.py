@@ -40,7 +40,7 @@ class Drafter:
                 if convention.title not in section.title.split("; "):
                     section.title += f"; {convention.title}"
                 return str(old["name"])
-        owners = convention.protocol or convention.key, found.group.label, min(names)
+        owners = convention.protocol or convention.key, found.label, min(names)
         longer = (re.sub(r"\W+", "_", f"{each}_{measure}") for each in owners if each)
         new["name"] = name = self.plan.claim(measure, *longer)
         self.section(convention).metrics.append(new)

@@ -6,7 +6,7 @@ A convention spells every name with underscores. The server's own spelling is pu
 import math
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from string import Template
 
 from twogate.base.times import MINUTE
@@ -17,36 +17,24 @@ from twogate.sources.prometheus.catalog import Catalog, Labels
 
 
 @dataclass(frozen=True)
-class Found:
+class Found(Group):
     """Some series of one metric, which one query can watch."""
 
     convention: Convention
     metric: str  # its selector
-    only: str
+    only: str  # those of its matchers that the convention gave
     labels: Labels  # the server's spelling of each
-    group: Group
-
-    @property
-    def names(self) -> set[str]:
-        return self.group.names
-
-    @property
-    def matchers(self) -> list[str]:
-        return [self.only, *self.group.matchers]
 
     @property
     def namespace(self) -> str:
         """The label that tells apart components of the same name, if any need it."""
-        present = [label for label in self.convention.namespace if self.group.has(label)]
-        return present[0] if present and self.group.splits(present[0]) else ""
-
-    def without(self, names: set[str]) -> "Found":
-        return replace(self, group=self.group.without(names))
+        present = [label for label in self.convention.namespace if self.has(label)]
+        return present[0] if present and self.splits(present[0]) else ""
 
     def component(self, query: str) -> str:
         """The `component` setting. A label that the query fixes is in no series' name."""
-        label = self.labels.get(self.group.label, self.group.label)
-        label = WORKLOAD if self.group.is_of_pods else label
+        label = self.labels.get(self.label, self.label)
+        label = WORKLOAD if self.is_of_pods else label
         fixed = promql.fixed_labels(query)
         return name_in(fixed, label) if label in fixed else f"{{{label}}}"
 
@@ -89,7 +77,8 @@ class Lookup:
                 row.get("job") in self.shared_jobs and row.keys() & others for row in rows
             )
             for group in groups(rows, others if is_shared else candidates, self.services):
-                yield Found(convention, metric, matchers, labels, group)
+                own = matchers, *group.matchers
+                yield Found(group.label, group.rows, own, convention, metric, matchers, labels)
 
     def labels(self, metric: str) -> Labels:
         return self.catalog.labels(self._spelt(metric, {}))
@@ -102,22 +91,21 @@ class Lookup:
 
     def rows_of(self, found: Found, wanted: Sequence[str]) -> list[Labels]:
         metric = promql.rewritten(found.metric, more=found.matchers)
-        return self.rows(metric, found.labels, [found.group.label, *wanted])
+        return self.rows(metric, found.labels, [found.label, *wanted])
 
     def query(self, found: Found, template: str) -> str:
         """The template as a query for these series, with each `$name` but `$step` filled in."""
-        group = found.group
-        by = [WORKLOAD if group.is_of_pods else group.label, found.namespace]
-        has_hosts = group.splits("instance") and not any(map(group.has, POD_LABELS))
+        by = [WORKLOAD if found.is_of_pods else found.label, found.namespace]
+        has_hosts = found.splits("instance") and not any(map(found.has, POD_LABELS))
         query = Template(template).safe_substitute(
             component=", ".join(filter(None, by)), host="instance" if has_hosts else ""
         )
         if "[$step]" in query:
             query = query.replace("[$step]", f"[{self._range(found)}]")
         query = self.final(query, found.labels, found.matchers)
-        if group.is_of_pods:
+        if found.is_of_pods:
             return promql.wrapped(
-                query, lambda each: with_workload(each, found.labels[group.label])
+                query, lambda each: with_workload(each, found.labels[found.label])
             )
         return query
 

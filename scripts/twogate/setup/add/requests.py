@@ -71,7 +71,7 @@ def failed_selectors(lookup: Lookup, found: Found) -> list[str]:
         return [promql.rewritten(found.metric, more=[m]) for m in parsed if m in suiting]
     pattern = re.escape(re.sub(r"_requests?_total$", "", found.metric)) + _FAILURE_COUNTER
     counters = (name for name in lookup.catalog.names if re.fullmatch(pattern, name))
-    return [name for name in counters if found.group.label in lookup.labels(name)][:1]
+    return [name for name in counters if found.label in lookup.labels(name)][:1]
 
 
 def find_routes(lookup: Lookup, found: Found) -> Routes:
@@ -80,7 +80,7 @@ def find_routes(lookup: Lookup, found: Found) -> Routes:
     for label in _route_labels(found):
         rows = [row for row in lookup.rows_of(found, [label]) if label in row]
         folds = max((_folded(row[label])[1] for row in rows), key=len, default=[])
-        pairs = {(name_in(row, found.group.label), _folded(row[label])[0]) for row in rows}
+        pairs = {(name_in(row, found.label), _folded(row[label])[0]) for row in rows}
         counts = Counter(name for name, _ in pairs)
         if not counts.keys() - routed:
             continue
@@ -99,18 +99,18 @@ def find_routes(lookup: Lookup, found: Found) -> Routes:
 
 def without_probes(lookup: Lookup, found: Found) -> tuple[Found, set[str]]:
     """The counter without its health checks and scrapes, and the routes that those had."""
-    matchers, probes = list(found.group.matchers), set[str]()
+    matchers, probes = list(found.matchers), set[str]()
     pattern = re.compile("|".join(f"(?:{each})" for each in found.convention.probes), re.I)
     for label in _route_labels(found):
         rows = [row for row in lookup.rows_of(found, [label]) if label in row]
-        pairs = {(name_in(row, found.group.label), row[label]) for row in rows}
+        pairs = {(name_in(row, found.label), row[label]) for row in rows}
         with_others = {name for name, route in pairs if not pattern.fullmatch(route)}
         # A word that all of a service's series have is its target's, such as endpoint="metrics".
         kept = {route for name, route in pairs if name not in with_others and route.isalnum()}
         if own := {route for _, route in pairs if pattern.fullmatch(route)} - kept:
             matchers.append(promql.one_of(label, own, negated=True))
             probes |= own
-    return replace(found, group=replace(found.group, matchers=tuple(matchers))), probes
+    return replace(found, matchers=tuple(matchers)), probes
 
 
 def _route_labels(found: Found) -> Sequence[str]:
@@ -119,7 +119,7 @@ def _route_labels(found: Found) -> Sequence[str]:
     is_open = "http_route" in found.convention.route  # as the usual list is
     others = [each for each in found.labels if is_open and _ROUTE_LABEL.search(each)]
     others = [each for each in others if not re.search("scheme|schema|security", each)]
-    return [each for each in dict.fromkeys(usual + others) if each != found.group.label]
+    return [each for each in dict.fromkeys(usual + others) if each != found.label]
 
 
 def _folded(route: str) -> tuple[str, list[tuple[str, str]]]:

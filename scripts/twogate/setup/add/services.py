@@ -50,16 +50,16 @@ class Services:
             for whole in self._lookup.find(convention, name):
                 is_second = bool(convention.prefix)
                 found = whole.without(set() if is_second else self.names(convention.protocol))
-                failed = self._failed(found) if found.group.rows else []
+                failed = self._failed(found) if found.rows else []
                 if failed or name in convention.requests:
-                    for row in whole.group.rows:
+                    for row in whole.rows:
                         self.jobs.setdefault(row.get("job", ""), set()).add(name)
                 if is_second:
                     if failed and needs_failures:
                         self._second_view(found, failed)
-                elif found.group.rows and (failed or not needs_failures):
+                elif found.rows and (failed or not needs_failures):
                     self._service(found, failed)
-                elif not found.group.rows and all(each.metric != name for each in self.counters):
+                elif not found.rows and all(each.metric != name for each in self.counters):
                     self.displaced.add(convention.title)
 
     def _failed(self, found: Found) -> list[str]:
@@ -109,7 +109,7 @@ class Services:
             each for each in self.counters if (each.metric, each.only) == (found.metric, found.only)
         )
         found, _ = without_probes(self._lookup, found.without({n for c in same for n in c.names}))
-        if not found.group.rows:
+        if not found.rows:
             return
         routes, prefix = find_routes(self._lookup, found), found.convention.prefix
         is_counted = found.names <= self.names()
@@ -133,7 +133,7 @@ class Services:
     def _latency(self, requests: Found, volume: str) -> set[str]:
         """Drafts the mean and the 95th percentile, and returns the services that now have them."""
         convention, has, timed = requests.convention, self._lookup.has, set[str]()
-        alike = [requests.group.label], [", ".join(requests.matchers)]
+        alike = [requests.label], [", ".join(requests.matchers)]
         patterns = [f"{name}_{end}" for name in convention.duration for end in ("count", "bucket")]
         present = self._drafter.present(convention, patterns, but=_NOT_SERVED)
         for name in sorted(present, key=lambda name: name != requests.metric):
@@ -147,17 +147,14 @@ class Services:
             for whole in self._lookup.find(convention, name, *alike):
                 found = whole.without(timed | (whole.names - requests.names))
                 timed |= found.names
-                if found.group.rows and has(f"{base}_sum") and has(f"{base}_count"):
+                if found.rows and has(f"{base}_sum") and has(f"{base}_count"):
                     mean = f"sum by ($component) ({spent})\n/ sum by ($component) ({count})"
                     own = {"name": "latency", **table, "margin": _MEAN_MARGIN}
                     self._drafter.add(found, own, mean + in_seconds)
-                if found.group.rows and has(f"{base}_bucket"):
+                if found.rows and has(f"{base}_bucket"):
                     # VictoriaMetrics keeps exponential buckets under a label of its own.
-                    edge = (
-                        "le, vmrange"
-                        if "vmrange" in self._lookup.labels(f"{base}_bucket")
-                        else "le"
-                    )
+                    labels = self._lookup.labels(f"{base}_bucket")
+                    edge = "le, vmrange" if "vmrange" in labels else "le"
                     p95 = f"histogram_quantile(0.95, sum by ($component, {edge}) ({buckets}))"
                     own = {"name": "latency_p95", **table, "margin": _P95_MARGIN}
                     self._drafter.add(found, own, p95 + in_seconds)

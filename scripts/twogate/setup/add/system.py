@@ -119,7 +119,7 @@ class Survey:
         for whole in self._services.counters:
             found = whole.without(self._watched.get("changes: version", set()))
             label = next((each for each in found.convention.version if each in found.labels), "")
-            if label and found.group.rows:
+            if label and found.rows:
                 query = f"count by ($component, {label}) ({found.metric})"
                 self._add_changes(found, {"label": found.labels[label]}, query)
 
@@ -148,14 +148,14 @@ class Survey:
         for whole in self._lookup.find(convention, selectors[0], table.texts("component")):
             # In a job that scrapes exporters among other things, only their names tell them apart.
             wanted = {
-                name_in(row, whole.group.label)
-                for row in whole.group.rows
+                name_in(row, whole.label)
+                for row in whole.rows
                 if not ("$jobs" in written and _target(row) not in own)
                 and not ("$others" in written and _target(row) in exporters)
             }
             found = whole.without(watched | (whole.names - wanted))
             label = next((each for each in table.texts("label") if each in found.labels), "")
-            if found.group.rows and (label or "label" not in table):
+            if found.rows and (label or "label" not in table):
                 filled = Template(template).safe_substitute(label=label)
                 if is_rate or self._catalog.works(self._lookup.query(found, filled)):
                     watched |= found.names

@@ -53,7 +53,7 @@ class Query:
 
     @property
     def goes_alone(self) -> bool:
-        """METRICS() sees the whole call, and a call may hold few searches and one SELECT."""
+        """Whether it needs a call of its own: METRICS() sees a whole call, and searches are few."""
         return bool(_LOOKS_AROUND.search(self.expression))
 
     @property

@@ -209,7 +209,7 @@ class CloudWatch(Backend):
         return shlex.join(["aws", "cloudwatch", "get-metric-data", *words])
 
     def _fill_coarser(self, readings: list[_Reading], asked: Grid, kept: Grid) -> None:
-        """A period too fine for the age of the start gives no points, and no error."""
+        """Fills the readings at the steps that are still kept, since finer ones give nothing."""
         for reading in readings:
             metric = replace(reading.samples.metric, step_s=kept.step_s)
             reading.samples = Samples(metric, kept, _IF_EMPTY)
@@ -249,7 +249,10 @@ class CloudWatch(Backend):
     def _calls(
         self, readings: list[_Reading], grid: Grid
     ) -> Iterator[tuple[list[dict[str, Any]], _Asked]]:
-        """CloudWatch does not page a call with metric math, so such a call is kept to one page."""
+        """Yields each call's queries, and what each Id asks for.
+
+        A call with metric math is kept to one page, because CloudWatch does not page it.
+        """
         forms: list[dict[str, Any]] = []
         asked: _Asked = {}
         has_math = any(reading.query.expression for reading in readings)

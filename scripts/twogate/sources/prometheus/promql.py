@@ -1,6 +1,7 @@
 """Reading and rewriting PromQL, without a full parser: the server judges what is valid."""
 
 import json
+import math
 import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -166,6 +167,15 @@ def selects_many_names(query: str) -> bool:
         return False
     named = [split_selector(each)[0] for each in selectors(query)]
     return not any(named) and ("__name__", "=") not in [each[:2] for each in _matchers(query)]
+
+
+def constant(written: str) -> float | None:
+    """A number, or a product of numbers such as `14.4 * 0.001`. None for anything else."""
+    try:
+        product = math.prod(float(factor) for factor in re.sub(r"[()]", "", written).split("*"))
+    except ValueError:
+        return None
+    return float(f"{product:.12g}") if math.isfinite(product) else None
 
 
 def label_name(name: str) -> str:

@@ -26,6 +26,7 @@ from twogate.sources.prometheus.promql import (
     per_step,
     selects_many_names,
     with_first_samples,
+    without_comments,
     without_exporter,
 )
 from twogate.sources.prometheus.recent import COUNTED_S, at_scrape_rate, can_narrow, scrapes_query
@@ -77,8 +78,9 @@ class Prometheus(Backend):
     def query_of(self, metric: Metric) -> str:
         table = metric.settings
         table.texts("labels")
-        if metric.alert:  # evaluated as a ruler would
-            return metric.query or metric.name
+        if metric.alert:  # evaluated as a ruler would, for which a division by zero may fire
+            rule = without_comments(metric.query or metric.name)
+            return f"clamp({rule}, -1e18, 1e18)" if "/" in rule else rule
         chosen = table.choice("aggregate", AGGREGATES) if "aggregate" in table else ""
         default = "last" if metric.counter else "sum" if metric.sparse else "avg"
         query, step_s = without_exporter(metric.query or metric.name), self.step_s(metric)

@@ -66,7 +66,7 @@ class DuckDb(Engine):
 
 @dataclass
 class _OneSelect:
-    """DuckDB runs every statement in a string, and may write to the files that it may read."""
+    """A connection that refuses all but one SELECT, since DuckDB may write what it may read."""
 
     connection: Any
 

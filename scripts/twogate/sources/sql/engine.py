@@ -27,7 +27,7 @@ _TABLES = (
 
 @dataclass
 class Engine(ABC):
-    """Also the Dialect of its SQL; what is written here suits PostgreSQL and DuckDB."""
+    """A database and the Dialect of its SQL. The defaults suit PostgreSQL and DuckDB."""
 
     zone: tzinfo  # of times that carry none
     timeout_s: float

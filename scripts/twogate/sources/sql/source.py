@@ -52,7 +52,7 @@ _IF_EMPTY = (
 
 
 def engine_for(settings: Settings, root: Path, timeout_s: float) -> Engine:
-    """The address decides, whichever key gives it. No error quotes it: it may hold a password."""
+    """The engine for the source's address. No error quotes that, since it may hold a password."""
     given = [key for key in ADDRESS_KEYS if key in settings]
     if len(given) != 1:
         raise settings.error("type", "an sql source needs one of url, url_env and path", _EXAMPLE)
@@ -78,7 +78,7 @@ def engine_for(settings: Settings, root: Path, timeout_s: float) -> Engine:
 
 
 def _file_kind(path: Path) -> str:
-    """Both engines' files are often called `.db`, so the first bytes decide where they can."""
+    """Which engine reads a file, by its first bytes if possible: `.db` may be either's."""
     try:
         with path.open("rb") as file:
             if file.read(12)[8:] == b"DUCK":
@@ -134,7 +134,7 @@ def _of_table(engine: Engine, table: str) -> Iterator[Draft]:
 
 
 def _typed(column: Column, cells: Sequence[object]) -> Column:
-    """Times and numbers are often kept as text."""
+    """The column, as one of times or of numbers if all of its text reads as such."""
     filled = [str(cell) for cell in cells if cell not in (None, "")]
     if column.kind != "other" or not filled:
         return column

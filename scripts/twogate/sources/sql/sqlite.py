@@ -40,7 +40,7 @@ class Sqlite(Engine):
         return shlex.join(["sqlite3", "-readonly", shown(self.path), sql])
 
     def columns(self, sql: str) -> list[Column]:
-        """Its columns have no types. Where it matters which are numbers, a value of each says."""
+        """The query's columns. SQLite gives no types, so of three or more each is sampled."""
         columns = super().columns(sql)
         if len(columns) <= 2:
             return columns

@@ -54,14 +54,14 @@ class Dialect(Protocol):
 
 @dataclass(frozen=True)
 class Statement:
-    """`bucketed`: a row's time is the start of the period that it sums up, not an instant."""
+    """A metric's SELECT. If `bucketed`, a row's time starts the period that it sums up."""
 
     tokens: tuple[str, ...]
     aggregate: str
     bucketed: bool
 
     def bound(self, grid: Grid, dialect: Dialect) -> str:
-        """Only our own numbers and times are put in, so the result can be shown and run as is."""
+        """The SQL with literals for `:start`, `:end` and the like, so that it can be run as is."""
         # A little past the end, so that `< :end` and `<= :end` both cover the last step.
         values = {
             ":start": dialect.bound(grid.start, -1),
@@ -128,8 +128,9 @@ def parse_statement(metric: Metric) -> Statement:
 
 
 def layout_of(columns: Sequence[Column], metric: Metric) -> Layout:
-    """The time is found by name, else by type, else first. The value by name, else last.
+    """Picks the columns that hold the time, the value and the labels.
 
+    The time is found by name, else by type, else first; the value by name, else last.
     Further numbers are not labels unless asked for: each of their values would be a series.
     """
     if len(columns) < 2 or len({column.name.lower() for column in columns}) < len(columns):
@@ -155,7 +156,7 @@ def time_column(columns: Sequence[Column]) -> Column | None:
 
 
 def epoch_of_number(expression: str) -> str:
-    """Seconds, milliseconds, microseconds or nanoseconds: since 1973 their ranges do not meet."""
+    """SQL that turns s, ms, us or ns since the epoch into seconds. Size tells them apart."""
     cases = " ".join(f"WHEN {expression} > 1e{11 + 3 * n} THEN 1e{3 * n + 3}" for n in (2, 1, 0))
     return f"{expression} / (CASE {cases} ELSE 1.0 END)"
 

@@ -1,7 +1,7 @@
 """Drafting a healthcheck from what a team already owns: dashboards, alert rules and objectives."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +14,7 @@ from twogate.setup.add.imports.queries import Importer, at
 
 Document = dict[str, Any]
 
-_FORMS: tuple[
-    tuple[Callable[[Document], bool], Callable[[list[Document], Importer], None]], ...
-] = (
+_FORMS = (
     (grafana.is_dashboard, grafana.read_dashboards),
     (alerts.has_rules, alerts.read_rules),
     (objectives.is_sloth, objectives.read_sloth),
@@ -42,9 +40,7 @@ def read_documents(source: str) -> list[Document]:
     text = read_text(path) if is_yaml or path.stat().st_size <= limits.DOCUMENT_BYTES else ""
     if not is_yaml and not _JSON_SIGNS.search(text):
         return []
-    if helm := _HELM.search(
-        re.sub(r"(?m)^\s*#.*$", lambda found: "\n" * found[0].count("\n"), text)
-    ):
+    if helm := _HELM.search(re.sub(r"(?m)^[ \t]*#.*$", "", text)):
         where = f"{shown(path)}:{helm.string.count(chr(10), 0, helm.start()) + 1}"
         raise InputError("is a Helm template", "Give the output of `helm template`.", where)
     try:

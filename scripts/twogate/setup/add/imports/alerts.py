@@ -1,6 +1,5 @@
 """Prometheus alert rules, as queries with hard thresholds that are tested every minute."""
 
-import math
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -94,9 +93,9 @@ def _measured(title: str, expr: str, importer: Importer) -> tuple[Draft, str, fl
     parts = promql.outermost(expr)
     if len(parts) != 3 or parts[1] not in _MIRRORED:
         return None
-    query, op, limit = parts[0], parts[1], _number(parts[2])
+    query, op, limit = parts[0], parts[1], promql.constant(parts[2])
     if limit is None:
-        query, op, limit = parts[2], _MIRRORED[op], _number(parts[0])
+        query, op, limit = parts[2], _MIRRORED[op], promql.constant(parts[0])
     if (
         limit is None
         or query.startswith("bool")
@@ -105,15 +104,6 @@ def _measured(title: str, expr: str, importer: Importer) -> tuple[Draft, str, fl
         return None
     unit = described(title, query).get("unit")
     return {"query": query} | ({"unit": unit} if unit else {}), op, limit
-
-
-def _number(written: str) -> float | None:
-    """A number, or a product of numbers such as `14.4 * 0.001`."""
-    try:
-        product = math.prod(float(factor) for factor in re.sub(r"[()]", "", written).split("*"))
-    except ValueError:
-        return None
-    return float(f"{product:.12g}") if math.isfinite(product) else None
 
 
 def _inlined(expr: str, recorded: Mapping[str, list[object]]) -> str:

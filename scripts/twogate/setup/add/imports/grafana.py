@@ -97,23 +97,17 @@ def _saved_values(dashboard: Mapping[str, Any]) -> dict[str, list[str]]:
 def _filled(expr: str, values: Mapping[str, list[str]]) -> str:
     """The query with its variables filled in, less the matchers on those with no value."""
 
-    def is_settled(matcher: promql.Matcher) -> bool:
-        return all(_name_of(variable) in values for variable in _VARIABLE.finditer(matcher[2]))
-
     def value_of(variable: re.Match[str]) -> str:
         if not (chosen := values.get(_name_of(variable))):
-            return variable[0]
+            return f"${_name_of(variable)}"  # the braces of ${name} would read as a selector's
         joined = chosen[0] if len(chosen) == 1 else f"({promql.alternatives(chosen)})"
         return joined.replace("\\", "\\\\").replace('"', '\\"')
 
     query = _WINDOW.sub("[$step", promql.without_comments(expr))
     # A chart has a point every few seconds. A step must take in all of its five minutes.
     query = re.sub(r"\birate\b", "rate", _SHORT_RATE.sub(r"\1[$step]", query))
-    # What stays is spelt $name, since the braces of ${name} would read as a selector's.
-    query = _VARIABLE.sub(
-        lambda v: value_of(v) if _name_of(v) in values else f"${_name_of(v)}", query
-    )
-    return promql.rewritten(query, keep=is_settled)
+    query = _VARIABLE.sub(value_of, query)
+    return promql.rewritten(query, keep=lambda matcher: not _VARIABLE.search(matcher[2]))
 
 
 def _name_of(variable: re.Match[str]) -> str:

@@ -42,13 +42,11 @@ def read_pyrra(documents: list[dict[str, Any]], importer: Importer) -> None:
         )
         quick = re.fullmatch(r"(\d+(?:\.\d+)?)(ms|s|m)", text_at(sli, "latency"))
         if total and (bad or good):
-            ratio = _share(bad, total) if bad else f"1 - {_share(good, total)}"
+            ratio = _failing_share(bad, good, total)
         elif total and quick:
             seconds = float(quick[1]) * {"ms": 0.001, "s": 1, "m": 60}[quick[2]]
-            ratio, total = (
-                f"1 - histogram_fraction(0, {seconds:g}, {total})",
-                f"histogram_count({total})",
-            )
+            ratio = f"1 - histogram_fraction(0, {seconds:g}, {total})"
+            total = f"histogram_count({total})"
         elif gauge := text_at(sli, "metric"):
             ratio = f"1 - avg {by} (avg_over_time({gauge}[$step]))"
         else:
@@ -65,23 +63,18 @@ def read_sloth(documents: list[dict[str, Any]], importer: Importer) -> None:
         service = text_at(spec, "service")
         for slo in items_at(spec, "slos"):
             title = f"{service} {text_at(slo, 'name')}"
-
-            def query(form: str, key: str, kubernetes_key: str, slo: object = slo) -> str:
-                return _per_step(
-                    text_at(slo, "sli", form, key) or text_at(slo, "sli", form, kubernetes_key)
-                )
-
-            bad = query("events", "error_query", "errorQuery")
-            total = query("events", "total_query", "totalQuery")
-            ratio = (
-                _share(bad, total)
-                if bad and total
-                else query("raw", "error_ratio_query", "errorRatioQuery")
-            )
+            bad = _sloth_query(slo, "events", "error_query", "errorQuery")
+            total = _sloth_query(slo, "events", "total_query", "totalQuery")
+            raw = _sloth_query(slo, "raw", "error_ratio_query", "errorRatioQuery")
+            ratio = _failing_share(bad, "", total) if bad and total else raw
             if ratio:
                 _add(importer, title, service, text_at(slo, "objective"), ratio, total)
             else:
                 importer.leave_out(title, "its SLI is a plugin or has no queries")
+
+
+def _sloth_query(slo: object, form: str, key: str, kubernetes_key: str) -> str:
+    return _per_step(text_at(slo, "sli", form, key) or text_at(slo, "sli", form, kubernetes_key))
 
 
 def read_openslo(documents: list[dict[str, Any]], importer: Importer) -> None:
@@ -98,11 +91,11 @@ def read_openslo(documents: list[dict[str, Any]], importer: Importer) -> None:
                 continue
             is_sliced = text_at(spec, "budgetingMethod").lower() == "timeslices"
             if is_sliced and " bool " not in ratio:  # the target is then a share of time
-                if (least := _number_at(objective, "timeSliceTarget")) is None:
+                if (least := promql.constant(text_at(objective, "timeSliceTarget"))) is None:
                     importer.leave_out(title, "it counts time slices, but has no timeSliceTarget")
                     continue
                 ratio, total = f"({ratio}) > bool {1 - least:.10g}", ""
-            share = _number_at(objective, "target")
+            share = promql.constant(text_at(objective, "target"))
             percent = f"{100 * share:.10g}" if share else text_at(objective, "targetPercent")
             _add(importer, title, text_at(spec, "service"), percent, ratio, total)
 
@@ -146,7 +139,8 @@ def _error_ratio(
 ) -> tuple[str, str]:
     """The query for the share that is bad, and the one for all events if there is one."""
     if measure := _query(at(indicator, "thresholdMetric"), named):
-        breach, value = _BREACHES.get(text_at(objective, "op")), _number_at(objective, "value")
+        breach = _BREACHES.get(text_at(objective, "op"))
+        value = promql.constant(text_at(objective, "value"))
         if not breach or value is None:
             raise _UnreadableError("it has a thresholdMetric, but no op and value")
         return f"({measure}) {breach} bool {value:.12g}", ""
@@ -160,7 +154,7 @@ def _error_ratio(
         return (raw if text_at(ratio, "rawType") == "failure" else f"1 - ({raw})"), ""
     if not total or not (good or bad):
         raise _UnreadableError("its indicator lacks a query for good, bad or total")
-    return (_share(bad, total) if bad else f"1 - {_share(good, total)}"), total
+    return _failing_share(bad, good, total), total
 
 
 def _query(metric: object, named: Mapping[tuple[str, str], Any]) -> str:
@@ -177,12 +171,6 @@ def _query(metric: object, named: Mapping[tuple[str, str], Any]) -> str:
     return next(filter(None, (text_at(source, *path) for path in paths)), "")
 
 
-def _number_at(node: object, key: str) -> float | None:
-    """The number under this key, whether or not it is in quotes."""
-    written = text_at(node, key).strip()
-    return float(written) if re.fullmatch(r"-?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", written) else None
-
-
 def _per_step(query: str) -> str:
     windowed = _WINDOW.sub(lambda found: "[$step]" if found[0].endswith("]") else "[$step", query)
     return promql.without_comments(windowed)
@@ -196,6 +184,7 @@ def _growth(counter: str) -> str:
     return f"sum({rate})" if promql.selectors(counter) == [counter] else rate
 
 
-def _share(part: str, total: str) -> str:
-    """A query for the part's share of the total, which is 0 while the part has no series."""
-    return f"(({part}) or 0 * ({total})) / ({total})"
+def _failing_share(bad: str, good: str, total: str) -> str:
+    """A query for the share that fails, from `bad` or else `good`. No series counts as zero."""
+    share = f"(({bad or good}) or 0 * ({total})) / ({total})"
+    return share if bad else f"1 - {share}"

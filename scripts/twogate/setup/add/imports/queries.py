@@ -163,7 +163,8 @@ def is_promql_source(kind: str) -> bool:
 def _identity(table: Draft) -> tuple[str, str, str]:
     """What makes two tables one metric. Spaces in a query do not count."""
     query = "".join(promql.without_comments(str(table["query"])).split())
-    return query, f"{float(str(table.get('objective', 0))):g}", str(table.get("alert", ""))
+    alert = f"{table['alert']} {table.get('worse')}" if "alert" in table else ""
+    return query, f"{float(str(table.get('objective', 0))):g}", alert
 
 
 def _metric_name(title: str) -> str:
