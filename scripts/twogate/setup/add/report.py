@@ -30,8 +30,10 @@ def added_report(added: Added, home: Home) -> str:
         if more := plan.left_out[_MOST_LEFT_OUT:]:
             lines.append(f"- Also {', '.join(each.partition(':')[0] for each in more)}.")
     lines += dict.fromkeys(plan.advice)
-    guesses = "Correct these guesses there, then" if plan.metrics else "Next,"
-    lines.append(f"{guesses} run: {suggested('refresh', name)}")
+    if plan.metrics:
+        lines.append(f"Correct these guesses there, then run: {suggested('refresh', name)}")
+    else:  # a fleet, or nothing new: there is nothing to learn
+        lines.append(f"Next, run: {suggested('check', name)}")
     return "\n".join(map(one_line, lines))
 
 
