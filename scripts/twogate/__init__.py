@@ -4,5 +4,5 @@ The public interface is the command line and its JSON. In Python only `__version
 entry points in `twogate.cli` are public; every other module may change in any release.
 """
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["__version__"]
