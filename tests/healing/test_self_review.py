@@ -100,17 +100,17 @@ def test_a_plateau_is_mediocre_flat_and_long():
 def test_a_cause_that_recurs_and_the_monitors_own_record_are_told(fleet):
     for _ in range(2):
         fleet.break_down("429 Too Many Requests")
-        for _ in range(8):
-            fleet.ran(after=HOUR / 4)
+        for _ in range(20):  # enough that two outages are not flapping
+            fleet.ran(after=HOUR / 10)
         fleet.command("check", "--record")
-        fleet.now += DAY  # twice in one day would be flapping, which stays open
+    fleet.now += DAY
     week = fleet.json("self-review")
     assert week["recurring"] == [
         {"cause": "429 Too Many Requests", "issues": ["ISS-001", "ISS-002"]}
     ]
     expected = {"filed": 2, "resolved": 2, "passed_unaided": 2, "detect_s": 2 * HOUR, "scored": 0}
     assert expected == {k: week["monitor"][k] for k in expected}
-    assert week["monitor"]["days_recorded"] == 2
+    assert week["monitor"]["days_recorded"] == 1
 
 
 def test_a_review_of_an_earlier_day_sees_no_later_merge_and_a_dry_run_writes_nothing(fleet, model):
