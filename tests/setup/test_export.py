@@ -367,6 +367,12 @@ def test_harm_fires_within_three_scrapes_and_a_restart_does_not(
     firing(replies(*failing), moments, step="15s", every="15s")
 
 
+def test_a_band_that_a_person_set_beyond_plain_harm_holds_for_single_scrapes(home, firing, scrapes):
+    scrapes["in 5m"] = 20
+    home_files(home, REPLIES, FAILURES, bands={"requests": (3, 5), "errors": (0, 0.5)})
+    firing(replies(*[25] * 4, *[50] * 4), {21: [], 21.75: ["errors"]}, step="15s", every="15s")
+
+
 def test_a_latency_far_past_its_band_fires_within_three_scrapes(home, firing, scrapes):
     scrapes["in 5m"] = 20
     home_files(home, LATENCY | {"kind": "latency"})

@@ -5,9 +5,10 @@ import time
 import pytest
 import requests
 
-from support import run, servers
+from support import live, run, servers
 from support.backends import write_healthcheck
 from support.loopback import Response, serve
+from twogate.base.times import iso
 
 BANDS = """## Summary
 
@@ -67,3 +68,12 @@ def test_a_fault_fires_and_resolves_and_a_healthy_feed_is_quiet(home, engine, pu
         for _ in range(6):
             time.sleep(1)
             assert not firing(ruler)
+
+
+def test_the_rules_for_a_drafted_system_are_short_enough_for_victoriametrics(home):
+    at = iso(live.truth_of("redis")["start"] - 300)
+    with live.serving("redis") as url:
+        run("add", "shop", url, "--at", at, code=0)
+        run("refresh", "--at", at, code=0)
+        exported = run("export", "prometheus", "--at", at, code=0)
+    assert ("heavy harm" in exported.stdout, exported.stderr) == (True, "")

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from math import inf
 
 from twogate.base.times import DAY, MINUTE, iso
@@ -64,7 +64,8 @@ class Watch:
     def say(self, line: str) -> None:
         """Shows a line, unless the round before gave it too."""
         if line not in self._said_before:
-            self._say(line)
+            with suppress(OSError):  # a log on a full disk must not end the watch
+                self._say(line)
         self._said.add(line)
 
     @contextmanager
@@ -96,7 +97,7 @@ class Watch:
         for target in due:
             self._tried_at[target.name], self._texts[target.name] = at, _text_of(target)
         names = [target.healthcheck.name for target in due]
-        self._say(f"refreshing {', '.join(names)}")
+        self.say(f"refreshing {', '.join(names)}")
         options = "--home", str(home.root), "--env", env, "--at", iso(at)
         self._refresh = subprocess.Popen(
             [sys.executable, "-P", "-m", "twogate", "refresh", *options, "--", *names],

@@ -99,7 +99,7 @@ def export_prometheus(
             by_interval[watched.interval_s] += Alerts(service, watched)
         scraped = _scraped(service, source, exported.notes)
         for fine in scraped.metrics.values():
-            for rule in quick_alerts(service, scraped, fine):
+            for rule in quick_alerts(service, scraped, fine, numbers):
                 by_interval[fine.step_s].append(rule)
         if numbers and numbers[-1].name == STALE_AT:
             by_interval[max(by_interval)].append(stale_alert(service, numbers[-1].slots))
@@ -187,7 +187,9 @@ def _watched(
     at: float,
     good_for_s: float | None,
 ) -> Watched:
-    step_s, query = source.step_s(metric), source.query_of(metric)
+    # A rule repeats its query, which would be thrice as long with what counts a new series' first
+    # samples. Only the rules on single scrapes need those.
+    step_s, query = source.step_s(metric), source.query_of(replace(metric, kind="other"))
     medians = np.array([baseline.pooled.median for baseline in baselines.values()] or [0.0])
     metric = with_unit_and_bounds(metric, Series(metric.name, metric, medians, medians))
     pods = {label for subject in baselines for label in pod_labels(subject, metric)}

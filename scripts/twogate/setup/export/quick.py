@@ -5,21 +5,24 @@ the band that was learned for whole steps.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from twogate.judge.harm import HEAVY, SCRAPES
 from twogate.judge.recent import FAR, FELT_DELAY
 from twogate.judge.volume import LEAST_FAILURES
 from twogate.model.series import HARMFUL_SHARE
-from twogate.setup.export.expressions import Expressions, Service, Watched, finite
+from twogate.setup.export.expressions import METRIC, Expressions, Service, Watched, finite
 from twogate.setup.export.handover import Rule
+from twogate.setup.export.limits import SIGNS, Number
 from twogate.setup.export.rules import PAST, Alerts
 
 _FEW_EVENTS = 10  # in the scrapes that confirm it: a latency or a loss of fewer may be chance
 
 
-def quick_alerts(service: Service, scraped: Service, fine: Watched) -> Iterator[Rule]:
+def quick_alerts(
+    service: Service, scraped: Service, fine: Watched, numbers: Sequence[Number]
+) -> Iterator[Rule]:
     """Yields one metric's rules. `scraped` is the service with each query at its scrape rate."""
     metric, value = fine.metric, finite(fine)
     if metric.role != "impact" or metric.objective is not None:
@@ -32,12 +35,16 @@ def quick_alerts(service: Service, scraped: Service, fine: Watched) -> Iterator[
     limit = f"{learned.on} group_left () {learned.number(side)}"
     if metric.best is not None and whole < float("inf"):
         failing = learned.failing(value, whole)
-        within = f"{value} {'<=' if side == 'high' else '>='} {limit}"
+        # Only a person's band goes beyond plain harm. Few have one, and a rule's length is limited.
+        own = (n.values for n in numbers if (n.name, n.labels.get(METRIC)) == (side, metric.name))
+        sign, edge = SIGNS[side], metric.harmless[side == "high"]
+        is_moved = any((sign * (values - edge) > 1e-6).any() for values in own)
+        within = f"\nunless ({value} {'<=' if sign > 0 else '>='} {limit})" if is_moved else ""
         tests = {"heavy harm": (HEAVY, SCRAPES - 1), "harm": (HARMFUL_SHARE, SCRAPES)}
         # With no counts, one replica of several that is down may be a rolling restart.
         tests = tests if counts.volume else {"heavy harm": (1 - HEAVY, SCRAPES)}
         for test, (share, scrapes) in tests.items():
-            past = f"{value} and {failing} > {share}\nunless ({within})"
+            past = f"{value} {PAST[side]} {metric.best + sign * share * whole:g}{within}"
             if counts.volume:
                 failed = f"{failing} * {counts.on_volume()} group_left () {counts.counts()}"
                 past = f"({past})\nand {failed} >= {LEAST_FAILURES / scrapes:g}"
