@@ -5,10 +5,14 @@ Each rule on single scrapes is evaluated every 15 s by a real Prometheus, and he
 No bands are loaded, so only the rules on plain harm can fire.
 """
 
+import sys
 import tempfile
+from pathlib import Path
 
 import requests
 import yaml
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from support import live, run
 from twogate.base.times import iso

@@ -1,11 +1,12 @@
 """`check --every`, as a process of its own. Its clock starts at `--at`."""
 
 import signal
+from functools import partial
 
 import pytest
 
 from support import run
-from support.loopback import Response
+from support.loopback import Response, serve
 from support.oncall import SERIOUS, at, until, watching
 from support.services import add_row, replace_in
 
@@ -42,6 +43,17 @@ def test_it_refreshes_when_due_sees_an_edit_and_prints_only_changes(oncall):
         until(lambda: watch.err.read_text().count("refreshing api") == 2, "a second refresh")
     titles = [line for line in watch.out.read_text().splitlines() if line.startswith("# api")]
     assert ["healthy" in title for title in titles] == [True, False]
+    assert len(oncall.chat.requests) == 1
+
+
+def test_on_a_full_disk_it_keeps_checking_and_does_not_repeat_itself(oncall, monkeypatch):
+    resource = pytest.importorskip("resource")
+    oncall.service(p99=[(0, 9, SERIOUS)])
+    no_room = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (0, 0))
+    with serve(lambda _: "ok") as manager:  # it is told what is firing at every check
+        monkeypatch.setenv("TWOGATE_NOTIFY_ALERTMANAGER", manager.url)
+        with watching(oncall.home, "--at", at(1), preexec_fn=no_room):
+            until(lambda: len(manager.requests) >= 3, "three checks")
     assert len(oncall.chat.requests) == 1
 
 

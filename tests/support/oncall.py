@@ -148,11 +148,13 @@ class Watching:
 
 
 @contextmanager
-def watching(folder, *arguments, stop=signal.SIGTERM):
+def watching(folder, *arguments, stop=signal.SIGTERM, **options):
     command = [sys.executable, "-m", "twogate", "check", "--every", "1s", "--record", "--notify"]
     environment = os.environ | {"PYTHONPATH": str(REPOSITORY / "scripts")}
     with (folder / "stdout").open("w") as out, (folder / "stderr").open("w") as err:
-        process = subprocess.Popen([*command, *arguments], env=environment, stdout=out, stderr=err)
+        process = subprocess.Popen(
+            [*command, *arguments], env=environment, stdout=out, stderr=err, **options
+        )
     try:
         yield Watching(folder)
     finally:
