@@ -17,8 +17,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from support import real_data
 
 
-def processor_s(*command):
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+def processor_s(folder, *command):
+    process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0
     return usage.ru_utime + usage.ru_stime
@@ -31,10 +31,10 @@ def main(other=None):
         path = Path(folder) / "whole.csv"
         pd.concat(tables, axis=1).to_csv(path)
         arguments = "backtest", path, "--from", "2021-01-22", "--format", "json"
-        ours = processor_s(sys.executable, "-m", "twogate", *arguments)
+        ours = processor_s(folder, sys.executable, "-m", "twogate", *arguments)
         print(f"27 days of 285 series: {ours:.1f} s")
         if other:
-            theirs = processor_s(other, *arguments)
+            theirs = processor_s(folder, other, *arguments)
             print(f"The other twogate: {theirs:.1f} s, so the ratio is {ours / theirs:.2f}")
 
 
