@@ -42,7 +42,7 @@ bench: $(VENV)/.has-test $(VENV)/.has-bench
 
 docs: $(VENV)/.has-base
 	$(BIN)/python -m examples.reference > docs/commands.md
-	$(BIN)/python -c "from twogate.home.baselines.layout import *; print(settings_reference(), end='')" > references/settings.md
+	$(BIN)/python -m examples.settings > references/settings.md
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11 ...")'

@@ -6,11 +6,15 @@ from support.services import NOW, wave
 from twogate.base.times import DAY, HOUR
 from twogate.detect.dismissals import dismissal_traits
 from twogate.detect.history import LearningHistory
-from twogate.detect.relearn import relearn
+from twogate.detect.relearn import relearn_all
 from twogate.model.incident_rows import Exclusion, IncidentRow
 from twogate.model.series import Metric, Series
 
 RISE, LASTS = "dismissed rise", "dismissed rise lasts (s)"
+
+
+def relearn(series, old, *rest):
+    return relearn_all([series], [old], *rest)[0]
 
 
 def incident(peak=300, review="dismissed", ago=DAY, length=600, **fields):

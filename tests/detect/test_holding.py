@@ -11,7 +11,7 @@ from support.services import report, service, write_csv
 from twogate.base.times import DAY, HOUR, iso
 from twogate.detect.history import LearningHistory
 from twogate.detect.learn import learn
-from twogate.detect.relearn import relearn
+from twogate.detect.relearn import relearn_all
 from twogate.detect.scan import scan
 from twogate.model.incident_rows import Exclusion, IncidentRow
 
@@ -29,6 +29,10 @@ FAULTS = {
     "traffic": (1000 * WAVE, 750 * WAVE, {"worse": "low"}),
     "office traffic": (OFFICE, np.where(WORKING, 0.6, 1) * OFFICE, {"worse": "low"}),
 }
+
+
+def relearn(series, old, *rest):
+    return relearn_all([series], [old], *rest)[0]
 
 
 def faulty(name, days=99):

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from examples.settings import settings_reference
 from support import REPOSITORY
 from support.services import wave
 from twogate.base.errors import InputError
@@ -70,7 +71,7 @@ def read(text):
 
 def test_the_living_files_ship_with_nothing_learned():
     assert (REPOSITORY / "references/baselines.md").read_text() == baselines.baselines_template()
-    assert (REPOSITORY / "references/settings.md").read_text() == baselines.settings_reference()
+    assert (REPOSITORY / "references/settings.md").read_text() == settings_reference()
     assert (REPOSITORY / "references/known-chronic.md").read_text() == chronic.chronic_template()
     assert not re.search(
         r"\d{4}-\d\d-\d\d", baselines.baselines_template() + chronic.chronic_template()

@@ -45,12 +45,6 @@ class Relearned:
     ready_at: float | None = None  # with too little data: when there should be enough
 
 
-def relearn(
-    series: Series, old: Baseline | None, learning: LearningHistory, until: float, at: float
-) -> Relearned:
-    return relearn_all([series], [old], learning, until, at)[0]
-
-
 def relearn_all(
     series: Sequence[Series],
     olds: Sequence[Baseline | None],

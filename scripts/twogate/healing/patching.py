@@ -189,7 +189,9 @@ class Patcher:
                 raise Refused(problem) from None
             trial.untried.append(f"No model reviewed the patch: {failure.reason}.")
             return
-        found = f"review by {reviewer.name} found that it {_VERDICTS[answer['verdict']]}"
+        found = (
+            f"review of the diff by {reviewer.name} found that it {_VERDICTS[answer['verdict']]}"
+        )
         if answer["verdict"] != "sound":
             raise Refused(f"the {found}: {_line(answer, 'reason', 300)}")
         trial.passed.append(f"A separate {found}: {_line(answer, 'reason', 300)}")

@@ -3,11 +3,9 @@
 import re
 from dataclasses import dataclass, fields
 
-from twogate.base.markdown import table_head, table_row
+from twogate.base.markdown import table_head
 from twogate.base.tables import written
 from twogate.base.times import duration
-from twogate.model.check_limits import CheckLimits
-from twogate.model.skill_limits import SkillLimits
 
 FORMAT = 3
 FRESHNESS_DAYS = 14
@@ -150,19 +148,6 @@ def baselines_template() -> str:
     lines = ["# Baselines", "", INTRODUCTION, "", *HEADER]
     parts = (part for part in PARTS if part is not PAGING)  # few homes need it
     return "\n".join(lines + [line for part in parts for line in part.lines()]) + "\n"
-
-
-def settings_reference() -> str:
-    """The text of `references/settings.md`."""
-    lines = [
-        "# Settings",
-        "",
-        f"To change one, add its row to the table of the same name in `{MAIN_FILE}`. It then holds",
-        "for every healthcheck of the home. Write durations as `90s`, `15m`, `2h` or `7d`.",
-    ]
-    for part, limits in ((SETTINGS, CheckLimits), (SKILL_SETTINGS, SkillLimits)):
-        lines += ["", f"## {part.title}", *part.table(), *map(table_row, setting_rows(limits))]
-    return "\n".join(lines) + "\n"
 
 
 def learned_file(healthcheck: str) -> str:
