@@ -144,8 +144,8 @@ def _guess_from(words: str, unit: str) -> Guess:
     return Guess(kind or "other", unit, role, worse, limit)
 
 
-def kind_of(name: str, unit: str = "") -> Kind:
-    return guess(name, unit).kind
+def kind_of(name: str) -> Kind:
+    return guess(name, "").kind
 
 
 def quantity(value: float, unit: str = "") -> str:

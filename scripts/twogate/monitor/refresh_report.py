@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
-from twogate.base.text import code_span, counted, suggested
+from twogate.base.text import capped, code_span, counted, suggested
 from twogate.base.text import escape_markdown as plain
 from twogate.base.times import age, iso
 from twogate.detect.holding import Held, Why
@@ -184,15 +184,14 @@ def as_markdown(result: Refreshed) -> str:
             rows += map(_line, told)
         elif change == "waiting":
             rows.append(f"- {len(told)} metrics: waiting, {plain(max(m.detail for m in told))}")
-    hidden = len(rows) - _ROWS_SHOWN
-    more = [f"- and {hidden} more, which `--format json` lists"] if hidden > 0 else []
+    rows = capped(rows, _ROWS_SHOWN, "- and {} more, which `--format json` lists")
     if any(move.change == "provisional" for move in moves):
-        more.append("\nA provisional band finds only large moves. Refresh as the history grows.")
+        rows.append("\nA provisional band finds only large moves. Refresh as the history grows.")
     if result.ended and not moves:
         command = suggested("refresh", result.name, "--at", iso(result.ended))
-        more.append(f"\nTo learn from the data as it was then: {code_span(command)}")
+        rows.append(f"\nTo learn from the data as it was then: {code_span(command)}")
     head = f"{plain(result.name)}: {', '.join(counts) or 'no bands to learn'}"
-    return "\n".join([head, *rows[:_ROWS_SHOWN], *more]) + "\n"
+    return "\n".join([head, *rows]) + "\n"
 
 
 def _line(move: Move) -> str:

@@ -11,7 +11,7 @@ from twogate.base.errors import SourceError, TwogateError, did_you_mean
 from twogate.base.git import top_level
 from twogate.base.reading import read_text, shown
 from twogate.base.secrets import mask
-from twogate.base.text import counted, suggested
+from twogate.base.text import counted, first_few, suggested
 from twogate.base.times import DAY, HOUR, age
 from twogate.evidence.places import Places
 from twogate.followup import last_report, notify
@@ -194,9 +194,9 @@ def _source(checked: Checked, diagnosis: Diagnosis) -> None:
         level = "unreachable" if unknown.subject in unreachable else "advice"
         alike.setdefault((level, unknown.why), []).append(unknown.subject)
     reasons = sorted(alike.items(), key=lambda each: (each[0][0] == "advice", -len(each[1])))
-    for (level, why), (first, *others) in reasons[:_MOST_REASONS]:
-        about = name if first == name else f"{name} / {first}"
-        diagnosis.add(level, name, f"{about}{f' and {len(others)} more' * bool(others)}: {why}")
+    for (level, why), subjects in reasons[:_MOST_REASONS]:
+        about = "" if subjects[0] == name else f"{name} / "
+        diagnosis.add(level, name, f"{about}{first_few(subjects, 1)}: {why}")
     if rest := sum(len(subjects) for _, subjects in reasons[_MOST_REASONS:]):
         more = f"{rest} more series cannot be judged. See: {suggested('check', name)}"
         diagnosis.add("advice", name, f"{name}: {more}")
