@@ -26,7 +26,7 @@ def add_mechanisms(
     for name, step in steps.items():
         below = graph.below(name).keys()
         theirs = sum(steps[n].changed for n in below & steps.keys() if steps[n].size > NOTICEABLE)
-        share = 1 if below & plain or not step.changed else min(1, 2 * theirs / step.changed)
+        share = 1 if below & plain else min(1, 2 * theirs / (step.changed or 1))
         size = min(step.size, _MOST_FOR_A_LINE) if step.kind in ("line", "metric") else step.size
         ranks[name].shown["steps"] = size * (1 - PASSED_ON * share)
 
@@ -58,6 +58,15 @@ def is_at_fault(each: Rank, graph: Graph, stores: Collection[str]) -> bool:
     own = (m for m in each.mechanisms if m.component == each.component and m.is_error)
     complains = any(m.size >= STRAINED and not m.link for m in own)
     return complains and each.component in stores and not graph.callees(each.component)
+
+
+def waits_for_the_unknown(ranks: Sequence[Rank]) -> bool:
+    """Return whether the first only says that it waits for something, which is then the cause.
+
+    Waiting for its own pool is its own fault, if a store shows those connections idle.
+    """
+    error = ranks[0].error
+    return bool(error and error.is_waiting) and not any(map(is_held_idle, ranks[1:]))
 
 
 def is_held_idle(store: Rank) -> bool:

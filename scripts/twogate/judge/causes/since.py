@@ -11,6 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from twogate.base.text import listed
 from twogate.base.times import MINUTE, just_before, short_time
 from twogate.detect.timing import step_of
+from twogate.judge.causes.blame import waits_for_the_unknown
 from twogate.judge.causes.graph import Graph
 from twogate.judge.causes.moves import (
     FELT,
@@ -189,6 +190,7 @@ def _incident(
     alone = all(each.score < NOTICEABLE for each in ranks[1:])
     likely = has_clear_winner(ranks) and ranks[0].score >= (_LIKELY_ALONE if alone else _LIKELY)
     likely = likely and system.at - since >= _SPREADS_S
+    likely = likely and (ranks[0].is_down or not waits_for_the_unknown(ranks))
     moved = {r.component for r in ranks if any(move.size > CLEAR for move in r.moves)}
     cleared = seen - moved
     shown = ranks[: LISTED if likely else _SUSPECTS]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from twogate.judge.causes.blame import is_at_fault, is_held_idle
+from twogate.judge.causes.blame import is_at_fault, waits_for_the_unknown
 from twogate.judge.causes.grouping import Fault, Trouble
 from twogate.judge.causes.moves import FELT, Family, share_lost
 from twogate.judge.causes.ranking import excess_of, has_clear_winner, rank
@@ -166,8 +166,8 @@ def _is_likely(ranks: Sequence[Rank], fault: Fault, system: System, follow: set[
     is_guess = "waited for" in lead.shown and not _shows(lead)
     if is_guess or any(graph.may_call(lead.component, name) for name in system.unconfirmed):
         return False
-    if error and error.is_waiting:  # then something else is at fault, unless it hoards the pool
-        return any(map(is_held_idle, rivals))
+    if error and error.is_waiting:
+        return not waits_for_the_unknown(ranks)
     if error:  # a vague one may be about a callee
         felt = (each for each in rivals if each.terms.keys() & {"errors", "latency"})
         return error.error_kind == "defect" or not any(
