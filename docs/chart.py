@@ -32,7 +32,7 @@ def screenshot(home):
     for name in ("healthchecks", "references"):
         (home / name).mkdir()
     write_store(home / "data", END)
-    (home / "healthchecks" / "store.md").write_text(store_healthcheck())
+    (home / "healthchecks" / "store.md").write_text(store_healthcheck(logs=True))
     twogate(home, "refresh", "--at", "2026-03-15T06:00Z").check_returncode()
     checked = twogate(home, "check", "--at", "2026-03-16T12:00Z", "--format", "html")
     if checked.returncode != 1:

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support import live, loopback, real_data, run, run_json, tree
+from support import live, loopback, real_data, run, run_json, servers, tree
 from support.evidence import ERROR, failing, ordinary, write_log
 from support.services import NOW, STEP, write_csv
 from twogate.base.times import DAY, HOUR, MINUTE, iso
-from twogate.evidence import loki
+from twogate.evidence import loki, other_metrics
 
 BEGAN = NOW - 30 * MINUTE
 LEAK, LOCK = f"ERROR {ERROR} password=hunter2pw", "ERROR KeyError: 'basket'"
@@ -147,6 +147,24 @@ def test_loki_gives_the_same_rates_in_a_bounded_number_of_queries(shop, monkeypa
     assert len(server.requests) <= 18
     sent = server.requests[0].headers
     assert (sent["X-Scope-OrgID"], sent["Authorization"]) == ("a", "Bearer a-dummy-token")
+
+
+def test_other_metrics_are_bounded_and_leave_out_those_with_the_most_series(home, monkeypatch):
+    monkeypatch.setattr(other_metrics, "MOST_SERIES", 10)
+    times = range(int(NOW - 3 * HOUR), int(NOW) + 1, 60)
+
+    def rising(level):
+        return [(time, level if time > BEGAN else 1) for time in times]
+
+    series = {f'user_errors{{job="orders",user="{n}"}}': rising(90) for n in range(20)}
+    series |= {'latency_ms{job="orders"}': rising(9), 'waiting{job="orders",on="disk"}': rising(50)}
+    series |= {'waiting{job="other",on="disk"}': rising(70)}
+    with servers.prometheus(series) as server:
+        source = f'[source]\ntype = "prometheus"\nurl = "{server.url}"\n'
+        add_toml(f"{source}[[metric]]\nname = 'latency'\nquery = 'sum by (job) (latency_ms)'")
+        answer = run_json("explain", "shop", "--since", iso(BEGAN), "--at", iso(NOW), code=0)
+    (found,) = answer["suspects"][0]["mechanism"]
+    assert found["text"] == 'its waiting{on="disk"} rose to 50, usually 1'
 
 
 @pytest.mark.parametrize("name", [name for name, felt in live.PLAIN_RULE_S.items() if felt])

@@ -41,7 +41,10 @@ class Surroundings:
 def surroundings(
     target: Target, span: Span, components: Collection[str], repository: Path | None = None
 ) -> Surroundings:
-    """A source that cannot be read gives a note. Raises InputError for a faulty table."""
+    """Return a target's calls and changes, with a note for each source that cannot be read.
+
+    Raises InputError for a faulty table.
+    """
     healthcheck, settings = target.healthcheck, kept.explain_settings(target.healthcheck)
     found = Surroundings(kept.declared_calls(healthcheck))
     if "deploys" in settings:

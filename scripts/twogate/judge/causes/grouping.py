@@ -56,7 +56,7 @@ class Trouble:
 
     @cached_property
     def blamable(self) -> list[Move]:
-        """Neither a move for the better, nor one that was over before the harm began."""
+        """Its moves for the worse, without those that were over before the harm began."""
         worse = [move for move in self.moves if move.is_worse]
         return [move for move in worse if move.end is None or move.end >= self.start]
 
@@ -155,7 +155,7 @@ class Grouping:
         return later.start - start > max(_LONGEST_BUILD_UP_S, self.together_s, 2 * later.step_s)
 
     def _grew_into(self, earlier: Trouble, later: Trouble) -> bool:
-        """A component's own trouble can spread, as when slowness turns to errors."""
+        """Return whether a component's own trouble spread, as when slowness turns to errors."""
         if earlier.component != later.component or later.source:
             return False
         slack_s = max(self.together_s, later.step_s)
@@ -171,7 +171,7 @@ class Grouping:
         return any(newcomer.excess(family)[0] > trouble.excess(family)[0] for family in alike)
 
     def _source(self, trouble: Trouble, others: Sequence[Trouble]) -> Trouble | None:
-        """The nearest trouble that explains it. One that began at the same time is preferred."""
+        """Return the nearest trouble that explains it, preferring one of the same moment."""
         found = []
         for other in others:
             if trouble.only_lost_traffic and other.families & {"traffic", "errors", "latency"}:
@@ -211,7 +211,7 @@ class Grouping:
         return (direct or not shown) and self._came_first(callee, caller, longest_s)
 
     def _came_first(self, cause: Trouble, effect: Trouble, longest_s: float) -> bool:
-        """A weak cause can pass the gates somewhat later than its effect does."""
+        """Return whether it began in time to be the cause. A weak one is seen a little late."""
         step_s = max(cause.step_s, effect.step_s)
         lead_s = effect.start - min(move.start for move in cause.blamable or cause.moves)
         in_time = lead_s >= -at_once_s(step_s) and cause.end >= effect.start
@@ -221,7 +221,7 @@ class Grouping:
         return abs(one.start - other.start) <= at_once_s(max(one.step_s, other.step_s))
 
     def _may_share_a_cause(self, one: Trouble, other: Trouble, roots: Sequence[Trouble]) -> bool:
-        """For two troubles of the same moment that no call explains."""
+        """Return whether two troubles of one moment, which no call explains, are one fault."""
         if not self._are_placed(one, other):
             return self._is_no_coincidence(one, other, roots)
         pair = one, other
@@ -237,7 +237,7 @@ class Grouping:
         return unexplained and any(name not in self.serving for name in first & second)
 
     def _is_no_coincidence(self, one: Trouble, other: Trouble, roots: Sequence[Trouble]) -> bool:
-        """Two healthchecks may watch unrelated things and fail together by chance. Three do not."""
+        """Return whether more than chance joins them. Across healthchecks that takes a third."""
         first, second = (t.families & {"errors", "latency"} for t in (one, other))
         serving = one.component in self.serving and other.component in self.serving
         stalled = any(move.is_stalled for move in (*one.blamable, *other.blamable))
@@ -251,7 +251,7 @@ class Grouping:
         return len(list(islice(crowd, _CROWD))) == _CROWD
 
     def _may_be_behind(self, bystander: Trouble, root: Trouble) -> bool:
-        """A strained host or database, of which nothing says who uses it."""
+        """Return whether it is a strained host or database that the root may be using."""
         unplaced = not self._are_placed(bystander) and bystander.component not in self.serving
         strained = bystander.families - {"traffic"} and bystander.end >= root.start
         return unplaced and bool(strained) and self._began_at_once(bystander, root)
@@ -261,12 +261,12 @@ class Grouping:
 
 
 def at_once_s(step_s: float) -> float:
-    """How far apart two starts can be, and still count as the same moment."""
+    """Return how far apart two starts can be, and still count as the same moment."""
     return max(_AT_ONCE_S, 2 * step_s)
 
 
 def _waves(moves: Sequence[Move]) -> list[list[Move]]:
-    """Moves, oldest first, in groups that began at about the same time."""
+    """Return the moves, oldest first, in groups that began at about the same time."""
     waves: list[list[Move]] = []
     for move in moves:
         if not waves or move.start - waves[-1][-1].start > at_once_s(move.step_s):
@@ -282,7 +282,10 @@ def _chain(trouble: Trouble | None) -> Iterator[Trouble]:
 
 
 def _is_enough(callee: Trouble, caller: Trouble, family: Family) -> bool:
-    """Six failures an hour cannot be behind six thousand. One slow call can delay a whole page."""
+    """Return whether the callee has enough of this trouble to be behind the caller's.
+
+    Six failures an hour cannot be behind six thousand, but one slow call can delay a whole page.
+    """
     (excess, harm), (felt_excess, felt_harm) = callee.excess(family), caller.excess(family)
     if harm is None or felt_harm is None:
         return excess >= _ENOUGH * felt_excess

@@ -118,7 +118,7 @@ class Move:
         return None if self.requests is None else self.excess * self.requests
 
     def _comparable(self, value: float) -> float:
-        """Errors as a share of requests, and latency in seconds."""
+        """Return errors as a share of requests, and latency in seconds."""
         if self.metric.kind == "availability":
             in_percent = self.metric.unit == "%" or self.usual > 1
             return max(0, 1 - value / (100 if in_percent else 1))
@@ -187,7 +187,7 @@ class Volumes:
                 self._traffic[series.component].append(series)
 
     def behind(self, series: Series) -> tuple[Floats, Floats] | None:
-        """Times and rates: of its stated volume, or else of its component's only traffic."""
+        """Return the times and rates of its volume, or else of its component's only traffic."""
         from twogate.detect.timing import step_of  # every report needs this module, but not numpy
 
         if series.metric.kind not in ("errors", "availability", "latency"):

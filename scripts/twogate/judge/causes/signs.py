@@ -12,7 +12,7 @@ _OUT_OF_ACTION = 2.5  # the size of being full or frozen, which no ratio measure
 
 
 def moves_in(report: Report, signals: Sequence[Signal], place: int) -> list[Move]:
-    """Its findings, its Context that hurts nobody, and its components that have stopped."""
+    """Return its findings, its Context that hurts nobody, and its components that have stopped."""
     return [*_anomalies(report, signals, place), *_silences(report, signals, place)]
 
 
@@ -32,7 +32,7 @@ def _anomalies(report: Report, signals: Sequence[Signal], place: int) -> Iterato
 
 
 def _silences(report: Report, all_signals: Sequence[Signal], place: int) -> Iterator[Move]:
-    """A component whose series have all stopped is no finding, but may explain its callers'."""
+    """Yield a move for each component whose series have all stopped, as it may be a cause."""
     heard = {reading.component for reading in report.readings}
     heard |= {finding.component for finding in report.findings}
     unknown = {each.subject for each in report.unknown}

@@ -138,7 +138,7 @@ def _move(series: Series, volumes: Volumes, since: float, at: float) -> Move | N
 
 
 def _silences(all_series: Sequence[Series], since: float, at: float) -> dict[str, Move]:
-    """Components that reported steadily until the trouble, then stopped while others went on."""
+    """Return the components that reported steadily, then stopped while others went on."""
     own: dict[str, list[Series]] = {}
     for series in all_series:
         if series.component and len(series):
@@ -158,15 +158,18 @@ def _silences(all_series: Sequence[Series], since: float, at: float) -> dict[str
 
 
 def _held(values: Floats) -> float:
-    """The highest level that lasted: for two samples, or for about an eighth of a long window."""
+    """Return the highest level that lasted two samples, or about an eighth of a long window."""
     width = min(len(values), max(2, len(values) // 8))
     runs = sliding_window_view(values, width)[:: max(1, width // 4)]
     return float(np.quantile(runs, 0.5, axis=1, method="lower").max())
 
 
 def _weights(symptom: Series | None, moves: Sequence[Move]) -> dict[Family, float]:
-    """Trouble like the symptom counts most. Traffic counts only if it collapsed by itself:
-    a slow or failing service also serves fewer requests, and so does all that is around it."""
+    """Return each family's weight, so that trouble like the symptom counts most.
+
+    Traffic counts only if it collapsed by itself: a slow or failing service also serves fewer
+    requests, and so does all that is around it.
+    """
     match symptom and family_of(symptom.metric):
         case "latency":
             return {"errors": 0.5}

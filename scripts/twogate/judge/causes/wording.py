@@ -18,8 +18,10 @@ _BESIDE_THE_WORST = 0.05
 
 
 def described(moves: Iterable[Move], watched: Sequence[str] = ()) -> list[str]:
-    """A clause for each metric of one component, in the order given. `watched` has all of that
-    component's subjects, so that a clause can say "on 2 of 3 routes"."""
+    """Return a clause for each metric of one component, in the order given.
+
+    `watched` has all of that component's subjects, so that a clause can say "on 2 of 3 routes".
+    """
     by_metric: dict[str, list[Move]] = defaultdict(list)
     latency = ""
     for move in moves:
@@ -31,21 +33,21 @@ def described(moves: Iterable[Move], watched: Sequence[str] = ()) -> list[str]:
 
 
 def short_name(subject: str, component: str, unit: str = "") -> str:
-    """A metric's name beside its component's: `latency` for `cart/latency_ms`, shown in ms."""
+    """Return a metric's name without its component's: `latency` for `cart/latency_ms`."""
     whole = metric_of(subject)
     name = whole.removeprefix(f"{component}/")
     return _UNIT_IN_NAME.sub(r"\1", name) if unit and name != whole else name
 
 
 def series_name(subject: str, component: str) -> str:
-    """Its short name and the labels that say more than the component does: `errors /pay`."""
+    """Return its short name, and the labels that add to the component: `errors /pay`."""
     values = labels_of(subject).values()
     labels = [v for v in values if v[:1] == "/" or component not in re.split("[/:]", v)]
     return " ".join([short_name(subject, component), *labels]) if component else subject
 
 
 def began(incident: Incident, findings: Iterable[Anomaly], now: float) -> str:
-    """`at 10:05Z`, or `before 10:05Z` if the samples do not reach back to its start."""
+    """Return `at 10:05Z`, or `before 10:05Z` if the samples do not reach back to its start."""
     first = (f for f in findings if f.start == incident.start and f.subject in incident.subjects)
     unseen = any(finding.measures.get("start_unseen") for finding in first)
     return f"{'before' if unseen else 'at'} {short_time(incident.start, now)}"
@@ -80,7 +82,7 @@ def _clause(moves: Sequence[Move], watched: Sequence[str]) -> str:
 
 
 def _worst_and_where(moves: Sequence[Move]) -> tuple[Move, Sequence[Move]]:
-    """The move that gives a clause its number, and those that say where.
+    """Return the move that gives a clause its number, and those that say where.
 
     Errors may be watched both in all and by route. Routes are named if they hold most of the harm.
     """
