@@ -82,6 +82,16 @@ def test_a_damaged_state_file_is_put_aside_and_silences_nothing(oncall, state, d
     assert oncall.check(1) == []
 
 
+@pytest.mark.parametrize("flag", ["--record", "--notify"])
+def test_after_a_merge_conflict_in_the_state_file_a_gap_is_covered_again(oncall, state, flag):
+    oncall.service(p99=[(1, 2, SERIOUS)])
+    state.write_text("<<<<<<< HEAD\n{}\n=======\n{}\n>>>>>>> theirs\n")
+    oncall.check(0, flags=[flag])
+    assert "is damaged" in oncall.last.stderr
+    oncall.check(9, flags=[flag])
+    assert oncall.last.exit_code == 1
+
+
 def test_a_newer_state_file_is_refused_untouched(oncall, state):
     oncall.service(p99=BAD)
     state.write_text('{"twogate": {"format": 99}}')

@@ -12,9 +12,10 @@ from typing import Any
 from twogate.base.errors import InputError, refuse_newer
 from twogate.base.reading import parse_json, shown, typed
 from twogate.base.times import DAY, iso, time_or_none
+from twogate.base.writing import Writer
 from twogate.followup.channels.alertmanager import Firing
 from twogate.followup.news import NotifyState
-from twogate.home.stored_json import FORMAT
+from twogate.home.stored_json import FORMAT, stored_text
 from twogate.model.report import Report
 
 _FORGET_S = 60 * DAY  # a channel unused for this long has been removed from the settings
@@ -76,6 +77,14 @@ def last_report_path(memory: Path) -> Path:
 def remembered_in(text: str, path: Path) -> dict[str, Remembered]:
     """Returns what is kept, by healthcheck. Raises DamagedError, or InputError if it is newer."""
     return _parse(text, path)[1]
+
+
+def put_aside(path: Path, writer: Writer) -> str:
+    """Moves the text of a damaged file to one beside it, and returns a sentence that says so."""
+    aside = path.with_name(f"{path.name}.damaged")
+    writer.append(aside, stored_text(path))
+    writer.write(path, "{}\n")
+    return f"{shown(path)} is damaged; its text is now in {aside.name}."
 
 
 def with_changes(

@@ -17,7 +17,6 @@ from typing import Any, TypeAlias
 
 from twogate.base.errors import InputError, TwogateError
 from twogate.base.http import Client
-from twogate.base.reading import shown
 from twogate.base.secrets import mask
 from twogate.base.settings import Settings
 from twogate.base.times import iso
@@ -214,16 +213,14 @@ class _Delivery:
 
     def _states(self) -> dict[tuple[str, str], ChannelState]:
         """Returns each channel's state. A damaged file is put aside, and all is told afresh."""
-        text, path = stored_text(self.path), self.path
         try:
-            kept = last_report.remembered_in(text, path)
+            kept = last_report.remembered_in(stored_text(self.path), self.path)
         except DamagedError:
-            aside, kept = path.with_name(f"{path.name}.damaged"), {}
+            kept = {}
             with self._despite_the_disk():
-                self.writer.append(aside, text)
-                self.writer.write(path, "{}\n")
-                damage = f"{shown(path)} is damaged; its text is now in {aside.name}."
-                self.targets[0].result.failures.append(damage)
+                self.targets[0].result.failures.append(
+                    last_report.put_aside(self.path, self.writer)
+                )
         return {(n, key): state for n, own in kept.items() for key, state in own.channels.items()}
 
     def _save(self) -> None:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -119,7 +118,7 @@ def _record(
     results = [replace(e.checked, target=replace(e.checked.target, home=home)) for e in done]
     for line in separate_incidents(home, writer).values():
         say(line)
-    _record_incidents(results, home, writer)
+    _record_incidents(results, home, writer, say)
     rows = [row for _, row in read_home_files(home, writer).baselines.incidents]
     _propose(results, rows, home, writer)
     for checked in results:
@@ -175,7 +174,9 @@ def _new_home(checked: Checked, writer: Writer) -> Home:
     return home
 
 
-def _record_incidents(results: Sequence[Checked], home: Home, writer: Writer) -> None:
+def _record_incidents(
+    results: Sequence[Checked], home: Home, writer: Writer, say: Callable[[str], None]
+) -> None:
     memory, reports = results[0].target.memory, [each.report for each in results]
     kept = remembered(memory)
     services = {
@@ -206,7 +207,10 @@ def _record_incidents(results: Sequence[Checked], home: Home, writer: Writer) ->
     if recorded := tuple(services[name] for name in seen if name in services):
         path = last_report.last_report_path(memory)
         note = partial(last_report.with_changes, path=path, at=reports[0].at, recorded=recorded)
-        with suppress(last_report.DamagedError):
+        try:
+            writer.update(path, note)
+        except last_report.DamagedError:
+            say(f"warning: {last_report.put_aside(path, writer)}")
             writer.update(path, note)
 
 
