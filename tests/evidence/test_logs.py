@@ -291,6 +291,22 @@ def test_a_line_stays_text_and_its_secrets_are_masked(form):
     assert form != "markdown" or "[a](" not in text.replace("\\[", "")
 
 
+@pytest.mark.parametrize(
+    "said",
+    [
+        "login failed pwd=SESAME",
+        "login failed with password 'a SESAME'",
+        "login failed; Cookie: theme=dark; id=SESAME",
+        "login failed for SESAME@example.com",
+        "login failed, card 4111 1111 1111 1111",
+        f"login failed\n-----BEGIN PRIVATE KEY-----\n{'SESAME' * 10}\n-----END PRIVATE KEY-----",
+    ],
+)
+def test_what_is_private_in_a_line_is_masked(said):
+    text = json.dumps(explained("--logs", write_log("orders.log", ordinary() + failing(said))))
+    assert "login failed" in text and "SESAME" not in text and "4111" not in text
+
+
 def test_what_cannot_be_read_is_a_note_and_the_rest_still_counts():
     write_log("logs/orders.log", failing())
     Path("logs/web.log").write_text("no time here\n")

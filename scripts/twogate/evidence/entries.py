@@ -35,6 +35,7 @@ _CHAINED = ("During handling of the above", "The above exception was")
 _IN_TRACE = re.compile(
     rf"\s|$|Caused by|{'|'.join(_CHAINED)}|goroutine \d+ \[|created by |\[signal |#\d+ |at \S+ ?\("
     r"|[\w./*()-]+\.[\w*()]+\(.*\)$|[}\]]$|Stack trace:|stack backtrace:"
+    r"|-----(?:BEGIN|END) |[A-Za-z\d+/]{16,}=*$"  # the lines of a key must never be shown
 )
 _EXCEPTION = re.compile(
     r"(?:Caused by: |Exception in thread \S+ |Uncaught |Unhandled exception\. )?"
