@@ -14,6 +14,7 @@ from twogate.judge.alarms import Alarm, alarms, silence
 from twogate.judge.stretches import Samples
 from twogate.judge.volume import (
     ENOUGH_EVENTS,
+    SIGNIFICANT,
     events_in_each_step,
     has_more_failures,
     is_few,
@@ -177,9 +178,12 @@ def _is_chance(signal: Signal, found: Anomaly) -> bool:
 def _is_chance_in_volume(signal: Signal, found: Anomaly) -> bool:
     series = signal.series
     usual = found.median * (signal.step_s if series.metric.unit.endswith("/s") else 1)
-    if found.side == "frozen" or usual >= ENOUGH_EVENTS:
+    if usual >= ENOUGH_EVENTS:
         return False
     counts = events_in_each_step(series.between(just_before(found.start), found.last))
+    if found.side == "frozen":  # a small count comes up again once in about sqrt(2 pi n) steps
+        count = float(counts[-1]) if len(counts) else 0
+        return count >= 1 and len(counts) * np.log(2 * np.pi * count) / 2 < 2 * SIGNIFICANT
     return not is_unlikely_count(float(counts.sum()), usual * len(counts))
 
 
