@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from operator import itemgetter
 from typing import TypeVar
 
@@ -159,6 +160,7 @@ def parse_number(text: str) -> float:
     return value
 
 
+@lru_cache(maxsize=1 << 15)  # learned numbers have few digits, so they repeat
 def written(value: float) -> str:
     """The one spelling of a number; `parse_number` gives back a rounded value exactly."""
     return f"{value + 0.0:.15g}"

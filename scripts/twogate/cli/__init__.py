@@ -7,7 +7,7 @@ __all__ = ["main", "refresh_baselines"]
 
 _OLDEST_PYTHON = (3, 11)
 # A command makes many small objects and few cycles, so the default of 700 wastes its time.
-_ALLOCATIONS_PER_COLLECTION = 100_000
+_ALLOCATIONS_PER_COLLECTION = 500_000
 
 
 def main(command: str = "") -> None:

@@ -1,6 +1,7 @@
 """What a baseline expects at given times: by local hour, weekday and holiday, and with growth."""
 
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -75,8 +76,7 @@ def expected(
 
 def _columns(bands: list[Band]) -> Floats:
     """Rows of low, median, high, noise and pinned, with a column for each band."""
-    columns: Floats = np.array([*zip(*bands, strict=True)], float)
-    return columns
+    return np.fromiter(chain.from_iterable(bands), float).reshape(len(bands), -1).T
 
 
 def _ordinary_days(baseline: Baseline) -> Floats:

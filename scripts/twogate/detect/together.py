@@ -58,8 +58,8 @@ def moves_of(times: Floats, index: Ints, weights: Floats, step_s: float) -> Move
 def added_up(all_moves: Sequence[Moves]) -> tuple[Floats, Floats]:
     """Return each time at which a move begins, and the sum of the weights that count then."""
     starts, ends, weights = (np.concatenate(column) for column in zip(*all_moves, strict=True))
-    times = np.unique(starts)
-    changes = np.bincount(times.searchsorted(starts), weights, len(times) + 1)
+    times, which = np.unique(starts, return_inverse=True)
+    changes = np.bincount(which, weights, len(times) + 1)
     changes = changes - np.bincount(times.searchsorted(ends), weights, len(times) + 1)
     return times, changes.cumsum()[:-1].round(2)
 

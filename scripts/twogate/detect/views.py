@@ -45,4 +45,5 @@ def _fill(view: Floats, results: Floats, times: Floats) -> None:
     """Put `results` at the end of `view`, each only if the samples behind it are within reach."""
     if count := results.shape[-1]:
         back = len(times) - count
-        np.copyto(view[..., back:], results, where=times[back:] - times[:-back] <= tuning.REACH_S)
+        far = back + np.flatnonzero(times[back:] - times[:-back] > tuning.REACH_S)
+        view[..., back:], view[..., far] = results, view[..., far]

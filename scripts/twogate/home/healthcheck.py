@@ -157,7 +157,7 @@ def _with_kind(metric: Metric, table: Settings) -> Metric:
         role, worse = KINDS[kind]
         metric = replace(metric, kind=kind, role=role, worse=worse)
     else:
-        metric = metric.guessed()
+        metric = metric.guessed(metric.name, metric.unit)
     role = _choice(table, "role", get_args(Role), metric.role)
     stated = _choice(table, "worse", get_args(Worse), metric.worse)
     # A limit that was guessed for one direction means nothing in the other.

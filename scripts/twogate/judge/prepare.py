@@ -142,8 +142,9 @@ def _never_sampled(span: Span) -> str:
 def _on_its_own(series: Series, healthcheck: Healthcheck, span: Span) -> Series:
     metric = series.metric
     if not healthcheck.metrics:
-        guessed = healthcheck.default_metric(metric.name, metric.unit)
-        metric = replace(guessed, step_s=metric.step_s, counter=is_counter(series, guessed.kind))
+        step_s, metric = metric.step_s, healthcheck.default_metric(metric.name, metric.unit)
+        if (counter := is_counter(series, metric.kind)) or step_s:
+            metric = replace(metric, step_s=step_s, counter=counter)
     if (lost := series.discarded) is not None and len(series) and pod_labels(series.name, metric):
         # A wide export has NaN for a pod before it starts and after it ends.
         series = replace(
@@ -161,13 +162,13 @@ def unit_of(metric: Metric) -> str:
 
 
 def with_unit_and_bounds(metric: Metric, series: Series) -> Metric:
-    unit = unit_of(metric)
-    is_bounded = metric.kind in ("errors", "availability", "capacity", "other")
-    if not (len(series) and is_bounded):
-        return replace(metric, unit=unit)
+    if (unit := unit_of(metric)) != metric.unit:
+        metric = replace(metric, unit=unit)
+    if not (len(series) and metric.kind in ("errors", "availability", "capacity", "other")):
+        return metric
     whole = WHOLES.get(unit) or metric.limit or (inf if unit else _evident_whole(metric, series))
     if whole == inf and metric.kind == "other":
-        return replace(metric, unit=unit)
+        return metric
     least = 0 if series.values.min() >= 0 else -inf
     most = whole if series.values.max() <= whole * _OVERSHOOT else inf
     unit = unit or ("ratio" if whole == 1 and not metric.limit and metric.kind != "errors" else "")

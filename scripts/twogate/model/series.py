@@ -123,17 +123,17 @@ class Metric:
         has_limit = self.limit is not None or bool(self.limit_metric)
         return self.role == "impact" or has_limit or self.objective is not None
 
-    def guessed(self) -> Metric:
-        """With the kind that its name suggests.
+    def guessed(self, name: str, unit: str) -> Metric:
+        """With this name and unit, and the kind that they suggest.
 
         A guess must not silence anything, so the role stays. Only what cannot be too good, such
         as errors, availability and a cache's hit ratio, gets a bad direction.
         """
-        found = guess(self.name, self.unit)
+        found = guess(name, unit)
         one_sided = found.kind in ("errors", "availability") or found.limit is not None
         one_sided |= found.kind == "other" and found.worse != "both"
         worse = found.worse if one_sided else self.worse
-        return replace(self, kind=found.kind, worse=worse, limit=found.limit)
+        return replace(self, name=name, unit=unit, kind=found.kind, worse=worse, limit=found.limit)
 
 
 @dataclass(frozen=True)
@@ -155,7 +155,7 @@ class Healthcheck:
 
     def default_metric(self, name: str, unit: str = "") -> Metric:
         """For a column of a file, where no `[[metric]]` is declared."""
-        return replace(self.defaults, name=name, unit=unit).guessed()
+        return self.defaults.guessed(name, unit)
 
     def metric_for(self, subject: str) -> Metric:
         name = subject.partition("{")[0]
@@ -206,8 +206,10 @@ class Series:
     def between(self, after: float, until: float) -> Series:
         """The samples with `after < time <= until`."""
         find = self.times.searchsorted
-        span = slice(find(after, "right"), find(until, "right"))
-        times, values = self.times[span], self.values[span]
+        first, stop = find(after, "right"), find(until, "right")
+        if stop - first == len(self.times):
+            return self
+        times, values = self.times[first:stop], self.values[first:stop]
         return Series(
             self.name, self.metric, times, values, self.events, self.limits, self.discarded
         )

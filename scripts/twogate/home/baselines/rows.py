@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 from zlib import crc32
 
-from twogate.base.tables import parse_number
+from twogate.base.tables import parse_number, written
 from twogate.base.times import iso, parse_time
 from twogate.model.baseline import DAY_NAMES, HOURS, MEANINGS, Band, Baseline, Limit, PageLimits
 
@@ -42,11 +42,9 @@ Read = tuple[str, list[float], bool]
 
 def marked(key: str, values: Sequence[Any], pinned: bool = False) -> list[str]:
     """A row's cells: its key, its values as they are written, and its Mark."""
-    if key.endswith((_TIME, _ZONE)):
-        text = "|".join([key, *(v if isinstance(v, str) else iso(v) for v in values)])
-    else:  # as `written` spells them, but all at once
-        text = key + "|%.15g" * len(values) % tuple([value + 0.0 for value in values])
-    return [*text.rsplit("|", len(values)), PINNED if pinned else _mark(text)]
+    spelt = iso if key.endswith(_TIME) else str if key.endswith(_ZONE) else written
+    cells = [key, *map(spelt, values)]
+    return [*cells, PINNED if pinned else _mark("|".join(cells))]
 
 
 def meaning(cells: Sequence[str]) -> str:

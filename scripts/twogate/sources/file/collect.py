@@ -46,6 +46,7 @@ class Store:
         self._held = 0
         self._file: IO[bytes] | None = None
         self._counts = np.zeros(0, np.int64)
+        self._times: Floats = np.empty(0)  # those last handed back
 
     @property
     def longest(self) -> int:
@@ -65,9 +66,7 @@ class Store:
         counts = np.diff(starts)
         counts[: len(self._counts)] += self._counts
         self._counts, self._held = counts, self._held + len(ids)
-        kept = (
-            (_packed(times), values) if self._held <= HELD_SAMPLES else self._spilled(times, values)
-        )
+        kept = (times, values) if self._held <= HELD_SAMPLES else self._spilled(times, values)
         self._batches.append((kept, starts.astype(np.int32).data))
 
     def samples(self, series: int) -> tuple[Floats, Floats]:
@@ -81,7 +80,10 @@ class Store:
                     kept, first, stop = self._read(kept, first, stop), 0, stop - first
                 times.append(kept[0][first:stop])
                 values.append(kept[1][first:stop])
-        return np.concatenate(times), np.concatenate(values)
+        # Most series have the same times, and one array of them stays in the processor's cache.
+        if not np.array_equal(joined := np.concatenate(times), self._times):
+            self._times = joined
+        return self._times, np.concatenate(values)
 
     def close(self) -> None:
         if self._file:
@@ -263,11 +265,8 @@ class Gathering:
 
     def add(self, ids: Ids, times: Floats, values: Floats) -> None:
         """`ids` and `values` may have a row for each column of the file, all with these times."""
-        ids, times, values = (
-            ids.ravel(),
-            np.broadcast_to(times, values.shape).ravel(),
-            values.ravel(),
-        )
+        times = np.broadcast_to(_packed(times), values.shape).ravel()
+        ids, values = ids.ravel(), values.ravel()
         keep = ~np.isnan(values)
         if self.clock.repeated:  # there, even a row with no value shows which hour it is
             keep |= np.isin(times, list(self.clock.repeated))

@@ -69,7 +69,8 @@ def find_heading(lines: Sequence[str], name: str, time_column: str) -> Heading:
 
     declared = _SEP_LINE.fullmatch(lines[0])
     separators = declared[1] if declared else _SEPARATORS
-    tables = [(separator, _split(lines, separator, name)) for separator in separators]
+    used = [each for each in separators if any(each in line for line in lines)]
+    tables = [(separator, _split(lines, separator, name)) for separator in used]
     for separator, rows in tables:
         if (time := _time_column(rows)) is not None:
             start = next(i for i, (_, row) in enumerate(rows) if _is_sample(row, time))
