@@ -97,6 +97,22 @@ def test_refresh_names_the_dismissal_that_has_old_harm_learned(home):
     assert moves(NOW)["p99_ms"]["change"] == "moved"
 
 
+@pytest.mark.parametrize(("name", "factor"), [("p99_ms", 4), ("requests", 0.3), ("requests", 0)])
+def test_one_command_answers_harm_that_ended_and_was_never_recorded(home, name, factor):
+    times, values = wave(days=30, step=900)
+    for start in (NOW - 3 * DAY, NOW - 2 * DAY):
+        values[(times > start) & (times <= start + HOUR)] *= factor
+    service(home, times, refreshed=NOW - 4 * DAY, **{name: values})
+    command = moves(NOW - HOUR)[name]["command"]
+    assert command == f"twogate incident dismiss api {name}"
+    answer = *command.split()[1:], "--at", iso(NOW)
+    run(*answer, "--dry-run", code=0)
+    assert "INC-002" in run(*answer, code=0).stdout
+    assert moves(NOW)[name]["change"] == "moved"
+    assert run("incident", "list", code=0).stdout.count("(dismissed)") == 2
+    assert "holds no ended" in run(*answer, code=2).stderr
+
+
 @pytest.mark.parametrize(("name", "usual", "bad"), [("error_pct", 0.1, 100), ("p99_ms", 50, 900)])
 def test_an_outage_every_night_is_never_learned(home, name, usual, bad):
     times, values = wave(days=36, step=900, level=usual)
@@ -208,10 +224,47 @@ def test_after_sixty_days_with_no_reviews_the_last_outage_is_found_like_the_firs
 
 
 @pytest.mark.parametrize(("hours", "change"), [(1, "moved"), (12, "held")])
-def test_a_brief_burst_in_a_first_week_may_be_usual(home, hours, change):
+def test_a_brief_unrecorded_burst_in_a_first_week_may_be_usual(home, hours, change):
     start = NOW - DAY
     times, values = scaled(4, start, start + hours * HOUR, days=4)
     service(home, times, p99_ms=values, refreshed=start - HOUR)
-    run("check", "--record", "--at", iso(start + HOUR), code=1)
-    run("check", "--record", "--at", iso(NOW))
     assert moves(NOW)["p99_ms"]["change"] == change
+
+
+@pytest.mark.parametrize(
+    ("name", "factor", "age_hours", "checks"),
+    [
+        ("p99_ms", 4, 10, (2, 6)),
+        ("p99_ms", 1.9, 30, (2,)),
+        ("p99_ms", 1.9, 36, (2, 6)),
+        ("p99_ms", 1.9, 80, (2, 6)),
+        ("requests", 0.1, 10, (2,)),
+        ("requests", 0.4, 80, (2, 6)),
+    ],
+)
+def test_an_outage_recorded_in_a_first_week_is_paged_again_days_later(
+    home, name, factor, age_hours, checks
+):
+    times, values = wave(days=8, step=900)
+    first = times[0] + age_hours * HOUR
+    for start in (first, first + 4 * DAY):
+        values[(times > start) & (times <= start + 3 * HOUR)] *= factor
+    service(home, times, refreshed=first - HOUR, **{name: values})
+    for hours in checks:
+        run("check", "--record", "--at", iso(first + hours * HOUR))
+    assert "INC-001" in run("incident", "list", code=0).stdout
+    told = [moves(first + days * DAY - HOUR)[name]["command"] for days in (1, 2, 3, 4)]
+    assert found(first + 4 * DAY + 2 * HOUR) == {name}
+    assert told[0] == "twogate incident dismiss INC-001"
+
+
+def test_a_recorded_outage_that_comes_every_day_of_a_first_week_is_paged_every_day(home):
+    times, values = wave(days=8, step=900)
+    starts = times[0] + 36 * HOUR + DAY * np.arange(6)
+    for start in starts:
+        values[(times > start) & (times <= start + 3 * HOUR)] *= 4
+    service(home, times, p99_ms=values, refreshed=None)
+    for start in starts:
+        moves(start - HOUR)
+        run("check", "--record", "--at", iso(start + 2 * HOUR), code=1)
+        run("check", "--record", "--at", iso(start + 6 * HOUR))

@@ -147,4 +147,4 @@ def suggested(verb: str, target: str, *arguments: str) -> str:
     """A command to copy. `target` is a path, or a name as reports give it, as `api@staging`."""
     name, _, env = target.rpartition("@")
     words = [name, *arguments, "--env", env] if name and "/" not in target else [target, *arguments]
-    return shlex.join(["twogate", verb, *words])
+    return shlex.join(["twogate", *verb.split(), *words])

@@ -58,14 +58,22 @@ def list_incidents(given: options.Common) -> None:
 def _add_review(verb: str, review: str, effect: str) -> None:
     @command.command(
         verb,
-        help=f"Mark an incident {review}: {effect}\n\n\b\nExample: twogate incident {verb} INC-007",
+        help=f"Mark an incident {review}: {effect}\n\nFor trouble that a refresh holds and no "
+        "check recorded, give the healthcheck's name in place of ID, and the SUBJECT."
+        f"\n\n\b\nExample: twogate incident {verb} INC-007",
     )
     @click.argument("name", metavar="ID")
+    @click.argument("subject", required=False)
     @click.option("--note", default="", help="What it turned out to be.")
-    @options.common("home", "at", "dry_run")
-    def mark(given: options.Common, name: str, note: str) -> None:
-        from twogate.followup.review import review_incident
+    @options.common("env", "home", "at", "dry_run")
+    def mark(given: options.Common, name: str, subject: str | None, note: str) -> None:
+        from twogate.followup.review import record_held, review_incident
 
+        if subject:
+            rows = record_held(given.target(name), subject, review, note, given.at, given.writer)
+            each = ", ".join(f"{row.id} at {iso(row.start)}" for row in rows)
+            given.print_done(f"Recorded and {review} {each}: {effect}")
+            return
         issues = review_incident(given.require_home(), name, review, note, given.at, given.writer)
         told = [f"{i.id} {'has a note of it' if i.is_open else 'is closed'}." for i in issues]
         given.print_done(" ".join([f"{name} is {review}: {effect}", *told]))

@@ -27,6 +27,7 @@ class Held:
     end: float | None  # None while it lasts
     value: float
     usual: float
+    peak: float  # its furthest value
     incident: str = ""  # its id, if it was recorded
 
 
@@ -42,7 +43,8 @@ def held_in(window: Window, scanned: Scan, yardstick: Baseline, since: float) ->
         is_open = spell.last + 2 >= len(times) or end > window.until
         if why := _why(window, spell, scanned, yardstick, row, is_open):
             start = min(start, window.learned_until) if spell.first == 0 else start
-            levels = _levels(spell, scanned)
+            values = scanned.series.values[spell.samples]
+            levels = *_levels(spell, scanned), float(values[np.argmax(spell.side * values)])
             held.append(
                 Held(why, spell, start, None if is_open else end, *levels, row.id if row else "")
             )
@@ -61,13 +63,17 @@ def _why(
     metric, review = window.metric, row.review if row else ""
     # A provisional band cannot tell a night from an outage, nor a morning from a new level.
     is_welcome = metric.worse == ("low" if spell.side > 0 else "high")
-    if yardstick.provisional and (is_welcome or not is_open):
+    first, last = window.recent.times[[spell.first, spell.last]]
+    went_unreported = not is_open and row is None
+    if yardstick.provisional and (is_welcome or went_unreported):
+        return None
+    if review == "dismissed" and not is_open:
         return None
     if review == "confirmed":
         return "confirmed"
-    if window.recent.times[spell.last] >= window.withdrawn:
+    if last >= window.withdrawn:
         return "withdrawn"
-    if not is_open and window.may_be_usual(*window.recent.times[[spell.first, spell.last]]):
+    if went_unreported and window.may_be_usual(first, last):
         return None
     if review != "dismissed" and scanned.troubled[spell.samples].any():
         if spell.side in metric.harmful_sides and not _is_return(window, spell, yardstick):

@@ -88,12 +88,7 @@ class Window:
 
     def harm_in(self, series: Series) -> Bools:
         """The recorded harm that has ended, and plain harm, unless that is most of the series."""
-        spans = [
-            (row.start, row.end)
-            for row in self.rows
-            if row.end and is_harm(row, self.metric)
-            if row.review == "confirmed" or not self.may_be_usual(row.start, row.end)
-        ]
+        spans = [(row.start, row.end) for row in self.rows if row.end and is_harm(row, self.metric)]
         harm = within(series.times, spans)
         if (edges := self.metric.harmless) != (-inf, inf) and self.meant == -inf:
             plain = (series.values < edges[0]) | (series.values > edges[1])

@@ -22,7 +22,7 @@ class RowBook:
         self.rows = {(row.id, row.healthcheck, row.subject): row for row in rows}
         self.latest = latest_rows(rows, at)
         self._ids = {row.id: row.id for row in rows}  # by the tracker's name for an incident
-        self._new_ids = _new_ids(rows)
+        self._new_ids = unused_ids(rows)
 
     def apply(self, tracked: Tracked, at: float) -> None:
         """Adds a row for each new trouble, and brings the others up to date."""
@@ -112,7 +112,7 @@ def renumbered(
     by_id: dict[str, list[IncidentRow]] = defaultdict(list)
     for row in sorted(rows, key=lambda row: row.start):
         by_id[row.id].append(row)
-    new_ids, names = _new_ids(known), dict[IncidentRow, str]()
+    new_ids, names = unused_ids(known), dict[IncidentRow, str]()
     for first, *others in by_id.values():
         name, until = first.id, first.end or inf
         starts = {(first.healthcheck, first.subject): first.start}
@@ -125,7 +125,7 @@ def renumbered(
     return names
 
 
-def _new_ids(rows: Sequence[IncidentRow]) -> Iterator[str]:
+def unused_ids(rows: Sequence[IncidentRow]) -> Iterator[str]:
     numbers = (int(found[0]) for r in rows if (found := re.search(r"\d{1,9}$", r.id)))
     return (f"INC-{number:03}" for number in count(max(numbers, default=0) + 1))
 

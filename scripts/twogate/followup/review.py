@@ -9,7 +9,7 @@ from twogate.base.markdown import Edit
 from twogate.base.secrets import mask
 from twogate.base.times import iso
 from twogate.base.writing import Writer
-from twogate.followup.incidents import dismissed_ids, renumbered
+from twogate.followup.incidents import dismissed_ids, renumbered, unused_ids
 from twogate.followup.issue_plan import dismissal
 from twogate.followup.issues import change_issue, issues_folder, with_incident_ids
 from twogate.home.baselines import editing
@@ -17,7 +17,7 @@ from twogate.home.baselines.reading import BaselinesFile
 from twogate.home.files import edit_baselines, read_home_files
 from twogate.home.issues import read_issues
 from twogate.home.locate import FLEET_HOME, Home
-from twogate.home.targets import named
+from twogate.home.targets import Target, named
 from twogate.model.incident_rows import IncidentRow
 from twogate.model.issue import Issue
 
@@ -54,6 +54,30 @@ def review_incident(
                 fields = dismissal(incidents, at) if dismissed.issuperset(incidents) else {}
                 changed.append(change_issue(memory, issue.id, writer, at, fields=fields, note=said))
     return changed
+
+
+def record_held(
+    target: Target, subject: str, review: str, note: str, at: float, writer: Writer
+) -> list[IncidentRow]:
+    """Adds a reviewed incident for each spell that a refresh holds, and that ended unrecorded."""
+    from twogate.monitor.refresh import held_back
+
+    spells = [each for each in held_back(target, subject, at, writer) if not each.incident]
+    if not (target.home and (ended := [each for each in spells if each.end is not None])):
+        problem = f"{target.name} holds no ended, unrecorded trouble of '{subject}'"
+        raise InputError(problem, "`twogate refresh` names the command for each thing it holds.")
+    rows: list[IncidentRow] = []
+
+    def plan(file: BaselinesFile) -> list[Edit]:
+        rows.clear()
+        for held, name in zip(ended, unused_ids([row for _, row in file.incidents]), strict=False):
+            kind = "spike" if held.peak > held.usual else "cliff"
+            what = kind, held.start, held.end, held.peak, held.usual
+            rows.append(IncidentRow(name, target.name, subject, *what, review, mask(note)))
+        return editing.store_incidents(file, rows)
+
+    edit_baselines(target.home, writer, plan)
+    return rows
 
 
 def separate_incidents(home: Home, writer: Writer) -> Mapping[str, str]:

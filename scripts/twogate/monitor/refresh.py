@@ -11,6 +11,7 @@ from twogate.base.errors import InputError, TwogateError
 from twogate.base.markdown import Edit
 from twogate.base.times import DAY, iso
 from twogate.base.writing import Writer
+from twogate.detect.holding import Held
 from twogate.detect.pins import unpinned
 from twogate.detect.relearn import Relearned, relearn_all
 from twogate.detect.together import page_limits, past_moves
@@ -79,6 +80,12 @@ def refresh_all(
         except TwogateError as error:
             failures.append(error)
     return reports, failures
+
+
+def held_back(target: Target, subject: str, at: float, writer: Writer) -> Sequence[Held]:
+    """Return the spells of one subject that a refresh would not learn. Nothing is written."""
+    outcome = _learn(target, at, writer, subject, lambda name, done: None).outcomes.get(subject)
+    return outcome.held if outcome else ()
 
 
 def starting_point(series: Series, baselines: Mapping[str, Baseline]) -> Baseline | None:

@@ -72,14 +72,15 @@ def move_of(
     if dropped or outcome is None or outcome.baseline is None:
         return Move(subject, "dropped", "no longer watched")
     new, metric = outcome.baseline, target.healthcheck.metric_for(subject)
-    unit, accept = metric.unit, ("accept", target.name, subject)
+    unit = metric.unit
     if held := [each for each in outcome.held if each.end is None or each.why != "confirmed"]:
-        return _held(subject, held, unit, accept)
+        return _held(subject, held, unit, target.name)
     if outcome.settled:
         now, earlier = new.traits.get(CENTRE, new.pooled.median), new.traits.get(EARLIER)
         was = "" if earlier is None else f", was {quantity(earlier, unit)}"
         detail = f"about {quantity(now, unit)} since {iso(outcome.settled)}{was}"
-        return Move(subject, "settled", detail, "If that is a fault", suggested(*accept, "--undo"))
+        undo = suggested("accept", target.name, subject, "--undo")
+        return Move(subject, "settled", detail, "If that is a fault", undo)
     if new.provisional:
         detail = f"{_band(new.pooled, unit)}, from {age(new.traits[PROVISIONAL])} of history"
         return Move(subject, "provisional", detail)
@@ -104,7 +105,7 @@ def move_of(
     return Move(subject, "moved", "; ".join(notes))
 
 
-def _held(subject: str, held: Sequence[Held], unit: str, accept: Sequence[str]) -> Move:
+def _held(subject: str, held: Sequence[Held], unit: str, name: str) -> Move:
     """The latest trouble that was not learned, and the command that would have it learned."""
     last = max(held, key=lambda each: (each.end is None, each.start))
     when = f"since {iso(last.start)}" if last.end is None else f"at {iso(last.start)}"
@@ -113,12 +114,11 @@ def _held(subject: str, held: Sequence[Held], unit: str, accept: Sequence[str]) 
     level = f"{quantity(last.value, unit)} (usually {quantity(last.usual, unit)})"
     detail = f"{level} {when}: {_WHY_HELD[last.why]}"
     if last.end is None:
-        return Move(subject, "held", detail, "If it is intended", suggested(*accept))
-    if last.incident:
-        dismiss = suggested("incident", "dismiss", last.incident)
-        return Move(subject, "held", detail, "If it was noise", dismiss)
-    explain = suggested("explain", *accept[1:], "--at", iso(last.end))
-    return Move(subject, "held", detail, "To look at it", explain)
+        return Move(
+            subject, "held", detail, "If it is intended", suggested("accept", name, subject)
+        )
+    which = [last.incident] if last.incident else [name, subject]
+    return Move(subject, "held", detail, "If it was noise", suggested("incident dismiss", *which))
 
 
 def _trend(new: Baseline, unit: str, old: Baseline | None = None) -> list[str]:
