@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support import run, run_json
-from support.services import NOW, STEP, edit_row, references, report, service, wave
+from support.services import NOW, STEP, add_row, edit_row, references, report, service, wave
 from twogate.base.times import DAY, HOUR, iso
 from twogate.detect.together import added_up, moves_of
 
@@ -111,6 +111,14 @@ def test_the_limits_are_written_and_a_persons_edit_holds(home):
     run("refresh", "--at", iso(NOW - 3 * HOUR), code=0)
     assert paged() == ["m01"] and "**Enough for a page:**" in explained("m01")
     assert run_json("backtest", "api", "--from", iso(NOW - HOUR), *AT)["reports"][0]["alerts"]
+
+
+@pytest.mark.parametrize("row", ["| api | 9 | 9 | |", "| other | far | 4 | |"])
+def test_a_faulty_paging_row_is_named_and_stops_no_page(home, row):
+    service(home, TIMES, **lifted(columns(4), ["m01"], 400))
+    line = add_row(home, "Paging", row)
+    assert paged() == ["m01"]
+    assert any(f"baselines.md:{n}" in run("doctor", *AT).output for n in (line, line + 1))
 
 
 def test_a_dismissal_raises_what_another_series_takes_alone(home):

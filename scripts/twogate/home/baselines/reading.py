@@ -125,6 +125,7 @@ class BaselinesFile:
         _ = self.thresholds
         _ = self.check_limits, self.skill_limits, self.prices, self.exclusions, self.accepted
         _ = self.recent_incidents, self.refreshed, self._score_references, self._pooled
+        _ = [self.page_limits(healthcheck) for healthcheck in self.page_rows]
 
     @cached_property
     def thresholds(self) -> list[Threshold]:
@@ -236,7 +237,11 @@ class BaselinesFile:
 
     @cached_property
     def page_rows(self) -> dict[str, Row]:
-        return {row.text("Healthcheck"): row for row in self.rows(layout.PAGING)}
+        found: dict[str, Row] = {}
+        for row in self.rows(layout.PAGING):
+            if found.setdefault(row.text("Healthcheck"), row) is not row:
+                raise row.error(f"{row['Healthcheck']} has two Paging rows", "Delete one.")
+        return found
 
     def score_rows(self, healthcheck: str) -> dict[str, tuple[Row, ScoreReference]]:
         return self._score_references.get(healthcheck, {})
