@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -24,6 +25,8 @@ def command(given: options.Common, names: tuple[str, ...]) -> None:
     \b
     Example: twogate refresh web-api --dry-run
     """
+    # No matrices are multiplied, and numpy would start a spinning thread for that on each core.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from twogate.home.targets import arguments_or_all
     from twogate.monitor.refresh import refresh_all
 

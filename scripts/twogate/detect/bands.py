@@ -7,7 +7,7 @@ import numpy as np
 
 from twogate.base.times import DAY, HOUR, MINUTE, WEEK
 from twogate.detect import tuning
-from twogate.detect.ranks import latest
+from twogate.detect.ranks import columns_at, latest
 from twogate.detect.timing import Grid, grid_of, on_holiday
 from twogate.model import baseline as names
 from twogate.model.baseline import HOURS, MONDAY_ROWS, SLOTS, SUNDAY, WEEK_HOURS, Band, Baseline
@@ -54,7 +54,7 @@ def expected(
     times: Floats, values: Floats | None, baseline: Baseline, calendar: Calendar, step_s: float
 ) -> Expected:
     grid, days = grid_of(times, baseline.zone, step_s), _ordinary_days(baseline)
-    local, (low, median, high, noise, pinned) = grid.local, days.take(grid.slots, axis=1)
+    local, (low, median, high, noise, pinned) = grid.local, columns_at(days, grid.slots)
     holiday = on_holiday(local, calendar)
     with np.errstate(all="ignore"):  # a person can write any number
         minute, (_, medians, *_) = baseline.traits.get(names.MINUTE_PAST), days
@@ -85,7 +85,7 @@ def _ordinary_days(baseline: Baseline) -> Floats:
     rows = 1 if not hours else HOURS if max(hours) < HOURS else SLOTS
     own = {} if baseline.pooled.pinned else hours
     bands = [own.get(slot) or baseline.band(slot % HOURS, slot >= HOURS) for slot in range(rows)]
-    return _columns(bands).take(np.arange(SLOTS), axis=1, mode="wrap")
+    return columns_at(_columns(bands), np.arange(SLOTS))
 
 
 def _add_weekdays(found: Expected, values: Floats, baseline: Baseline, grid: Grid) -> None:

@@ -17,7 +17,7 @@ from twogate.detect.pattern import (
     weekdays_of,
     weekend_unseen,
 )
-from twogate.detect.ranks import Groups, percentile
+from twogate.detect.ranks import Groups, columns_at, percentile
 from twogate.detect.rounding import rounded, rounded_bands
 from twogate.detect.timing import SLOT_OF_HOUR, Grid, grid_of, local_times, on_holiday, step_of
 from twogate.model import baseline as names
@@ -171,7 +171,7 @@ class _Matrix:
         rows, count = self.pattern.rows, len(grid.times)
         per_row = count / (rows * min(1, HOUR / self.step_s))
         off *= np.where(rows > 1, 1 + tuning.OVERFIT / per_row**2, 1).astype(off.dtype)[:, None]
-        noise = self.pattern.noise.take(grid.slots, axis=1)
+        noise = columns_at(self.pattern.noise, grid.slots)
         seen = views.views_of(grid.times, level, off, noise, self.step_s)
         if self.step_s >= tuning.SLOW_STEP_S:  # a few samples rarely show how far it strays
             seen = views.Views(*np.multiply(seen, 1 + tuning.APART / count))

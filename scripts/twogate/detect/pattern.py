@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from twogate.base.times import DAY, HOUR, WEEK
-from twogate.detect.ranks import Ints, middle_of_three, percentile
+from twogate.detect.ranks import Ints, columns_at, middle_of_three, percentile
 from twogate.detect.timing import Grid
 from twogate.detect.tuning import (
     APART,
@@ -49,7 +49,7 @@ def pattern_of(values: Floats, grid: Grid, centre: Floats, floor: Floats) -> Pat
     nearest = _nearest(hours.sizes > 0)
     daily = np.tile(hours.percentiles(values, (50,))[0][:, nearest], 2)
     medians, has_weekend = _with_weekends(values, daily, grid, nearest, floor)
-    rows, off = np.where(has_weekend, SLOTS, HOURS), values - medians.take(grid.slots, axis=1)
+    rows, off = np.where(has_weekend, SLOTS, HOURS), values - columns_at(medians, grid.slots)
     errors = np.abs(off)
     # A job that fills a fifth of its hour shows in these, but in a few days so would one incident.
     busy_percent = 100 * MOST if len(grid.slots) * grid.step_s > FEW * DAY else 50
@@ -80,7 +80,7 @@ def _with_weekends(
     # An office's empty weekend is a small share of all the samples, but a plain one.
     gaps = np.abs(apart[:, :HOURS] - apart[:, HOURS:]) - 2 * floor[:, None]
     if (maybe := ~differs & ((gaps > 0).sum(axis=1) >= _WEEKEND_HOURS)).any():
-        errors = np.abs(values[maybe] - apart[maybe].take(grid.slots, axis=1))
+        errors = np.abs(values[maybe] - columns_at(apart[maybe], grid.slots))
         noise = grid.by_slot.percentiles(errors, (100 * MOST,))[0][:, columns]
         noise = np.maximum(noise[:, :HOURS], noise[:, HOURS:])
         differs[maybe] = (gaps[maybe] > FEW * noise).sum(axis=1) >= _WEEKEND_HOURS

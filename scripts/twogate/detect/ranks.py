@@ -18,6 +18,11 @@ def percentile(ordered: Floats, percent: float) -> Any:
     return below + (ordered[..., int(place) + 1] - below) * (place % 1) if place % 1 else below
 
 
+def columns_at(values: Floats, indexes: Ints) -> Floats:
+    """Return these entries of the last axis. Wrapping is much faster than checking each index."""
+    return values.take(indexes, axis=-1, mode="wrap")
+
+
 class Groups:
     """Samples dealt once into at most 256 numbered groups, for percentiles of several arrays.
 
@@ -37,7 +42,7 @@ class Groups:
 
     def ranked(self, values: Floats, ranks: Ints) -> Floats:
         """Each group's value of that rank, from 0 for its least. `ranks` may have several rows."""
-        table: Floats = values.take(self._table.ravel(), axis=-1)
+        table: Floats = columns_at(values, self._table.ravel())
         table[..., self._padding] = np.inf
         table.reshape(-1, self._table.shape[1]).sort()
         chosen: Floats = table.take(self._starts + ranks, axis=-1)

@@ -7,7 +7,7 @@ import numpy as np
 
 from twogate.base.errors import InputError
 from twogate.base.times import DAY, HOUR, MINUTE
-from twogate.detect.ranks import Groups, Ints
+from twogate.detect.ranks import Groups, Ints, columns_at
 from twogate.detect.tuning import FINE_STEP_S
 from twogate.model.baseline import HOURS, SATURDAY, SLOTS, WEEK_HOURS
 from twogate.model.series import Bools, Calendar, Floats, Series
@@ -139,11 +139,9 @@ class Grid:
             self._places[minute] = hours_of_week(shifted), hours - np.floor(hours)
         passed, share = self._places[minute]  # the hour whose median each time has passed, how far
         week = medians.take(SLOT_OF_HOUR, axis=-1)
-        usual = (np.concatenate((week[..., 1:], week[..., :1]), axis=-1) - week).take(
-            passed, axis=-1
-        )
+        usual = columns_at(np.concatenate((week[..., 1:], week[..., :1]), axis=-1) - week, passed)
         usual *= share.astype(usual.dtype, copy=False)
-        usual += week.take(passed, axis=-1)
+        usual += columns_at(week, passed)
         return usual
 
 

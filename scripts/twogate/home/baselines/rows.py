@@ -44,7 +44,8 @@ def marked(key: str, values: Sequence[Any], pinned: bool = False) -> list[str]:
     """A row's cells: its key, its values as they are written, and its Mark."""
     spelt = iso if key.endswith(_TIME) else str if key.endswith(_ZONE) else written
     cells = [key, *map(spelt, values)]
-    return [*cells, PINNED if pinned else _mark("|".join(cells))]
+    cells.append(PINNED if pinned else _mark("|".join(cells)))
+    return cells
 
 
 def meaning(cells: Sequence[str]) -> str:
