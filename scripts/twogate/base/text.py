@@ -35,9 +35,14 @@ _TOKENS = re.compile(
 _LABELLED_SECRETS = re.compile(
     r"(?i)(\b(?:bearer|authorization:\s*(?:basic|token))\s+(?=[^\s\"',;]{8})"
     r"|(?:(?:api|access|account|private)[_-]?key|secret(?:[_-]?key)?|token|pass(?:w(?:or)?d|phrase)"
-    r"|[?&](?:key|sig)|x-amz-signature|;\s?pwd)"
+    r"|[?&](?:key|sig)|x-amz-signature|(?<![a-z])(?-i:pwd|Pwd)|;PWD|sessionid)"
     r"(?:=[\"']?|\s?=\s?[\"']|\\?[\"']:\s*\\?[\"']|:\s*(?=[\w+/.-]{0,40}\d)(?=[\w+/.-]{12}))"
     r"|hooks\.slack\.com/services/|discord(?:app)?\.com/api/webhooks/)[^\s\"'&,;]+"
+)
+# These run to the end of the line or of their quotes, since they may hold spaces.
+_LONG_SECRETS = re.compile(
+    r"(?i)(cookie[\"']?: ?)[^\r\n]+"
+    r"|((?:passw(?:or)?d|passphrase)[\"']?(?: ?[:=] ?| )([\"']))[^\r\n]{1,200}?(?=\3)"
 )
 # A password may hold a slash, but in `http://host:8080/@scope` that is a port and a path.
 _URL_PASSWORD = re.compile(
@@ -100,7 +105,7 @@ def mask_tokens(text: str) -> str:
     """Hide what looks like a credential. `secrets.mask` also hides the known ones."""
     if "PRIVATE KEY" in text:
         text = _PRIVATE_KEY.sub("***", text)
-    text = _URL_PASSWORD.sub(r"\1***@", text)
+    text = _LONG_SECRETS.sub(r"\1\2***", _URL_PASSWORD.sub(r"\1***@", text))
     return _LABELLED_SECRETS.sub(r"\1***", _TOKENS.sub("***", text))
 
 

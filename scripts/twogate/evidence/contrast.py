@@ -15,10 +15,9 @@ _CHANCE = 5  # a log-likelihood ratio that some count reaches by chance
 _WEIGHT = 1.5  # puts a size on the scale of a metric's move
 _SAME_RATE = 1.6
 _SHOWN = 200  # characters
-# Logs hold more than credentials of a known shape: cookies, short passwords, cards and addresses.
+# Logs hold more than credentials of a known shape: short passwords, cards and addresses.
 _PRIVATE = re.compile(
-    r"(?i)(cookie[\"']?: ?).*"
-    r"|((?:passw(?:or)?d|(?<![a-z])(?:pwd|pass)|secret|session(?:_?id)?)"
+    r"(?i)((?:passw(?:or)?d|(?<![a-z])(?:pwd|pass)|secret|session(?:_?id)?)"
     r"[\"']?(?: ?[:=] ?| (?=[\"'])))"
     r"(?:\"[^\"]*\"|'[^']*'|[^\s&,;]+)"
     r"|(?<![\w.-])[3-6]\d{3}(?:[ -]?\d{4}){2}[ -]?\d{3,4}(?![\w-])"
@@ -77,4 +76,4 @@ def _replaces(rise: Mechanism, fall: Mechanism) -> bool:
 
 def safe_text(text: str) -> str:
     """Return outside text as one short line, with its secrets masked."""
-    return one_line(mask(_PRIVATE.sub(r"\1\2***", text)), _SHOWN)
+    return one_line(mask(_PRIVATE.sub(r"\1***", text)), _SHOWN)
