@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from twogate.base.times import DAY, just_before
-from twogate.detect.bands import bands_at
+from twogate.detect.bands import expected
 from twogate.detect.learn import learn
 from twogate.detect.tuning import MOST
+from twogate.model.baseline import STEP
 from twogate.model.series import Floats, Series
 
 
@@ -24,7 +25,7 @@ def levelled(series: Series, changes: Sequence[float], trusted: Series) -> Serie
             series, trusted = series.between(change, np.inf), since
             continue
         since = since.between(change, since.times[0] + DAY)
-        usual = bands_at(since.times, shape, since.metric.calendar)[1]
+        usual = expected(since.times, None, shape, since.metric.calendar, shape.traits[STEP]).median
         least, most = since.metric.bounds
         bounds = min(least, since.values.min()), max(most, since.values.max())
         factor, amount = _change(usual, since.values)

@@ -42,14 +42,6 @@ def explained_by(shift: Floats, off: Floats) -> Floats:
     return part
 
 
-def bands_at(
-    times: Floats, baseline: Baseline, calendar: Calendar
-) -> tuple[Floats, Floats, Floats]:
-    """The low, median and high at each time."""
-    found = expected(times, None, baseline, calendar, baseline.traits.get(names.STEP, 0))
-    return found.low, found.median, found.high
-
-
 def expected(
     times: Floats, values: Floats | None, baseline: Baseline, calendar: Calendar, step_s: float
 ) -> Expected:

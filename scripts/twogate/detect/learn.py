@@ -264,12 +264,12 @@ class _Matrix:
         most = bands[..., 2].max(axis=1, where=distinct, initial=-np.inf)
         middle = rounded_bands(least, self.centre.astype(float), most)[1].clip(least, most)
         pooled = map(Band, least.tolist(), middle.tolist(), most.tolist())
-        sizes = {name: [*map(rounded, pair.T.ravel().tolist())] for name, pair in limits.items()}
+        sizes = {name: pair.T.tolist() for name, pair in limits.items()}
         baselines = []
         for row, (whole, count) in enumerate(zip(pooled, self.pattern.rows.tolist(), strict=True)):
             own = list(map(Band, *bands[row, :count].T.tolist()))
             hours = dict(enumerate(own if count > 1 else ())) | weekdays.get(row, {})
-            its = {name: Limit(*both[2 * row : 2 * row + 2]) for name, both in sizes.items()}
+            its = {name: Limit(*map(rounded, both[row])) for name, both in sizes.items()}
             whole = whole if count > 1 else own[0]
             baselines.append(Baseline(whole, hours, its, self.traits[row], labels=labels))
         return baselines

@@ -120,7 +120,5 @@ def _has_crept(
     widths = np.sort([b.high - b.low for b in baseline.hours.values() or [baseline.pooled]])
     # In a noisy metric, or one of small counts, the median itself moves a long way by chance.
     clear = metric.harmful_sides[0] * (level - long_term) > percentile(widths, 50) * tuning.QUARTER
-    needed = (
-        1 - tuning.MARGIN if CREEP_SINCE in known else 1
-    )  # so that it does not come and go at the edge
+    needed = 1 - tuning.MARGIN if CREEP_SINCE in known else 1  # or it would come and go
     return clear and creep_strength(metric, level, long_term) >= needed

@@ -215,9 +215,8 @@ def _improves(errors: Floats, before: Floats, share: "Floats | float") -> Bools:
     """Whether each row's errors are under that share of those before."""
     # They are capped, so that a past incident cannot outweigh the ordinary days.
     cap = percentile(np.sort(before), _ERROR_CAP)[:, None]
-    better: Bools = np.minimum(errors, cap).sum(axis=1) < share * np.minimum(before, cap).sum(
-        axis=1
-    )
+    now, then = (np.minimum(each, cap).sum(axis=1) for each in (errors, before))
+    better: Bools = now < share * then
     return better
 
 

@@ -33,9 +33,7 @@ class Groups:
     def __init__(self, numbers: Ints, count: int) -> None:
         self.sizes = np.bincount(numbers, minlength=count)
         filled = np.arange(self.sizes.max()) < self.sizes[:, None]
-        self._table: Ints = np.zeros(
-            filled.shape, np.intp
-        )  # a row of sample indexes for each group
+        self._table: Ints = np.zeros(filled.shape, np.intp)  # each group's sample indexes
         self._table[filled] = numbers.astype(np.uint8).argsort(kind="stable")
         self._padding = np.flatnonzero(~filled & (self.sizes > 0)[:, None])
         self._starts = np.arange(count) * filled.shape[1]

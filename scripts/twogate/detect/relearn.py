@@ -230,11 +230,8 @@ def _known_records(window: Window, unwanted: Bools) -> Mapping[str, float]:
 def _with(baseline: Baseline, traits: Mapping[str, float]) -> Baseline:
     """With these traits, and without those that an earlier refresh wrote of itself."""
     kept = {name: value for name, value in baseline.traits.items() if name not in _OF_ONE_REFRESH}
-    return (
-        baseline
-        if (merged := {**kept, **traits}) == baseline.traits
-        else replace(baseline, traits=merged)
-    )
+    merged = {**kept, **traits}
+    return baseline if merged == baseline.traits else replace(baseline, traits=merged)
 
 
 def _short_of_harm(baseline: Baseline, least: float, most: float) -> Baseline:

@@ -79,8 +79,7 @@ class Band(NamedTuple):
     pinned: bool = False
 
 
-@dataclass(frozen=True)
-class Limit:
+class Limit(NamedTuple):
     """How far one view of the metric moves on an ordinary day."""
 
     rise: float

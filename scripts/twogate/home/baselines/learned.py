@@ -141,7 +141,7 @@ def _store_rows(kind: Kind, sheets: list[Sheet], wanted: dict[str, list[str]]) -
         annotated = sheet.annotated_lines()
         for line, cells in sheet.cells():
             key, _, pinned = rows.read_row(cells)
-            key = rows.hour_key(rows.hour_of(key)) if kind is rows.BY_HOUR else key
+            key = rows.HOUR_KEYS[rows.hour_of(key)] if kind is rows.BY_HOUR else key
             new = wanted.pop(key, None)
             if pinned:
                 pins.add(key)
@@ -154,7 +154,7 @@ def _store_rows(kind: Kind, sheets: list[Sheet], wanted: dict[str, list[str]]) -
     hours = [(line, rows.hour_of(rows.read_row(cells)[0])) for line, cells in present]
     for key, cells in wanted.items():
         # A pin made before some days were kept apart was meant for every day.
-        if kind is rows.BY_HOUR and rows.hour_key(rows.hour_of(key) % HOURS) in pins:
+        if kind is rows.BY_HOUR and rows.HOUR_KEYS[rows.hour_of(key) % HOURS] in pins:
             continue
         later = (line for line, hour in hours if hour > rows.hour_of(key))
         edits.append(sheet.insert(kind.with_meaning(cells), before=next(later, None)))

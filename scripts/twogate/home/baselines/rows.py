@@ -32,8 +32,8 @@ BY_HOUR = Kind(("Hour", "Low", "Median", "High", "Noise", "Mark"))
 KINDS = (LIMITS, TRAITS, BY_HOUR)
 
 _TIME, _ZONE = " (time)", " zone"  # how the name of a trait that is not a plain number ends
-_HOUR_KEYS = [f"{day} {hour:02}".strip() for day in DAY_NAMES for hour in range(HOURS)]
-_HOUR_OF = {key: hour for hour, key in enumerate(_HOUR_KEYS)}
+HOUR_KEYS = [f"{day} {hour:02}".strip() for day in DAY_NAMES for hour in range(HOURS)]
+_HOUR_OF = {key: hour for hour, key in enumerate(HOUR_KEYS)}
 _TYPED_HOUR = re.compile(r"(?:([a-z]+) )?(\d\d?)(?::00)?z?")
 
 # A row once read: its key, its numbers, and whether a person changed it.
@@ -92,7 +92,7 @@ def detail_rows(baseline: Baseline) -> dict[Kind, list[list[str]]]:
         ],
         TRAITS: [marked(name, (value,), name in pins) for name, value in traits.items()],
         BY_HOUR: [
-            marked(_HOUR_KEYS[hour], band[:4], band.pinned)
+            marked(HOUR_KEYS[hour], band[:4], band.pinned)
             for hour, band in sorted(baseline.hours.items())
         ],
     }
@@ -108,10 +108,6 @@ def hour_of(key: str) -> int:
     if not found or not days or int(found[2]) >= HOURS:
         raise ValueError(f"'{key[:40]}' is not an hour such as 03, weekend 03 or sun 03")
     return int(found[2]) + HOURS * days[0]
-
-
-def hour_key(hour: int) -> str:
-    return _HOUR_KEYS[hour]
 
 
 class Builder:

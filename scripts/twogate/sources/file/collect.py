@@ -73,9 +73,8 @@ class Store:
         """Times and values, in the order in which they were added."""
         times, values = [np.empty(0)], [np.empty(0)]
         for kept, starts in self._batches:
-            if series + 1 < len(starts) and (first := starts[series]) < (
-                stop := starts[series + 1]
-            ):
+            if series + 1 < len(starts) and starts[series] < starts[series + 1]:
+                first, stop = starts[series : series + 2]
                 if isinstance(kept, int):
                     kept, first, stop = self._read(kept, first, stop), 0, stop - first
                 times.append(kept[0][first:stop])
@@ -193,9 +192,7 @@ class Gathering:
         self.series: dict[str, dict[str, int]] = {}  # a metric's name, its written labels, an id
         self.texts: set[str] = set()  # columns that hold no numbers
         self.spare: tuple[str, ...] = ()  # those of them that could be labels
-        self.likely: tuple[
-            str, ...
-        ] = ()  # columns that are labels if their series run side by side
+        self.likely: tuple[str, ...] = ()  # labels, if their series run side by side
         self.rows = 0  # that hold samples
         self.header_again = 0  # the first line at which the header is repeated
         self.scales: dict[int, Scale] = {}
