@@ -33,8 +33,8 @@ REPEATS = 3
 END = parse_time("2026-03-16T00:00:00Z")
 TIMES = np.arange(END - 14 * DAY, END, 5 * MINUTE)
 ENDINGS = ["_p99_ms", "_requests", "_errors", "_cpu"]  # kinds, for the "named" file
-# Each side runs as it is installed: with its bytecode kept, and with the threads that it starts.
-UNUSUAL = "PYTHONDONTWRITEBYTECODE", "OPENBLAS_NUM_THREADS"
+# Each side keeps its bytecode, as when installed, and pays for no idle BLAS threads.
+FAIR = {"PYTHONDONTWRITEBYTECODE": "", "OPENBLAS_NUM_THREADS": "1"}
 HEALTHCHECK = '# load\n\n```toml\n[source]\ntype = "file"\npath = "metrics.csv"\n```\n'
 PANDAS = """
 import sys, pandas as pd
@@ -85,7 +85,7 @@ def write_metrics(path, layout, count):
 
 def measured(*arguments, release=None):
     """Run Python: its seconds, its CPU seconds, and the peak MB of its largest process."""
-    environment = {name: text for name, text in os.environ.items() if name not in UNUSUAL}
+    environment = {**os.environ, **FAIR}
     environment |= {"PYTHONPATH": str(release / "scripts")} if release else {}
     command, start = [sys.executable, *map(str, arguments)], time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, env=environment) as child:
