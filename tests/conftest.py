@@ -6,12 +6,16 @@ from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
+from hypothesis.internal.conjecture import providers
 
 from support import REPOSITORY
 from twogate.base import http
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+# Hypothesis also draws on the constants of whichever modules are loaded, so its examples would
+# depend on the order of the tests.
+providers._get_local_constants = lambda: providers._local_constants
 
 
 @pytest.fixture(autouse=True)

@@ -7,7 +7,7 @@ from math import isfinite
 from unittest import mock
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from support.metric_files import START, read, samples, source_of
@@ -54,6 +54,7 @@ def tables(draw):
 
 @settings(reusing_the_folder, max_examples=400)
 @given(tables(), st.sampled_from([64, 1 << 20]), st.sampled_from(["UTC", "Asia/Tokyo"]))
+@example('timestamp,metric,value\n1773273600,""0,0\n1773273600,a,0\n', 64, "UTC")
 def test_reading_by_column_agrees_with_reading_row_by_row(content, chunk_bytes, zone):
     options = {} if zone == "UTC" else {"timezone": zone}
     with mock.patch.object(chunks, "CHUNK_BYTES", chunk_bytes):

@@ -73,9 +73,19 @@ def _split(chunk: Chunk, layout: Layout) -> Block | None:
     if chunk.unfinished or not layout.separator.isascii() or layout.separator == " ":
         return None
     try:
-        return _by_pyarrow(chunk, layout)
+        return _by_pyarrow(chunk, layout) if _quotes_whole_cells(chunk.data, layout) else None
     except ValueError:
         return None
+
+
+def _quotes_whole_cells(data: bytes, layout: Layout) -> bool:
+    """Whether no text stands right outside a pair of quotes, where pyarrow is too lenient."""
+    if b'"' not in data:
+        return True
+    codes = np.frombuffer(data, np.uint8)
+    quotes = np.flatnonzero(codes == ord('"'))
+    outside = np.append(codes[quotes[0::2] - 1], codes[quotes[1::2] + 1])
+    return bool(np.isin(outside, list(f'{layout.separator}\n"'.encode())).all())
 
 
 def _by_pyarrow(chunk: Chunk, layout: Layout) -> Block:
@@ -107,8 +117,6 @@ def _by_pyarrow(chunk: Chunk, layout: Layout) -> Block:
         index: (columns[index].dictionary.to_pylist(), _int32s(columns[index].indices))
         for index in layout.texts
     }
-    if b'"' in chunk.data and any(c.startswith(' "') for cells, _ in texts.values() for c in cells):
-        raise ValueError("pyarrow sees no quoting after a space")
     return Block(len(table), texts, numbers)
 
 
