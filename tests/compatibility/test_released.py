@@ -1,8 +1,8 @@
 """What a release stored, and what programs rely on, keeps working.
 
 `format-1/` is a home as release 0.1.0 wrote it, and `released.json` is what that release accepted
-and printed. `format-2/` and `released-2.json` are the same for 0.2.0. Add samples beside them for
-a new format; never regenerate these.
+and printed. `format-2/` and `released-2.json` are the same for 0.2.0, and `format-3/` and
+`released-3.json` for 0.3.0. Add samples beside them for a new format; never regenerate these.
 """
 
 import json
@@ -24,7 +24,11 @@ from twogate.home.feedback.scores import read_scores
 HERE = Path(__file__).parent
 RELEASED = {
     home: json.loads((HERE / name).read_text())
-    for home, name in (("format-1", "released.json"), ("format-2", "released-2.json"))
+    for home, name in (
+        ("format-1", "released.json"),
+        ("format-2", "released-2.json"),
+        ("format-3", "released-3.json"),
+    )
 }
 AT = ("--at", "2026-03-16T12:00:00Z")
 in_format_2 = pytest.mark.parametrize("stored", ["format-2"], indirect=True)
@@ -148,6 +152,22 @@ def test_a_format_2_home_keeps_its_pins_reviews_and_drafts(stored):
         2,
     ]
     assert "error" not in {item["level"] for item in run_json("doctor", *AT, code=0)["items"]}
+
+
+@pytest.mark.parametrize("stored", ["format-3"], indirect=True)
+def test_a_format_3_home_keeps_its_verdicts_pins_settings_and_mechanisms(stored):
+    run("refresh", *AT, code=0)
+    checked = run_json("check", *AT, code=1)
+    fleet, store = checked["reports"]
+    assert {f["subject"] for f in fleet["findings"]} == {"digest", "prices"}
+    assert {f["component"] for f in store["findings"]} == {"cart", "web"}
+    assert [c["entry"] for c in store["context"]] == ["Monthly reindex"]
+    assert {r["subject"]: r["high"] for r in store["readings"]}["web/requests"] == 20000  # a pin
+    (incident,) = (each for each in checked["incidents"] if "cart" in each["components"])
+    assert "PoolTimeout" in incident["suspects"][0]["mechanism"][0]["text"]
+    assert "A retry leaked connections." in run("check", "store", *AT, code=1).stdout
+    text = (stored / "references/baselines.md").read_text()
+    assert "| all_clear | 30m |" in text and "| cart: ERROR PoolTimeout" in text
 
 
 @pytest.mark.parametrize("stored", RELEASED, indirect=True)
