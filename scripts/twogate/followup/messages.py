@@ -303,7 +303,6 @@ def _finding_json(story: Story, finding: Anomaly) -> dict[str, Any]:
         "evidence": finding.evidence,
         "issue": story.ledger.by_subject.get(finding.subject),
         "healthcheck": story.report.healthcheck,
-        "component": finding.component
-        or (finding.subject if story.report.is_fleet else story.report.healthcheck),
+        "component": story.report.component_of(finding),
         "runbook": story.runbook(finding.subject) or None,
     }

@@ -47,11 +47,16 @@ class FollowedUp:
         return self.checked.report
 
 
+def _services(targets: Sequence[Target]) -> list[Target]:
+    """Returns those whose last check is remembered. A fleet is read whole, so it misses nothing."""
+    return [target for target in targets if not target.is_fleet]
+
+
 def last_checked(
     targets: Sequence[Target], at: float, recording: bool, notifying: bool
 ) -> dict[str, float]:
     """Returns, by name, the time since which each service's trouble may have gone unseen."""
-    services = [target for target in targets if not target.is_fleet]
+    services = _services(targets)
     kept = {memory: remembered(memory) for memory in {target.memory for target in services}}
     since = {}
     for target in services:
@@ -179,9 +184,7 @@ def _record_incidents(
 ) -> None:
     memory, reports = results[0].target.memory, [each.report for each in results]
     kept = remembered(memory)
-    services = {
-        each.target.name: scope_of(each.target) for each in results if not each.target.is_fleet
-    }
+    services = {each.name: scope_of(each) for each in _services([c.target for c in results])}
     recorded_at = {
         name: kept[scope].recorded_at or kept[scope].notified_at
         for name, scope in services.items()

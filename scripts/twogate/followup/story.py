@@ -74,7 +74,7 @@ def _unknowns(report: Report, subjects: Sequence[str], named: int) -> str:
     gaps = [gap for gap in report.unknown if gap.subject in wanted]
     why = next((gap.why for gap in (*gaps, *report.unknown)), report.error)
     what, owners = name_list(subjects, named), [gap.component for gap in gaps]
-    if len(owners) > named > 0 and all(owners) and not report.is_fleet:
+    if len(owners) > named > 0 and all(owners):
         what = f"{len(subjects)} series of {name_list(owners, named)}"
     return f"{what} ({one_line(why, 200)})" if why and named else what
 

@@ -220,13 +220,12 @@ def _opened(
         if not report.is_fleet and start - before.seen_at <= limits.reopen_s:
             trouble = replace(before, previous_end=before.seen_at, cleared=False, unseen=False)
         trouble = replace(trouble, ongoing=before.is_open, incident=before.incident)
-    owner = spell.subject if report.is_fleet else report.healthcheck
     return replace(
         trouble,
         seen_at=seen_at,
         start=start,
         side=spell.side,
-        component=spell.component or owner,
+        component=report.component_of(spell),
         step_s=spell.step_s,
         felt=spell.end is None,
         hurts=spell.hurts and not spell.is_weighed,

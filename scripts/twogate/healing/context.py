@@ -204,9 +204,8 @@ def open_context(
 
     With `answers` the agent does the model's part. A command with no `model_flags` has no model.
     """
-    if not target.is_fleet:
-        remedy = "Name an aeon repository, a run log, or a fleet's healthcheck."
-        raise InputError(f"{target.name} is not a fleet of skills", remedy)
+    remedy = "Name an aeon repository, a run log, or a fleet's healthcheck."
+    target.require_fleet("is not a fleet of skills", remedy)
     settings, healthcheck = read_settings(target.healthcheck, repair_flags), target.healthcheck
     model: Model | None = None
     author: Model | None = None

@@ -229,12 +229,13 @@ def _misfit(
         return f"there is no measure '{measure}'", did_you_mean(measure, MEASURES)
     if not target.is_called(healthcheck):
         return None  # a glob may be meant for healthchecks of the other kind
-    if target.is_fleet and on_metric and "/" not in subject:
+    if not target.is_fleet:
+        remedy = "For a metric, write it like `> 600`."
+        return None if on_metric else (f"'{measure}' is a measure of skills", remedy)
+    if on_metric and "/" not in subject:
         return (
             "a condition on a skill names its measure",
             "Write it like `consecutive_failures >= 10` for failures, `missed_slots > 8` for "
             "silence, `score < 2` for poor output or `cost_usd > 5` for cost.",
         )
-    if not target.is_fleet and not on_metric:
-        return f"'{measure}' is a measure of skills", "For a metric, write it like `> 600`."
     return None

@@ -43,6 +43,11 @@ class Target:
     def is_fleet(self) -> bool:
         return sources.is_fleet(self.healthcheck)
 
+    def require_fleet(self, problem: str, remedy: str) -> None:
+        """Raises InputError for a service. `problem` follows its name."""
+        if not self.is_fleet:
+            raise InputError(f"{self.name} {problem}", remedy)
+
     @property
     def fleet_root(self) -> Path | None:
         """The folder of a fleet that lives on disk."""

@@ -122,11 +122,14 @@ def replay_together(
 
     With `compare`, services are also replayed at each sensitivity.
     """
-    is_fleet = replays[0].fleet is not None
-    if every_s and every_s < (shortest_s := MINUTE if is_fleet else 1):
+    if replays[0].fleet:
+        replay_today, shortest_s, compare = _replay_fleet, MINUTE, False
+    else:
+        replay_today, shortest_s = _replay_services, 1
+    if every_s and every_s < shortest_s:
         remedy = "Give a longer one, such as 5m."
         raise InputError(f"--every is under {duration(shortest_s)}", remedy)
-    passes = [replays, *(_at_each_sensitivity(replays) if compare and not is_fleet else ())]
+    passes = [replays, *(_at_each_sensitivity(replays) if compare else ())]
     start, end = min(each.start for each in replays), max(each.end for each in replays)
     for count, together in enumerate(passes):
         timelines = {each.target.name: each.timeline for each in together}
@@ -140,12 +143,9 @@ def replay_together(
                 learning = operator.teach(learning, midnight) if operator else learning
                 listener.reviewed += [r for r in learning.incidents if r.review != "unreviewed"]
                 each.days.append(Day(midnight, _refreshed(each, learning, midnight)))
-            if is_fleet:
-                _replay_fleet(together[0], every_s or HOUR, listener)
-            else:
-                _replay_services(together, every_s or 0, listener)
+            replay_today(together, every_s or 0, listener)
     for each in replays:
-        if each.series and not is_fleet and not any(day.baselines for day in each.days):
+        if each.series and not any(day.baselines for day in each.days):
             each.notes.append("there was never enough history, so only fixed limits were judged")
 
 
@@ -203,16 +203,17 @@ def _refreshed(replay: Replay, learning: LearningHistory, midnight: float) -> di
     return baselines
 
 
-def _replay_fleet(replay: Replay, every_s: float, listener: Listener) -> None:
+def _replay_fleet(replays: Sequence[Replay], every_s: float, listener: Listener) -> None:
     from twogate.judge.fleet.quality import next_references
     from twogate.judge.fleet.verdict import judge_fleet
 
+    (replay,) = replays
     assert replay.fleet
     target, fleet, day, rules = replay.target, replay.fleet, replay.days[-1], replay.rules
     known = rules.score_references if len(replay.days) > 1 else {}
     references = next_references(fleet, day.start, known, rules.skills)
     rules = replay.rules = replace(rules, score_references=references)
-    for at in _ticks([replay], (), every_s).tolist():
+    for at in _ticks(replays, (), every_s or HOUR).tolist():
         report = judge_fleet(target.name, fleet, rules, at, rules.check.window_s)
         listener.hear(conclude([Checked(target, report, rules=rules)]).reports)
 

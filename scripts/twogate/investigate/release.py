@@ -20,7 +20,7 @@ from twogate.judge.observations import of_signal
 from twogate.judge.signals import Signal
 from twogate.model.report import Anomaly, Report, Unknown
 from twogate.model.series import Series
-from twogate.monitor.check import check
+from twogate.monitor.check import Checked, check
 from twogate.monitor.evaluate import conclude
 from twogate.monitor.json_report import numbers_json, reports_json
 from twogate.monitor.markdown_report import render
@@ -32,6 +32,7 @@ _CHANCE = 0.001
 _RANKED = 24  # samples from each side: close ones are alike, and more would overstate the proof
 
 _ROWS_SHOWN = 20
+_COLUMNS = "Signal", "Median before", "Median after", "Change", "Outside its band"
 
 
 @dataclass(frozen=True)
@@ -58,14 +59,22 @@ class Release:
     since: float
     until: float  # the end of the watch, which may still lie ahead
     comparisons: Sequence[Comparison]
+    columns: Sequence[str]
 
     @property
     def complete(self) -> bool:
         return self.report.at >= self.until
 
 
-def judge_release(report: Report, signals: Sequence[Signal], since: float, until: float) -> Release:
-    """Adds comparisons with the time before `since` to a report whose window began then."""
+def judge_release(checked: Checked, since: float, until: float) -> Release:
+    """Adds comparisons with the time before `since` to a check whose window began then."""
+    report, signals, columns = checked.report, checked.signals, [*_COLUMNS]
+    if checked.fleet:
+        drawn = skill_series(checked.fleet, report.at)
+        signals = [Signal(each, None) for each in drawn if len(each.between(since, report.at))]
+        unknown, columns = _no_runs(report, since), columns[:-1]  # skills have no bands
+    else:
+        unknown = _too_few_samples(report, signals, since)
     comparisons = [_compare(signal, since, report.at) for signal in signals]
     spoken_of = {f.subject for f in report.findings} | {c.subject for c in report.context}
     shifts = [
@@ -74,16 +83,13 @@ def judge_release(report: Report, signals: Sequence[Signal], since: float, until
         if c.shifted and c.subject not in spoken_of
     ]
     findings = tuple(replace(f, before_release=f.start < since) for f in report.findings)
-    unknown = _too_early(report, signals, comparisons, since)
     report = replace(
         report,
         findings=findings,
         context=(*report.context, *shifts),
         unknown=(*report.unknown, *unknown),
     )
-    return Release(
-        report, since, until, [c for c in comparisons if c.samples or not report.is_fleet]
-    )
+    return Release(report, since, until, comparisons, columns)
 
 
 def reach_back_s(length_s: float) -> float:
@@ -126,32 +132,30 @@ def _shift(signal: Signal, comparison: Comparison, since: float, at: float) -> A
     )
 
 
-def _too_early(
-    report: Report, signals: Sequence[Signal], comparisons: Sequence[Comparison], since: float
-) -> list[Unknown]:
-    if report.is_fleet:
-        ran = any(
-            max(s.last_success or 0, s.last_failure or 0) > since
-            for s in (report.skills or {}).values()
-        )
-        return [] if ran else [Unknown(report.healthcheck, "nothing has run since the release")]
+def _no_runs(report: Report, since: float) -> list[Unknown]:
+    skills = (report.skills or {}).values()
+    ran = any(max(s.last_success or 0, s.last_failure or 0) > since for s in skills)
+    return [] if ran else [Unknown(report.healthcheck, "nothing has run since the release")]
+
+
+def _too_few_samples(report: Report, signals: Sequence[Signal], since: float) -> list[Unknown]:
     judged = {reading.subject for reading in report.readings}
+    afters = ((signal.series.between(since, report.at), signal.step_s) for signal in signals)
     return [
-        Unknown(c.subject, f"only {counted(c.samples, 'sample')} since the release")
-        for signal, c in zip(signals, comparisons, strict=True)
-        if c.subject in judged and c.samples < persistence_of(signal.series.metric, signal.step_s)
+        Unknown(after.name, f"only {counted(len(after), 'sample')} since the release")
+        for after, step_s in afters
+        if after.name in judged and len(after) < persistence_of(after.metric, step_s)
     ]
 
 
 def as_markdown(release: Release, target: str) -> str:
     ordered = sorted(release.comparisons, key=lambda c: (-c.outside, -abs(c.change or 0)))
-    head = "Signal", "Median before", "Median after", "Change", "Outside its band"
-    shown = len(head) - release.report.is_fleet  # skills have no bands
+    head = release.columns
     more = len(ordered) - _ROWS_SHOWN
     heading = [f"## Release at {iso(release.since)}", "", progress_line(release)]
     blocks = [
         heading,
-        table(head[:shown], (_row(each)[:shown] for each in ordered[:_ROWS_SHOWN])),
+        table(head, (_row(each)[: len(head)] for each in ordered[:_ROWS_SHOWN])),
         [f"And {more} that moved less."] if more > 0 else [],
     ]
     return f"{render(release.report, target)}\n{join_blocks(blocks)}"
@@ -196,10 +200,7 @@ def watch_release(target: Target, since: float, at: float, length_s: float | Non
     end = min(at, until)
     seen_s = max(end - since, 1)
     checked = check(target, end, seen_s, releasing=True, history_s=reach_back_s(seen_s))
-    (checked,) = conclude([checked]).checks
-    drawn = skill_series(checked.fleet, end) if checked.fleet else ()
-    signals = [*checked.signals, *(Signal(series, None) for series in drawn)]
-    return judge_release(checked.report, signals, since, until)
+    return judge_release(conclude([checked]).checks[0], since, until)
 
 
 def follow_release(

@@ -293,6 +293,13 @@ class Report:
     def is_fleet(self) -> bool:
         return self.skills is not None
 
+    def component_of(self, row: Anomaly | Unknown | Reading) -> str:
+        """Returns whose a row is: its skill's, its component's, or else the healthcheck's."""
+        if not self.is_fleet:
+            return row.component or self.healthcheck
+        skill = "" if row.subject in (self.skills or ()) else row.subject.rpartition("/")[0]
+        return skill or row.subject
+
     @property
     def verdict(self) -> Verdict:
         if self.findings:

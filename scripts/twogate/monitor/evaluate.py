@@ -68,9 +68,9 @@ def conclude(
     A replay looks up calls and changes once, and passes them as `around`. Nothing is read then,
     and changes later than the checks are ignored.
     """
-    services = [each for each in checks if not each.report.is_fleet]
-    grouped = iter(_grouped(services, more_calls, around))
-    reports = [each.report if each.report.is_fleet else next(grouped) for each in checks]
+    services = {place: each for place, each in enumerate(checks) if not each.report.is_fleet}
+    grouped = dict(zip(services, _grouped([*services.values()], more_calls, around), strict=True))
+    reports = [grouped.get(place, each.report) for place, each in enumerate(checks)]
     rows = {each.target.home: each.incident_rows for each in checks}.values()
     reports = with_recall(reports, [row for own in rows for row in own])
     return Evaluation([replace(c, report=r) for c, r in zip(checks, reports, strict=True)])

@@ -31,12 +31,7 @@ def reports_json(reports: Sequence[Report]) -> dict[str, Any]:
 def report_json(report: Report) -> dict[str, Any]:
 
     def whose(row: Anomaly | Unknown | Reading) -> dict[str, str]:
-        """The row's component: the skill itself, or the healthcheck if a metric names none."""
-        if report.is_fleet and row.subject not in (report.skills or ()):
-            return {"component": row.subject.rpartition("/")[0] or row.subject}
-        return {
-            "component": row.subject if report.is_fleet else row.component or report.healthcheck
-        }
+        return {"component": report.component_of(row)}
 
     return {
         "healthcheck": report.healthcheck,

@@ -4,7 +4,6 @@ import json
 from collections.abc import Callable
 from functools import partial
 
-from twogate.base.errors import InputError
 from twogate.base.reading import shown
 from twogate.base.times import HOUR, iso, iso_date
 from twogate.base.writing import Writer
@@ -19,9 +18,8 @@ from twogate.skills.analytics import Analytics, analyse
 
 
 def analytics(target: Target, at: float, hours: int) -> Analytics:
-    if not target.is_fleet:
-        problem = f"{target.name} is a service, and analytics is a view of a fleet's runs"
-        raise InputError(problem, "Name a fleet or a run log, or use `twogate check`.")
+    problem = "is a service, and analytics is a view of a fleet's runs"
+    target.require_fleet(problem, "Name a fleet or a run log, or use `twogate check`.")
     rules = read_home_files(target.home).rules(target)
     log = daily_log.read_sections(target.memory, at - hours * HOUR, at)
     return analyse(target.name, load_fleet(target, at), log, at, hours, rules)

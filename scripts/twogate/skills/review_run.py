@@ -64,9 +64,8 @@ def _load(
         if not ClaudeFolder(Path(argument)).has_records():  # such as the folder of skill logs
             raise
         return _CLAUDE, *_claude({"path": argument}, home, at)
-    if not target.is_fleet:
-        remedy = f"Name a run log, an agent's log or a fleet, or run: twogate check {argument}"
-        raise InputError(f"{target.name} is read as metrics, not skill runs", remedy)
+    remedy = f"Name a run log, an agent's log or a fleet, or run: twogate check {argument}"
+    target.require_fleet("is read as metrics, not skill runs", remedy)
     return target.name, load_fleet(target, at), read_home_files(target.home).rules(target)
 
 

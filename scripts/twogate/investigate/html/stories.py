@@ -18,11 +18,16 @@ _LONG_S = 2 * DAY  # today beside yesterday
 def story_of(results: Sequence[Checked], incident: Incident | None, subject: str = "") -> Story:
     """An incident's story. `subject`, of the first result, is drawn even if it is not in it."""
     first, at = results[0], results[0].report.at
-    signals = {(c.report.healthcheck, s.series.name): (c, s) for c in results for s in c.signals}
+    signals = {
+        (c.report.healthcheck, s.series.name): (c, s)
+        for c in results
+        for s in c.signals
+        if len(s.series)
+    }
     wanted = _series_of(incident, results) if incident else {}
-    chosen = [where for where in wanted if where in signals and _has_samples(*signals[where])]
+    chosen = [where for where in wanted if where in signals]
     shown, asked = chosen[:_MOST_FIGURES], (first.report.healthcheck, subject)
-    if asked in signals and asked not in shown and _has_samples(*signals[asked]):
+    if asked in signals and asked not in shown:
         shown.append(asked)
     start, end = (
         (incident.start, incident.end or at) if incident else (at - first.report.window_s, at)
@@ -101,11 +106,6 @@ def _is_in(incident: Incident, report: Report) -> bool:
 def _findings(incident: Incident, report: Report) -> Iterable[Anomaly]:
     its = {f.subject for f in incident.findings if f.healthcheck == report.healthcheck}
     return [f for f in report.findings if f.subject in its] if _is_in(incident, report) else []
-
-
-def _has_samples(checked: Checked, signal: Signal) -> bool:
-    """Whether there is a chart to draw. A skill's runs are on the fleet's own timeline instead."""
-    return len(signal.series) > 0 and not checked.report.is_fleet
 
 
 def _spans(start: float, end: float, at: float, signals: Sequence[Signal]) -> tuple[Span, Span]:
