@@ -35,7 +35,7 @@ def filing_for(
     check: IssueCheck,
 ) -> NewIssue:
     report, owner = check.report, check.owner
-    title = incident.title if report.is_fleet else _title(report.healthcheck, incident)
+    title, opening = _heading(incident, report)
     subjects = [finding.subject for finding in findings]
     lead = findings[0]
     fields: dict[str, FieldValue] = {
@@ -63,13 +63,20 @@ def filing_for(
         "last_seen": {s: iso(report.at) for s in subjects if not health_of(report, s)},
     }
     fields |= {key: value for key, value in ours.items() if value}
-    opening = f"{title}." if report.is_fleet or not incident.impact else incident.headline
     summary = f"{opening} It began at {iso(incident.start)}."
     shared = incident.cause if incident.systemic else ""
     if shared:
         summary += f" Shared cause: {shared.rstrip('.')}."
     evidence = [evidence_of(finding, shown_cause=shared) for finding in findings]
     return NewIssue(name, fields, summary, evidence)
+
+
+def _heading(incident: Incident, report: Report) -> tuple[str, str]:
+    """Returns an issue's title and its first sentences."""
+    if report.is_fleet:
+        return incident.title, f"{incident.title}."
+    title = _title(report.healthcheck, incident)
+    return title, incident.headline if incident.impact else f"{title}."
 
 
 def _title(healthcheck: str, incident: Incident) -> str:

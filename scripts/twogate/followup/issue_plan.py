@@ -94,7 +94,9 @@ def plan_ledger(issues: Sequence[Issue], check: IssueCheck, highest: int) -> Iss
             filings.append(filing_for(name, incident, loose, known, check))
     closed = {event.key[1]: event for event in tracked.events if event.kind == "closed"}
     for change in ours:
-        _note_last_seen(change, tracked.troubles, report)
+        if not report.is_fleet:  # a skill's runs show when it last failed, and that it is back
+            _note_last_seen(change, tracked.troubles, report)
+            _note_returns(change, findings, check)
         _name_incidents(change, findings, check)
         _release(change, closed, report.at)
     return IssuePlan(filings, [c for c in (*dismissed, *ours) if c.fields or c.notes])
@@ -133,12 +135,17 @@ def _shared_host(
 
 
 def _name_incidents(change: IssueEdit, findings: Mapping[str, Anomaly], check: IssueCheck) -> None:
-    """Lists the ids of its incidents, and notes each return."""
+    """Lists the ids of its incidents."""
     named = change.issue.names("incidents")
     its = check.incidents_of(findings[s] for s in change.issue.affected_skills if s in findings)
     if not set(its) <= set(named):
         change.extend("incidents", its)
-    for incident in check.report.incidents if named and not check.report.is_fleet else ():
+
+
+def _note_returns(change: IssueEdit, findings: Mapping[str, Anomaly], check: IssueCheck) -> None:
+    """Notes each incident that is new to an issue which already names one."""
+    named = change.issue.names("incidents")
+    for incident in check.report.incidents if named else ():
         listed = (findings[s] for s in incident.subjects if s in change.issue.affected_skills)
         if later := [name for name in check.incidents_of(listed) if name not in named]:
             when = iso(incident.start)
@@ -256,9 +263,7 @@ def _escalate(change: IssueEdit, incident: Incident, active: list[Anomaly]) -> N
 
 def _note_last_seen(change: IssueEdit, troubles: Mapping[Key, Trouble], report: Report) -> None:
     stored = last_seen(change.issue)
-    keys = (
-        () if report.is_fleet else ((report.healthcheck, s) for s in change.issue.affected_skills)
-    )
+    keys = ((report.healthcheck, subject) for subject in change.issue.affected_skills)
     seen = {
         key[1]: troubles[key].seen_at
         for key in keys

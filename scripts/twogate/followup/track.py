@@ -3,6 +3,7 @@
 A trouble lasts as long as users feel it. Age, missing data and a mute end nothing.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -44,7 +45,7 @@ def track(known: Mapping[Key, Trouble], reports: Sequence[Report], limits: Check
 
     Each report's window should reach back to the call before.
     """
-    sights = {report.healthcheck: _Sight(report) for report in reports}
+    sights = {r.healthcheck: _SkillSight(r) if r.is_fleet else _MetricSight(r) for r in reports}
     tracked = Tracked(dict(known), incidents=list(_incidents(reports)))
     for incident in tracked.incidents:
         _take_in(incident, tracked, sights, limits)
@@ -120,10 +121,10 @@ def _take_in(
     begun: list[tuple[Key, Trouble, Anomaly]] = []
     missed: list[tuple[Key, Trouble, Anomaly]] = []  # they began and ended between two checks
     for finding in incident.findings:
-        key, report = key_of(finding), sights[finding.healthcheck].report
+        key, sight = key_of(finding), sights[finding.healthcheck]
         before = tracked.troubles.get(key)
         spells = _spells(finding, max(felt, default=inf))
-        kept, later = _split(before, spells, incident, report, limits)
+        kept, later = _split(before, spells, incident, sight, limits)
         if kept and later and not kept.cleared:
             tracked.events.append(Event("recovered", key, replace(kept, felt=False, ongoing=False)))
         missed += [(key, *each) for each in later[:-1]]
@@ -133,7 +134,7 @@ def _take_in(
             going_on += [] if kept.cleared else [kept]
             # Where a move is not known to hurt, that it has grown is no reason to page again.
             can_worsen = not finding.is_weighed or "zero" in aspects_of(finding)
-            if kept.is_open and can_worsen and kept.is_exceeded_by(finding, report.at):
+            if kept.is_open and can_worsen and kept.is_exceeded_by(finding, sight.report.at):
                 tracked.events.append(Event("worsened", key, kept, finding))
     name, until = "", -inf
     for key, trouble, spell in sorted(missed, key=lambda each: each[1].start):
@@ -170,7 +171,7 @@ def _split(
     before: Trouble | None,
     spells: Sequence[Anomaly],
     incident: Incident,
-    report: Report,
+    sight: "_Sight",
     limits: CheckLimits,
 ) -> tuple[Trouble | None, list[tuple[Trouble, Anomaly]]]:
     """Returns `before` with the stretches that continue it, and the troubles that follow it.
@@ -184,40 +185,31 @@ def _split(
             is_past = spell.start < latest.seen_at if latest.cleared else end <= latest.start
             if is_past:
                 continue
-        if latest and _continues(latest, spell, report, limits):
+        if latest and not latest.cleared and sight.continues(latest, spell, limits):
             own_end = max(own_end, end)
-            latest = replace(latest, seen_at=min(own_end, report.at), felt=own_end == inf)
+            latest = replace(latest, seen_at=min(own_end, sight.report.at), felt=own_end == inf)
             if later:
                 later[-1] = latest, max(later[-1][1], spell, key=lambda each: each.strength)
             else:
                 before = latest
             continue
         own_end = end
-        latest = _opened(spell, latest, incident, report, limits)
+        latest = _opened(spell, latest, incident, sight, limits)
         later.append((latest, spell))
     return before, later
 
 
-def _continues(trouble: Trouble, spell: Anomaly, report: Report, limits: CheckLimits) -> bool:
-    if trouble.cleared:
-        return False
-    if report.is_fleet or trouble.unseen:
-        return True
-    quiet_s = spell.start - trouble.seen_at
-    return quiet_s <= max(_wait_s(replace(trouble, step_s=spell.step_s), limits), spell.step_s)
-
-
 def _opened(
-    spell: Anomaly, before: Trouble | None, incident: Incident, report: Report, limits: CheckLimits
+    spell: Anomaly, before: Trouble | None, incident: Incident, sight: "_Sight", limits: CheckLimits
 ) -> Trouble:
     """Returns a new trouble. A repeat keeps what was told of the last, to be measured against."""
-    start, seen_at = spell.start, report.at if spell.end is None else spell.end
+    start, seen_at = spell.start, sight.report.at if spell.end is None else spell.end
     trouble = Trouble(seen_at)
     if before:
         start = (
             min(max(incident.start, before.seen_at), seen_at) if start < before.seen_at else start
         )
-        if not report.is_fleet and start - before.seen_at <= limits.reopen_s:
+        if sight.repeats(before, start, limits):
             trouble = replace(before, previous_end=before.seen_at, cleared=False, unseen=False)
         trouble = replace(trouble, ongoing=before.is_open, incident=before.incident)
     return replace(
@@ -225,7 +217,7 @@ def _opened(
         seen_at=seen_at,
         start=start,
         side=spell.side,
-        component=report.component_of(spell),
+        component=sight.report.component_of(spell),
         step_s=spell.step_s,
         felt=spell.end is None,
         hurts=spell.hurts and not spell.is_weighed,
@@ -252,7 +244,7 @@ _Verdict = Literal["", "lost", "recovered", "closed", "dropped"]
 
 
 @dataclass
-class _Sight:
+class _Sight(ABC):
     """What one report shows of subjects that have been in trouble."""
 
     report: Report
@@ -262,8 +254,8 @@ class _Sight:
         is_lost = self._is_lost(subject, trouble)
         unseen, felt, seen_at = is_lost or subject in self._hidden, trouble.felt, trouble.seen_at
         if felt and not is_lost and subject not in self._found:
-            felt = not unseen and self._still_fails(subject)
-            seen_at = self.report.at if self.report.is_fleet else seen_at
+            lingers, seen_at = self._after_finding(subject, trouble)
+            felt = lingers and not unseen
         elif felt and is_lost and subject in self._found:
             seen_at = self._found[subject].last or seen_at
         if (unseen, felt, seen_at) == (trouble.unseen, trouble.felt, trouble.seen_at):
@@ -271,34 +263,37 @@ class _Sight:
         return replace(trouble, unseen=unseen, felt=felt, seen_at=seen_at)
 
     def verdict(self, subject: str, trouble: Trouble, limits: CheckLimits) -> _Verdict:
-        report, quiet_s = self.report, self.report.at - trouble.seen_at
+        quiet_s = self.report.at - trouble.seen_at
         if trouble.unseen:
             if self._is_lost(subject, trouble):
                 return "lost"
             return "dropped" if quiet_s >= limits.reopen_s else ""
-        if trouble.felt or subject in self._doubted or (report.is_fleet and subject in self._found):
+        if trouble.felt or subject in self._doubted:
             return ""
-        if not self._is_watched(subject):
-            return "dropped"
-        if health := (report.skills or {}).get(subject):
-            successes, idle_s = self.successes(subject, trouble), report.at - _last_success(health)
-            works = successes >= SUCCESSES_TO_LEAVE or (successes and idle_s >= DAY)
-            return "closed" if works else "recovered"
-        if trouble.hurts and self._is_outside(self._readings.get(subject), trouble.side):
-            return ""
-        if quiet_s < _wait_s(trouble, limits):
-            return ""
-        return "closed" if quiet_s >= limits.reopen_s else "recovered"
+        return self._recovery(subject, trouble, limits) if self._is_watched(subject) else "dropped"
 
     def successes(self, subject: str, trouble: Trouble) -> int:
-        """Returns how many of a skill's latest runs succeeded after the trouble began."""
-        health = (self.report.skills or {}).get(subject)
-        if health is None or _last_success(health) <= trouble.start:
-            return 0
-        # Silence and poor output break no run of successes. A history with holes may show no
-        # longer a run than before, and then counts whole.
-        earlier = trouble.earlier_successes if (health.last_failure or 0) < trouble.start else 0
-        return health.successes_in_a_row - (earlier if earlier < health.successes_in_a_row else 0)
+        """Returns how many of the subject's latest runs succeeded after the trouble began."""
+        return 0
+
+    @abstractmethod
+    def continues(self, trouble: Trouble, spell: Anomaly, limits: CheckLimits) -> bool:
+        """Whether a stretch belongs to a trouble that has not recovered."""
+
+    @abstractmethod
+    def repeats(self, before: Trouble, start: float, limits: CheckLimits) -> bool:
+        """Whether a trouble that begins at `start` is the one before, come back."""
+
+    @abstractmethod
+    def _is_watched(self, subject: str) -> bool: ...
+
+    @abstractmethod
+    def _after_finding(self, subject: str, trouble: Trouble) -> tuple[bool, float]:
+        """Returns whether a trouble whose finding has gone is still felt, and when it last was."""
+
+    @abstractmethod
+    def _recovery(self, subject: str, trouble: Trouble, limits: CheckLimits) -> _Verdict:
+        """Returns how far a subject has recovered that is in sight, and no longer felt."""
 
     def _is_lost(self, subject: str, trouble: Trouble) -> bool:
         """Whether the report lacks what it would take to show the trouble."""
@@ -312,26 +307,6 @@ class _Sight:
         if "quality" in trouble.aspects:
             return any(name.startswith(f"{subject}/") for name in self._unknown)  # its scores
         return bool(report.error) and "threshold" in trouble.aspects  # its row may be the bad input
-
-    def _still_fails(self, subject: str) -> bool:
-        """Whether a skill's last run failed, or it fails often enough for a warning."""
-        health = (self.report.skills or {}).get(subject)
-        failed_last = health is not None and (health.last_failure or 0) > _last_success(health)
-        return failed_last or subject in self._warned
-
-    def _is_watched(self, subject: str) -> bool:
-        """A pod that was replaced has no reading of its own, but its metric has others."""
-        if self.report.skills is not None:
-            return subject in self.report.skills
-        return subject in self._hidden or metric_of(subject) in self._metrics
-
-    @staticmethod
-    def _is_outside(reading: Reading | None, side: str) -> bool:
-        """Whether the newest sample of a metric that users feel is still beyond its band."""
-        if not reading or reading.role != "impact" or reading.low is None or reading.high is None:
-            return False
-        above, below = reading.value > reading.high, reading.value < reading.low
-        return (above and side != "low") or (below and side != "high")
 
     @cached_property
     def _found(self) -> dict[str, Anomaly]:
@@ -353,10 +328,39 @@ class _Sight:
         hidden = {c.subject for c in context if c.why == "chronic" or c.kind == "low-volume"}
         return hidden - self._found.keys()
 
-    @cached_property
-    def _warned(self) -> set[str]:
-        context = self.report.context
-        return {c.subject for c in context if c.why == "warning" and c.kind in FAILURE_KINDS}
+
+class _MetricSight(_Sight):
+    """A metric's trouble is over when it has stayed away for long enough."""
+
+    def continues(self, trouble: Trouble, spell: Anomaly, limits: CheckLimits) -> bool:
+        wait_s = _wait_s(replace(trouble, step_s=spell.step_s), limits)
+        return trouble.unseen or spell.start - trouble.seen_at <= max(wait_s, spell.step_s)
+
+    def repeats(self, before: Trouble, start: float, limits: CheckLimits) -> bool:
+        return start - before.seen_at <= limits.reopen_s
+
+    def _is_watched(self, subject: str) -> bool:
+        """A pod that was replaced has no reading of its own, but its metric has others."""
+        return subject in self._hidden or metric_of(subject) in self._metrics
+
+    def _after_finding(self, subject: str, trouble: Trouble) -> tuple[bool, float]:
+        return False, trouble.seen_at
+
+    def _recovery(self, subject: str, trouble: Trouble, limits: CheckLimits) -> _Verdict:
+        quiet_s = self.report.at - trouble.seen_at
+        if trouble.hurts and self._is_outside(self._readings.get(subject), trouble.side):
+            return ""
+        if quiet_s < _wait_s(trouble, limits):
+            return ""
+        return "closed" if quiet_s >= limits.reopen_s else "recovered"
+
+    @staticmethod
+    def _is_outside(reading: Reading | None, side: str) -> bool:
+        """Whether the newest sample of a metric that users feel is still beyond its band."""
+        if not reading or reading.role != "impact" or reading.low is None or reading.high is None:
+            return False
+        above, below = reading.value > reading.high, reading.value < reading.low
+        return (above and side != "low") or (below and side != "high")
 
     @cached_property
     def _readings(self) -> dict[str, Reading]:
@@ -365,6 +369,51 @@ class _Sight:
     @cached_property
     def _metrics(self) -> set[str]:
         return set(map(metric_of, self._readings))
+
+
+class _SkillSight(_Sight):
+    """A skill's trouble is over when its runs succeed, however long that takes."""
+
+    def successes(self, subject: str, trouble: Trouble) -> int:
+        health = self._skills.get(subject)
+        if health is None or _last_success(health) <= trouble.start:
+            return 0
+        # Silence and poor output break no run of successes. A history with holes may show no
+        # longer a run than before, and then counts whole.
+        earlier = trouble.earlier_successes if (health.last_failure or 0) < trouble.start else 0
+        return health.successes_in_a_row - (earlier if earlier < health.successes_in_a_row else 0)
+
+    def continues(self, trouble: Trouble, spell: Anomaly, limits: CheckLimits) -> bool:
+        return True
+
+    def repeats(self, before: Trouble, start: float, limits: CheckLimits) -> bool:
+        return False
+
+    def _is_watched(self, subject: str) -> bool:
+        return subject in self._skills
+
+    def _after_finding(self, subject: str, trouble: Trouble) -> tuple[bool, float]:
+        """It is felt while its last run failed, or it fails often enough for a warning."""
+        health = self._skills.get(subject)
+        failed_last = health is not None and (health.last_failure or 0) > _last_success(health)
+        return failed_last or subject in self._warned, self.report.at
+
+    def _recovery(self, subject: str, trouble: Trouble, limits: CheckLimits) -> _Verdict:
+        if subject in self._found:
+            return ""
+        successes = self.successes(subject, trouble)
+        idle_s = self.report.at - _last_success(self._skills[subject])
+        works = successes >= SUCCESSES_TO_LEAVE or (successes and idle_s >= DAY)
+        return "closed" if works else "recovered"
+
+    @property
+    def _skills(self) -> Mapping[str, SkillHealth]:
+        return self.report.skills or {}
+
+    @cached_property
+    def _warned(self) -> set[str]:
+        context = self.report.context
+        return {c.subject for c in context if c.why == "warning" and c.kind in FAILURE_KINDS}
 
 
 def _last_success(health: SkillHealth) -> float:

@@ -41,9 +41,16 @@ def short_name(subject: str, component: str, unit: str = "") -> str:
 
 def series_name(subject: str, component: str) -> str:
     """Return its short name, and the labels that add to the component: `errors /pay`."""
-    values = labels_of(subject).values()
-    labels = [v for v in values if v[:1] == "/" or component not in re.split("[/:]", v)]
+    labels = _labels(subject, component)
     return " ".join([short_name(subject, component), *labels]) if component else subject
+
+
+def _labels(subject: str, component: str) -> list[str]:
+    """Return the values of its labels, but for those that only name the component."""
+    values = labels_of(subject).values()
+    return [
+        v for v in values if not component or v[:1] == "/" or component not in re.split("[/:]", v)
+    ]
 
 
 def began(incident: Incident, findings: Iterable[Anomaly], now: float) -> str:
@@ -103,7 +110,7 @@ def _worst_and_where(moves: Sequence[Move]) -> tuple[Move, Sequence[Move]]:
 
 def _where(moves: Sequence[Move], siblings: Sequence[str]) -> str:
     if moves[0].metric.alert:  # only the series that fire are there, so each is named in full
-        named = (series_name(m.subject, m.component or " ").partition(" ")[2] for m in moves)
+        named = (" ".join(_labels(m.subject, m.component)) for m in moves)
         places = list(dict.fromkeys(filter(None, named)))
         return f" on {listed(places, most=3)}" if places else ""
     routes = {route_of(move.subject) for move in moves} - {""}
