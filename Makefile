@@ -3,8 +3,8 @@ PYTHON ?= python3
 VENV ?= .venv
 DEMO ?= .demo
 TESTS ?= -n auto --maxprocesses 4 --dist loadfile
-BENCHMARKS ?= shop volume causes logs incidents repeats detection fleets drift home recording hook \
-	speed prometheus ruler quick_rules backtest
+BENCHMARKS ?= live systems shop volume causes logs incidents repeats detection fleets drift home \
+	recording hook speed prometheus ruler quick_rules backtest
 LOWEST = $(VENV)/lowest
 QUICK = tests/base tests/model tests/detect tests/judge tests/home tests/monitor tests/compatibility \
 	tests/sources/file tests/sources/backends/test_sql.py tests/sources/backends/test_conformance.py \
