@@ -107,7 +107,7 @@ def new_section(healthcheck: str, subject: str, baseline: Baseline) -> list[str]
 
 
 def remedy(error: ValueError) -> str:
-    first = "Swap them" if "above high" in str(error) else "Fix it"
+    first = "Swap them" if isinstance(error, rows.InvertedBandError) else "Fix it"
     return f"{first}, or delete the row and refresh."
 
 

@@ -145,11 +145,15 @@ class Builder:
         return Baseline(pooled, self._hours, self._limits, self._traits, pins, self._labels)
 
 
+class InvertedBandError(ValueError):
+    """A band whose low is above its high."""
+
+
 def band_of(numbers: Sequence[float], pinned: bool) -> Band:
     low, median, high = numbers[:3]
     noise = numbers[3] if len(numbers) > 3 else 1.0
     if low > high:
-        raise ValueError(f"low ({low:g}) is above high ({high:g})")
+        raise InvertedBandError(f"low ({low:g}) is above high ({high:g})")
     if noise <= 0:
         raise ValueError("noise must be above 0")
     # Someone who moves a band's edges should not have to move its middle as well.
