@@ -96,6 +96,12 @@ def test_a_secret_of_several_lines_is_hidden_however_they_are_joined(joint):
         ("login pwd=plain failed", "login pwd=*** failed"),
         ("CREATE USER a PASSWORD 'two words';", "CREATE USER a PASSWORD '***';"),
         ("> Cookie: a=1; sid=2\nrefused", "> Cookie: ***\nrefused"),
+        ("deploy --db-password h4rd2guess failed", "deploy --db-password *** failed"),
+        ("Command ['up', '--token', 'h4rd2guess']", "Command ['up', '--token', '***']"),
+        ("curl -sS -u app:h4rd2guess https://host", "curl -sS -u app:*** https://host"),
+        ("mysqldump -uroot -ph4rd2guess shop", "mysqldump -uroot -p*** shop"),
+        ("--token is required: --token TOKEN", "--token is required: --token TOKEN"),
+        ("mysql --port 3306 -p shop; id -u a:b", "mysql --port 3306 -p shop; id -u a:b"),
         ("sk_live_" + "a1" * 12, "***"),
         ("npm_config_registry_is_not_set_at_all", "npm_config_registry_is_not_set_at_all"),
     ],
@@ -104,12 +110,20 @@ def test_a_credential_is_known_by_its_shape(text, shown):
     assert secrets.mask(text) == shown
 
 
-@pytest.mark.parametrize("name", ["db_password", "TF_VAR_api_token", "MYSQL_PWD", "VENDOR"])
+@pytest.mark.parametrize(
+    "name", ["db_password", "dbPass", "TF_VAR_api_token", "MYSQL_PWD", "VENDOR"]
+)
 def test_record_stores_no_secret_that_a_name_or_a_setting_points_to(home, name):
     (home / "healthchecks/jobs.md").write_text('```toml\n[repair]\npass_env = ["VENDOR"]\n```\n')
     done = run_process("record", "job", "--error", "refused h4rd2guess", env={name: "h4rd2guess"})
     assert done.returncode == 0, done.stderr
     assert json.loads((home / "memory/runs.jsonl").read_text())["error"] == "refused ***"
+
+
+def test_the_password_of_a_url_in_the_environment_is_hidden_on_its_own(home):
+    urls = {"DB": "postgres://app:h4rd%2Fguess@db/x", "TEST_DB": "postgres://app:postgres@db/x"}
+    run_process("record", "job", "--error", "postgres refused h4rd/guess", env=urls)
+    assert json.loads((home / "memory/runs.jsonl").read_text())["error"] == "postgres refused ***"
 
 
 def test_a_variable_that_a_setting_names_reaches_no_report_or_issue(home):

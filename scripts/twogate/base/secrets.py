@@ -5,14 +5,18 @@ import os
 import re
 from collections.abc import Iterable
 from functools import cache
+from urllib.parse import unquote
 
 from twogate.base.errors import SourceError
 from twogate.base.text import mask_tokens
 
 _SECRET_NAME = re.compile(
     r"(?i)(?:TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|APIKEY|WEBHOOK"
-    r"|_(?:KEY|PASS|PAT|PWD|AUTH|DSN)$|^TWOGATE_.*_URL$)(?!.*_(?:FILE|PATH|DIR)$)"
+    r"|_(?:KEY|PASS|PAT|PWD|AUTH|DSN)$|(?-i:[a-z](?:Key|Pass|Pwd))$|^TWOGATE_.*_URL$)"
+    r"(?!.*_(?:FILE|PATH|DIR)$)"
 )
+# A password that is only a word, as in postgres://app:postgres@db, also names components.
+_PASSWORD_IN_URL = re.compile(r"[\w+:]{1,40}://[^\s/:@]*:(?![a-z_-]+@|\d+/)(\S+)@")
 _NAMING_SETTING = re.compile(r"""_env["']?\s*=\s*(\[[^\]]*\]|"[^"\n]*"|'[^'\n]*')""")
 # Hiding a short word or number, such as "true" or "8080", would garble ordinary text.
 _TOO_COMMON = re.compile(r".{0,4}|[A-Za-z]{,7}|[\d.]{,7}|-----.*-----")
@@ -54,7 +58,9 @@ def mask(text: str) -> str:
 @cache
 def _in_environment() -> set[str]:
     passed_on = re.findall(r"\w+", os.environ.get("TWOGATE_PASS_ENV", ""))
-    return _values([*filter(_SECRET_NAME.search, os.environ), *passed_on])
+    named = _values([*filter(_SECRET_NAME.search, os.environ), *passed_on])
+    in_urls = filter(None, map(_PASSWORD_IN_URL.match, os.environ.values()))
+    return named.union(*(_parts(unquote(found[1])) for found in in_urls))
 
 
 def _values(variables: Iterable[str]) -> set[str]:

@@ -44,6 +44,13 @@ _LONG_SECRETS = re.compile(
     r"(?i)(cookie[\"']?: ?)[^\r\n]+"
     r"|((?:passw(?:or)?d|passphrase)[\"']?(?: ?[:=] ?| )([\"']))[^\r\n]{1,200}?(?=\3)"
 )
+# As a failed command is quoted. A plain word after a flag is prose: "--token is required".
+_IN_A_COMMAND = re.compile(
+    r"(--[a-z-]{0,20}(?:password|token|secret|api-key)(?: |['\"], ['\"])"
+    r"(?![-<]|(?:[a-z]+|[A-Z_]+)[.,:\]]?(?!\S))"
+    r"|\bcurl\b[^\n]{0,200}?[ '\"](?:-u|--user)[ '\",]{1,4}[^\s:]{0,100}:"
+    r"|\b(?:mysql|mariadb)[^\n]{0,200}?[ '\"]-p)[^\s\"']+"
+)
 # A password may hold a slash, but in `http://host:8080/@scope` that is a port and a path.
 _URL_PASSWORD = re.compile(
     r"((?:(?<=http)|(?<=https))://[^\s/:@]{0,200}:(?!\d+/)|(?<!http)(?<!https)://[^\s/:@]{0,200}:)"
@@ -106,6 +113,7 @@ def mask_tokens(text: str) -> str:
     if "PRIVATE KEY" in text:
         text = _PRIVATE_KEY.sub("***", text)
     text = _LONG_SECRETS.sub(r"\1\2***", _URL_PASSWORD.sub(r"\1***@", text))
+    text = _IN_A_COMMAND.sub(r"\1***", text)
     return _LABELLED_SECRETS.sub(r"\1***", _TOKENS.sub("***", text))
 
 
