@@ -42,7 +42,8 @@ def command(
     tables = tables_for(logs, spans, found.root)
     if not source and not tables:
         raise click.UsageError("Missing argument 'SOURCE...'.")
-    said = [added_report(add(found, name, source, given.at, given.writer), found)] if source else []
+    added = add(found, name, source, given.at, given.writer) if source else None
+    said = [added_report(added, found, has_evidence=bool(tables))] if added else []
     said += [add_evidence(found, name, tables, given.writer)] if tables else []
     if given.dry_run:
         given.print_dry_run()

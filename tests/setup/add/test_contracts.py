@@ -364,6 +364,13 @@ def test_a_callee_is_known_by_its_address_its_port_its_route_or_its_url(add, cas
     assert "No calls are known" not in drafted.printed
 
 
+def test_logs_are_asked_for_only_if_none_were_given(add, case_url, home):
+    assert "Add --logs" in add(case_url("go-kit")).printed
+    (home / "healthchecks/web.md").unlink()
+    (home / "a.log").write_text("2026-03-18T12:00:00Z started\n")
+    assert "Add --logs" not in add(case_url("go-kit"), "--logs", "a.log").printed
+
+
 def test_urls_that_differ_only_in_identifiers_are_one_route(add, case_url):
     routes = {
         each.labels["path"]: each.values[-1] for each in add(case_url("urls")).series("requests")

@@ -56,6 +56,7 @@ class Plan:
     sections: list[Section] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
     advice: list[str] = field(default_factory=list)
+    calls_advice: list[str] = field(default_factory=list)  # needless beside logs or spans
     thresholds: list[tuple[str, Condition]] = field(default_factory=list)  # by metric
     taken: set[str] = field(default_factory=set)  # the names of metrics, in lower case
 

@@ -12,7 +12,7 @@ _MOST_NAMED = 8
 _MOST_LEFT_OUT = 20
 
 
-def added_report(added: Added, home: Home) -> str:
+def added_report(added: Added, home: Home, has_evidence: bool) -> str:
     name, plan = added.healthcheck.name, added.plan
     path, metrics = shown(home.healthcheck(name)), counted(len(plan.metrics), "metric")
     if added.is_new:
@@ -30,6 +30,7 @@ def added_report(added: Added, home: Home) -> str:
         if more := plan.left_out[_MOST_LEFT_OUT:]:
             lines.append(f"- Also {', '.join(each.partition(':')[0] for each in more)}.")
     lines += dict.fromkeys(plan.advice)
+    lines += [] if has_evidence else plan.calls_advice
     if plan.metrics:
         lines.append(f"Correct these guesses there, then run: {suggested('refresh', name)}")
     else:  # a fleet, or nothing new: there is nothing to learn

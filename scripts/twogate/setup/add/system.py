@@ -185,7 +185,7 @@ class Survey:
             for probe in self._stores.get(convention.prefix, ()):
                 probed = [owner] if (owner := calls.owner(probe)) else edges or entries
                 calls.declare(convention, [(probe, each) for each in probed])
-        self._plan.advice += calls_advice(self._services.names(), calls.pairs)
+        self._plan.calls_advice = calls_advice(self._services.names(), calls.pairs)
 
     def _draft_by_name(self) -> None:
         """Drafts the metrics of no convention, unless several services make too many guesses."""
