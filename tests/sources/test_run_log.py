@@ -39,6 +39,12 @@ def test_rows_may_be_repeated_out_of_order_packed_or_in_other_spellings():
     assert [(r.ts, r.status) for r in read().runs] == [(NOON - DAY, "success"), (NOON, "success")]
 
 
+@pytest.mark.parametrize("word", ["timeout", "TIMED_OUT", "crashed"])
+def test_a_run_that_timed_out_or_crashed_has_failed(word):
+    write_rows("runs.jsonl", [ROW | {"status": word}])
+    assert [run.status for run in read().runs] == ["failed"]
+
+
 def test_nothing_later_than_the_time_asked_for_is_read():
     write_rows("runs.jsonl", [ROW])
     write_rows("schedule.jsonl", [{"skill": "digest", "ts": iso(NOON), "schedule": DAILY}])

@@ -35,9 +35,7 @@ STATUS_WORDS: dict[str, RunStatus] = {
     "succeeded": "success",
     "ok": "success",
     "passed": "success",
-    "failure": "failed",
-    "fail": "failed",
-    "error": "failed",
+    **dict.fromkeys(("failure", "fail", "error", "crashed", "timeout", "timed_out"), "failed"),
     "canceled": "cancelled",
 }
 _NAME_CHARACTERS = 200

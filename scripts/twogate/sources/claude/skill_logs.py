@@ -15,7 +15,7 @@ from twogate.sources.run_rows import STATUS_WORDS
 Histories = dict[str, tuple[float, ...]]
 
 _NO_PLUGIN = "unknown"  # what those hooks write for a skill that belongs to none
-_STATUSES: dict[str, RunStatus] = {**STATUS_WORDS, "timeout": "failed", "interrupted": "cancelled"}
+_STATUSES: dict[str, RunStatus] = {**STATUS_WORDS, "interrupted": "cancelled"}
 
 
 def logged_runs(folder: Path, notes: list[str]) -> list[Run]:
