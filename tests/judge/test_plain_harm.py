@@ -39,6 +39,12 @@ def test_harm_that_the_whole_history_holds_is_a_finding_until_a_person_allows_it
     report(code=0)
 
 
+def test_harm_that_was_always_there_is_not_said_to_have_risen_or_fallen(tmp_path):
+    times = steps(3 * DAY)
+    write_csv(tmp_path / "m.csv", times, uptime_pct=80 + np.arange(len(times)) % 3)
+    assert "uptime_pct is at 8" in run("check", tmp_path / "m.csv", "--at", iso(NOW), code=1).stdout
+
+
 def test_one_bad_sample_is_not_healthy_while_it_is_the_newest(tmp_path):
     times = steps(3 * DAY)
     assert bare(tmp_path, times, 3, error_ratio=np.where(times == NOW, 0.5, 0.001))["unknown"]
@@ -62,6 +68,30 @@ def test_a_server_that_is_down_is_not_excused_for_having_no_requests(home):
 
 def test_memory_in_percent_has_a_limit(tmp_path):
     assert bare(tmp_path, steps(HOUR), 1, memory_pct=[100] * 13)["findings"][0]["kind"] == "full"
+
+
+@pytest.mark.parametrize(
+    ("name", "level", "code"),
+    [
+        ("MemoryUtilization", 100, 1),
+        ("disk_utilization", 1, 0),
+        ("disk_space_utilization", 100, 1),
+        ("memory_usage", 100, 0),
+        ("CPUUtilization", 100, 0),
+    ],
+)
+def test_a_share_has_a_limit_though_its_name_has_no_unit(tmp_path, name, level, code):
+    bare(tmp_path, steps(DAY), code, **{name: level + 0 * steps(DAY)})
+
+
+@pytest.mark.parametrize(("name", "whole"), [("MemoryUtilization", 100), ("memory_usage", 1)])
+def test_add_gives_such_a_share_its_limit(home, name, whole):
+    times = steps(2 * DAY)
+    used = whole * np.where(times > NOW - HOUR, 1, 0.4)
+    write_csv(home / "api.csv", times, p99_ms=200 + 0 * times, **{name: used})
+    run("add", "api", "api.csv", "--at", iso(NOW - DAY), code=0)
+    run("refresh", "--at", iso(NOW - DAY), code=0)
+    assert [each["kind"] for each in report(code=1)["findings"]] == ["full"]
 
 
 def test_nothing_left_of_nothing_is_not_full(tmp_path):

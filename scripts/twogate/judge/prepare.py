@@ -26,6 +26,7 @@ _LATE_STEPS = 3
 _COUNTER_SAMPLES = 24
 _COUNTED = re.compile(r"(?i)[\W_](total|count|sum)$")
 _SIGN_OF_LIFE = re.compile(r"(?i)(?<![a-z])(up|uptime|healthy|ready|alive|probe)(?![a-z])")
+_SHARE = re.compile(r"(?i)usage|(utili[sz]ation)")
 _STOCKS = ("capacity", "resource", "latency", "availability")
 _RATE = re.compile(r"[^*/]*\bi?rate\([^*/]*")
 
@@ -110,6 +111,17 @@ def is_counter(series: Series, kind: object) -> bool:
     return bool((values[1:][falls] < values[:-1][falls] / 2).all() and values.min() >= 0)
 
 
+def share_unit(series: Series) -> str:
+    """`ratio` or `%` for a capacity whose name says that it is a share, but not in which unit."""
+    name = series.metric.name
+    if not (share := _SHARE.search(name)) or guess(name).unit or guess(name, "%").limit != 100:
+        return ""
+    most = series.values.max(initial=0)
+    if 0 < most <= 1:
+        return "ratio"
+    return "%" if share[1] and 1 < most <= 100 * _OVERSHOOT else ""  # a usage may be in GB
+
+
 def increases(counter: Series) -> Series:
     """Growth in each step. A fall is a restart, and what was counted across it is not known."""
     if len(counter) < 2:
@@ -142,7 +154,9 @@ def _never_sampled(span: Span) -> str:
 def _on_its_own(series: Series, healthcheck: Healthcheck, span: Span) -> Series:
     metric = series.metric
     if not healthcheck.metrics:
-        step_s, metric = metric.step_s, healthcheck.default_metric(metric.name, metric.unit)
+        # Only a stretch is seen here, in which what looks like a ratio may be an idle percentage.
+        unit = metric.unit or ("%" if share_unit(series) == "%" else "")
+        step_s, metric = metric.step_s, healthcheck.default_metric(metric.name, unit)
         if (counter := is_counter(series, metric.kind)) or step_s:
             metric = replace(metric, step_s=step_s, counter=counter)
     if (lost := series.discarded) is not None and len(series) and pod_labels(series.name, metric):

@@ -9,7 +9,7 @@ from typing import cast
 
 import numpy as np
 
-from twogate.judge.prepare import is_counter
+from twogate.judge.prepare import is_counter, share_unit
 from twogate.model.components import component_of, labels_of
 from twogate.model.kinds import KINDS, WHOLES, Kind, guess, kind_of
 from twogate.model.series import Series
@@ -22,7 +22,6 @@ _STEADY = 0.95  # of a limit's steps; a column of each step's maximum moves far 
 _LIMIT = {"total", "max", "limit", "size", "capacity", "quota"}
 _TAKEN = {"used", "usage", "use", "busy"}
 _IN_USE = {*_TAKEN, "in", "active", "current", "open"}
-_SHARE = re.compile(r"(?i)usage|utili[sz]ation")
 _REQUESTS = re.compile(r"(?i)request|rps|qps")
 
 
@@ -120,12 +119,9 @@ def _with_limits(tables: list[Draft], steady: Collection[object]) -> list[Draft]
 
 
 def _table(series: Series, unit: str) -> Draft:
-    table = guessed(series.metric.name, unit)
+    table = guessed(series.metric.name, unit or share_unit(series))
     if component := component_setting(series.name, labels_of(series.metric.name)):
         table["component"] = component
-    is_share = _SHARE.search(series.metric.name) and 0 < series.values.max(initial=0) <= 1
-    if is_share and table["kind"] == "capacity" and table.keys().isdisjoint(("unit", "limit")):
-        table.update(unit="ratio", limit=1)
     if is_counter(series, table["kind"]):
         table["counter"] = True
     return table

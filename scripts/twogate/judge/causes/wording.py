@@ -84,8 +84,10 @@ def _clause(moves: Sequence[Move], watched: Sequence[str]) -> str:
     low, high = move.seen.low, move.seen.high
     has_band = move.seen.samples and low != high
     usual = quantity_range(low, high, unit) if has_band else quantity(move.usual, unit)
-    verb = "rose" if move.level > move.usual else "fell"
-    return f"{name} {verb} to {level}{where}, usually {usual}"
+    verb = "rose to" if move.level > move.usual else "fell to"
+    if has_band and low <= move.level <= high:  # harm that the history holds too
+        verb = "was at" if move.is_over else "is at"
+    return f"{name} {verb} {level}{where}, usually {usual}"
 
 
 def _worst_and_where(moves: Sequence[Move]) -> tuple[Move, Sequence[Move]]:
