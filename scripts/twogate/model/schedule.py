@@ -102,6 +102,10 @@ class _Aeon(Cron):
                     yield datetime.combine(day, self.times[index], self.zone)
 
 
+class UnknownZoneError(ValueError):
+    """A schedule whose time zone is not an IANA name."""
+
+
 def cron_of(schedule: Schedule) -> Cron | None:
     return parse_cron(schedule.schedule, schedule.dialect, schedule.timezone)
 
@@ -135,7 +139,7 @@ def _zone(name: str) -> tzinfo:
     try:
         return ZoneInfo(name)
     except (KeyError, ValueError, OSError):
-        raise ValueError(f"the time zone '{one_line(name, 60)}' is not known") from None
+        raise UnknownZoneError(f"the time zone '{one_line(name, 60)}' is not known") from None
 
 
 def _aeon_values(text: str, name: str, lowest: int, highest: int) -> list[int]:

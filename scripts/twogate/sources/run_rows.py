@@ -26,7 +26,7 @@ from twogate.model.runs import (
     Schedule,
     Usage,
 )
-from twogate.model.schedule import DIALECTS, EXAMPLE, cron_of
+from twogate.model.schedule import DIALECTS, EXAMPLE, UnknownZoneError, cron_of
 from twogate.sources.json_values import as_tables
 
 RUNS_FILE, SCHEDULE_FILE = "runs.jsonl", "schedule.jsonl"
@@ -202,7 +202,7 @@ def parse_schedule(row: Mapping[str, Any], zone: tzinfo = UTC) -> Schedule:
         try:
             cron_of(schedule)
         except ValueError as error:
-            zoned = "time zone" in str(error)
+            zoned = isinstance(error, UnknownZoneError)
             remedy = 'Use an IANA name such as "Europe/Berlin".' if zoned else EXAMPLE
             raise InputError(str(error), remedy) from None
     return schedule
