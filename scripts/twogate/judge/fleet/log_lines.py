@@ -53,7 +53,8 @@ _PATTERNS = {"undelivered": "|".join(_UNDELIVERED), "refused": "|".join(_REFUSED
 # skill may well write that a build or a test FAILED.
 _BAD_ENDING = (
     r"(?:\b[A-Z][A-Z0-9_]{0,80}_(?:ERROR|FAILED|FAILURE|FAIL)"
-    r"|(?:\b|_)NO_(?:CONFIG|KEY|API_KEY))(?:\b|_)"
+    r"|(?:\b|_)(?:NO|MISSING)_(?:CONFIG|KEY|API_KEY))(?:\b|_)"
+    r"|^\W*+(?:FATAL\b|(?i:(?:status|outcome)\W{1,6}(?:failed|failure|error)\b(?![- ]\w)))"
     r"|^\W*+(?:[^\W\d][\w-]*+[^\w,.;]++){0,2}FAILED\b(?! \S+(?:::|\.py))"
 )
 _GOOD_ENDING = r"\b[A-Z][A-Z0-9_]{0,80}(?<!_NOT)_(?:OK|PARTIAL|QUIET|SKIP|SKIPPED)(?:\b|_)"
