@@ -102,6 +102,8 @@ def test_a_secret_of_several_lines_is_hidden_however_they_are_joined(joint):
         ("mysqldump -uroot -ph4rd2guess shop", "mysqldump -uroot -p*** shop"),
         ("--token is required: --token TOKEN", "--token is required: --token TOKEN"),
         ("mysql --port 3306 -p shop; id -u a:b", "mysql --port 3306 -p shop; id -u a:b"),
+        ("open app:h4rd2guess@tcp(db:3306)/x", "open app:***@tcp(db:3306)/x"),
+        ("<password>two words</password>", "<password>***</password>"),
         ("sk_live_" + "a1" * 12, "***"),
         ("npm_config_registry_is_not_set_at_all", "npm_config_registry_is_not_set_at_all"),
     ],

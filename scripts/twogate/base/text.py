@@ -56,6 +56,10 @@ _URL_PASSWORD = re.compile(
     r"((?:(?<=http)|(?<=https))://[^\s/:@]{0,200}:(?!\d+/)|(?<!http)(?<!https)://[^\s/:@]{0,200}:)"
     r"[^\s\"']{1,500}@"
 )
+# In XML, and in the address of Go's MySQL driver.
+_ENCLOSED_PASSWORD = re.compile(
+    r"(?<=<[Pp]assword>)[^<\n]{1,200}(?=</)|(?<=\w:)[^\s:]{1,200}(?=@(?:tcp|unix)\()"
+)
 # Either end of the key may have been cut off before the text reached us.
 _PRIVATE_KEY = re.compile(
     r"(?s)(?:-----BEGIN [A-Z ]{0,20}PRIVATE KEY"
@@ -113,7 +117,7 @@ def mask_tokens(text: str) -> str:
     if "PRIVATE KEY" in text:
         text = _PRIVATE_KEY.sub("***", text)
     text = _LONG_SECRETS.sub(r"\1\2***", _URL_PASSWORD.sub(r"\1***@", text))
-    text = _IN_A_COMMAND.sub(r"\1***", text)
+    text = _ENCLOSED_PASSWORD.sub("***", _IN_A_COMMAND.sub(r"\1***", text))
     return _LABELLED_SECRETS.sub(r"\1***", _TOKENS.sub("***", text))
 
 
