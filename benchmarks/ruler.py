@@ -145,9 +145,24 @@ def load(url, count):
     flush(url)
 
 
+def watch_latencies(home, url):
+    metrics = ({"name": f"latency_{n}", "kind": "latency"} for n in range(QUERIES))
+    write_healthcheck(home, {"type": "prometheus", "url": url}, *metrics)
+
+
+def learning_in(release, url):
+    with tempfile.TemporaryDirectory() as home:
+        measured("-m", "twogate", "init", "--no-skill", home, release=release)
+        watch_latencies(Path(home), url)
+        return measured(
+            "-m", "twogate", "refresh", "--home", home, "--at", iso(END), release=release
+        )
+
+
 @main.command()
 @click.option("--series", default=10_000)
-def scale(series):
+@click.option("--release", type=Path, help="A checkout of an earlier release, to time beside.")
+def scale(series, release):
     with (
         tempfile.TemporaryDirectory() as temporary,
         servers.victoria_metrics("-search.disableCache") as server,
@@ -155,9 +170,11 @@ def scale(series):
         home, url = Path(temporary), server.url
         load(url, series)
         run("init", home, "--no-skill", code=0)
-        metrics = ({"name": f"latency_{n}", "kind": "latency"} for n in range(QUERIES))
-        write_healthcheck(home, {"type": "prometheus", "url": url}, *metrics)
+        watch_latencies(home, url)
         when, rules = ("--home", home, "--at", iso(END)), home / "rules.yml"
+        if release:
+            seconds, cpu_s, peak_mb = learning_in(release, url)
+            print(f"Learning, earlier: {seconds:.1f} s ({cpu_s:.1f} s of CPU), {peak_mb:.0f} MB")
         export = ("export", "prometheus", "-o", rules, "--push", f"{url}/api/v1/write")
         for job, arguments in (("Learning", ["refresh"]), ("Export and push", export)):
             seconds, cpu_s, peak_mb = measured("-m", "twogate", *arguments, *when)
