@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import re
+import sys
 import zlib
 from collections.abc import Container, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -75,10 +76,16 @@ def read_bytes(path: Path, limit: int = limits.DOCUMENT_BYTES) -> bytes:
 
 
 @contextmanager
+def open_unpacked(path: Path, limit: int = sys.maxsize) -> Iterator[Any]:
+    """Open a file's bytes, unpacked if it is gzipped. Raises InputError, also while it is read."""
+    with _opened(path, limit) as file:
+        yield gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == _GZIP_MARK else file
+
+
+@contextmanager
 def open_text(path: Path, limit: int, encoding: str = "") -> Iterator[io.TextIOWrapper]:
     """Open a data file or log, plain or gzipped. `encoding` is for one with no byte-order mark."""
-    with _opened(path, limit) as file:
-        stream: Any = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == _GZIP_MARK else file
+    with open_unpacked(path, limit) as stream:
         found = encoding_of(stream.peek(4))
         codec = encoding if encoding and found == "utf-8" else found
         yield io.TextIOWrapper(stream, codec, _AS_WINDOWS_1252)

@@ -6,21 +6,19 @@ apart from the rest, so that a rare error is not lost among ordinary lines.
 """
 
 import codecs
-import gzip
 import io
 import re
-import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 from twogate.base.errors import InputError
 from twogate.base.limits import MIB
-from twogate.base.reading import as_text, encoding_of, shown
+from twogate.base.reading import as_text, encoding_of, open_unpacked, shown
 from twogate.base.times import HOUR
 from twogate.evidence.entries import Raw, read_line
 from twogate.evidence.periods import Periods
@@ -160,17 +158,10 @@ class Sample:
 @contextmanager
 def _opened(path: Path) -> Iterator[IO[bytes]]:
     """Give the file's text as UTF-8 bytes, unpacked. Raises InputError."""
-    try:
-        with path.open("rb") as file:
-            stream: Any = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
-            if (encoding := encoding_of(stream.peek(4)[:4])).startswith(("utf-16", "utf-32")):
-                stream = codecs.EncodedFile(stream, "utf-8", encoding, "replace")
-            yield stream
-    except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise InputError("is a damaged gzip file", "Pack or copy it again.", shown(path)) from None
-    except OSError as error:
-        problem = f"cannot be read ({error.strerror})"
-        raise InputError(problem, "Check the path and its permissions.", shown(path)) from None
+    with open_unpacked(path) as stream:
+        if (encoding := encoding_of(stream.peek(4)[:4])).startswith(("utf-16", "utf-32")):
+            stream = codecs.EncodedFile(stream, "utf-8", encoding, "replace")
+        yield stream
 
 
 def _blocks(stream: IO[bytes]) -> Iterator[bytes]:
