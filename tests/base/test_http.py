@@ -66,6 +66,12 @@ def test_a_vendors_rule_makes_its_own_refusal_a_wait(waits):
     assert waits == [7]
 
 
+def test_a_vendors_wait_that_is_already_over_is_no_wait(waits):
+    with serve(in_turn(Response(429), {})) as server:
+        Client("API", server.url, wait_rule=lambda _: -5).get()
+    assert waits == [0]
+
+
 def test_an_error_shows_no_secret_even_if_the_server_echoes_it():
     def echo(request):
         return Response(404, f"no {request.path} {request.query} {request.headers['X-Key']}")

@@ -220,7 +220,7 @@ class Client:
             if not may_repeat or not retry.total or (wait_s or 0) > self.longest_wait_s:
                 raise failure
             retry = retry.increment()
-            time.sleep(wait_s or retry.get_backoff_time() or _BACKOFF_S)
+            time.sleep(max(wait_s or retry.get_backoff_time() or _BACKOFF_S, 0))
 
     def _address(self, path: str) -> str:
         url = path if "://" in path else self.url
