@@ -1,5 +1,7 @@
 """A page takes known harm, one series that moved far, or several that moved together."""
 
+from itertools import islice
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -139,6 +141,55 @@ def test_a_backtest_pages_once_at_the_moment_that_a_check_does(home):
     assert replayed["alerts"] == [iso(NOW - HOUR)]
     report(at=NOW - HOUR - STEP, code=0)
     report(at=NOW - HOUR, code=1)
+
+
+def alerts(since=NOW - DAY):
+    return run_json("backtest", "api", "--from", iso(since), *AT)["reports"][0]["alerts"]
+
+
+def spreading(*waves):
+    """Of 48 series, each wave moves some that have not moved yet: how many, and how long ago."""
+    series, names = columns(48), iter(columns(48))
+    for count, ago in waves:
+        lifted(series, list(islice(names, count)), 18, ago=ago, samples=1)
+    return series
+
+
+def test_a_fault_that_keeps_spreading_is_one_page(home):
+    service(home, TIMES, **spreading(*((8, n * 20 * 60) for n in range(5))))
+    assert alerts() == [iso(NOW - 80 * 60)]
+
+
+def test_a_spreading_fault_pages_again_when_it_has_doubled(home):
+    service(home, TIMES, **spreading((8, HOUR), (8, 2400), (12, 1200), (20, 0)))
+    assert alerts() == [iso(NOW - HOUR), iso(NOW)]
+
+
+def test_a_second_wave_after_a_calm_hour_pages_while_the_first_is_still_open(home):
+    series = spreading((8, 3 * HOUR), (8, 0))
+    service(home, TIMES, **lifted(series, ["m01"], 40, samples=3 * HOUR // STEP + 1))
+    assert alerts() == [iso(NOW - 3 * HOUR), iso(NOW)]
+
+
+def test_confirmed_incidents_do_not_raise_what_a_page_takes(home):
+    names, series = [f"m{n:02}" for n in range(1, 25)], columns(24)
+    moments = [day * DAY + day * HOUR for day in range(1, 10)]
+    for day, ago in enumerate(moments):
+        lifted(series, names[day % 3 :: 3], 20, ago=ago, samples=1)
+    service(home, TIMES, **lifted(series, names[::3], 18, samples=1))
+    assert paged() == []
+    for day, ago in enumerate(moments):
+        times = f"{iso(NOW - ago)} | {iso(NOW - ago + STEP)}"
+        add_row(home, "Incidents", f"| INC-{day} | api | m01 | shift | {times} | | | confirmed | |")
+    run("refresh", "--at", iso(NOW - 3 * HOUR), code=0)
+    assert paged() == names[::3]
+
+
+def test_a_refresh_does_not_page_a_move_that_was_not_enough_when_it_began(home):
+    series = columns(3)
+    lifted(series, ["m01"], 30, ago=14 * DAY + 16 * HOUR)  # it leaves the window at midnight
+    service(home, TIMES, **lifted(series, ["m01"], 45, samples=15 * HOUR // STEP))
+    assert alerts() == []
 
 
 @given(st.lists(st.dictionaries(st.integers(0, 40), st.integers(0, 4), min_size=1), min_size=1))

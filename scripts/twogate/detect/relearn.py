@@ -84,6 +84,11 @@ def _relearned(window: Window, plain: Baseline | None, may_settle: bool = True) 
         held.remove(each)
         if may_settle and each.start > window.changed and all(other.end for other in held):
             return _settled(window, float(int(each.start)), yardstick)
+    # A move is judged by the rows under which it began, or a refresh could page it. They stay only
+    # once, or a job that runs during every refresh would stop the learning.
+    may_stay = yardstick is window.old and not yardstick.provisional and window.learned_until == inf
+    if may_stay and any(each.why == "young" for each in held):
+        return _finished(window, yardstick, None, held)
     left_out = covered([each.spell for each in held], window.recent.times)
     unwanted = window.reported | left_out
     new = _without(window, unwanted, plain, learner)

@@ -92,8 +92,9 @@ def page_limits(
     if not weighed:
         return PageLimits()
     times, totals = added_up(list(weighed.values()))
+    is_real = within(times, ((each.start, each.end) for each in learning.confirmed))
     peaks = np.zeros(ceil(learning.window_s / DAY))
-    np.maximum.at(peaks, ((until - times) // DAY).astype(np.intp), totals)
+    np.maximum.at(peaks, ((until - times) // DAY).astype(np.intp), np.where(is_real, 0, totals))
     ordinary = float(np.sort(peaks)[-1 - int(len(peaks) * tuning.LIVELY_DAYS)])
     together = max(PageLimits.together, ordinary)
 

@@ -127,13 +127,12 @@ class _Telling:
             news = {*new, *worse}
         else:
             # A fault spreads for a while. What began with it and is no graver is no second page.
-            # One that a later check still saw as no finding is new, however long it had been odd.
             spread_until = told_at + self.limits.together_s
             was_serious = any(trouble.severity in SERIOUS for trouble in told)
             news = set(worse) | {
                 key
                 for key in new
-                if max(self.troubles[key].start, memories[key[0]].checked_at) > spread_until
+                if min(findings[key].wave_start, self._began(key, memories[key[0]])) > spread_until
                 or (findings[key].severity in SERIOUS and not was_serious)
             }
         for key, finding in findings.items():
@@ -149,6 +148,10 @@ class _Telling:
                 self.troubles[key] = replace(trouble, severity=severity)
         self.new += [key for key in new if key in news]
         self.worse = [key for key in self.worse if key in news or key not in findings]
+
+    def _began(self, key: Key, memory: NotifyState) -> float:
+        """Returns a trouble's start, or the time of a later check that still saw no finding."""
+        return max(self.troubles[key].start, memory.checked_at)
 
     def _is_new(self, finding: Anomaly, memory: NotifyState) -> bool:
         key = key_of(finding)

@@ -33,6 +33,7 @@ class Joint(NamedTuple):
     rule: str  # together, or flatline
     times: Floats
     totals: Floats
+    since: Floats  # when each one's wave began
     limit: float
 
 
@@ -58,12 +59,14 @@ class Paging:
         after = found.start if found.passed else max(found.start, window[0])
         for joint in self._joints.get(signal.series.name, ()):
             during = (joint.times >= after) & (joint.times < found.last + scan.step_s)
-            if len(totals := joint.totals[during & (joint.times <= window[1])]):
+            during &= joint.times <= window[1]
+            if len(totals := joint.totals[during]):
                 measures = {joint.rule: float(totals.max()), f"{joint.rule}_limit": joint.limit}
+                found = replace(found, measures=measures, wave_start=joint.since[during].item(-1))
                 if found.passed:
-                    return replace(found, measures=measures)
+                    return found
                 strength = min(max(found.strength, 1), PageLimits.alone)
-                return replace(found, why="", rule=joint.rule, strength=strength, measures=measures)
+                return replace(found, why="", rule=joint.rule, strength=strength)
         if not found.passed:
             return found
         first, last = scan.series.times.searchsorted((found.start, found.last)).tolist()
@@ -149,17 +152,32 @@ class Paging:
         groups += [
             ("flatline", own, max(len(own) // 2, _FEWEST_FLAT - 1)) for own in components.values()
         ]
-        joints = defaultdict(list)
+        joints, step_s = defaultdict(list), max((scan.step_s for scan in self._scans), default=0)
         for rule, members, limit in groups:
             if len(members) < 2:
                 continue
             times, totals = added_up(list(members.values()))
             times, totals = times[totals > limit], totals[totals > limit]
+            since = _wave_starts(times, totals, step_s, self._rules.check.together_s)
             for name, own in members.items() if len(times) else ():
                 last = own.starts.searchsorted(times, side="right") - 1
                 if (its := times < np.append(own.ends, -np.inf)[last]).any():
-                    joints[name].append(Joint(rule, times[its], totals[its], limit))
+                    joints[name].append(Joint(rule, times[its], totals[its], since[its], limit))
         return joints
+
+
+def _wave_starts(times: Floats, totals: Floats, step_s: float, together_s: float) -> Floats:
+    """Return when each moment's wave began: after a calm hour, or at twice the last one's size.
+
+    A wave's size is the peak of its first `together_s`, which is what its page has told.
+    """
+    starts, start, last, peak = [], 0.0, -np.inf, 0.0
+    for time, total in zip(times.tolist(), totals.tolist(), strict=True):
+        if time - last > max(HOUR, 2 * step_s) or total >= 2 * peak:
+            start, peak = time, 0
+        last, peak = time, max(peak, total) if time - start <= together_s else peak
+        starts.append(start)
+    return np.array(starts)
 
 
 def _has_stopped(scan: Scan, first: int, last: int) -> bool:

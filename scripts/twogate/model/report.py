@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from math import nan
+from math import inf, nan
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 from twogate.base.text import listed
@@ -84,6 +84,7 @@ class Anomaly:
     measures: Mapping[str, float] = field(default_factory=dict, hash=False)  # of its kind alone
     is_thin: bool = False  # its steps had too few events to be judged one by one
     rule: str = ""  # the test that found it
+    wave_start: float = inf  # if it moved with enough others: since when enough have kept moving
 
     # What people have written about it, and what moved with it.
     threshold: Condition | None = None  # the one that it breached
