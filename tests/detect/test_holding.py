@@ -91,6 +91,32 @@ def test_the_old_level_is_no_finding_in_the_window_after_an_accept(home):
     report(at=FAULT + HOUR, code=0)
 
 
+@pytest.mark.parametrize("name", ["success rate", "latency", "traffic"])
+def test_with_nothing_stored_harm_is_found_though_it_fills_most_of_the_history(name):
+    assert set(days_with_findings(faulty(name), stored=False)) >= set(range(15, 29))
+
+
+@pytest.mark.parametrize(
+    "level",
+    [0.98 ** ((TIMES - MONDAY) / DAY), np.where(abs(TIMES - FAULT) < 2 * DAY, 2, 1)],
+    ids=["a slow decline", "a promotion"],
+)
+def test_with_nothing_stored_a_better_past_is_not_always_harm(level):
+    series = series_of(1000 * WAVE * level, times=TIMES, kind="traffic", worse="low")
+    assert not {*days_with_findings(series, stored=False)} & {*range(22, 32)}
+
+
+@pytest.mark.parametrize("target", ["api", "api.csv"])
+@pytest.mark.parametrize("days", [0.2, 2, 9, 12])
+@pytest.mark.parametrize(("usual", "stuck"), [(WAVE, 0.77), (NOISE, 0.85), (WAVE, 0)])
+def test_a_series_of_no_known_kind_that_is_stuck_never_settles(home, target, days, usual, stuck):
+    times, at = TIMES[: 15 * 96], TIMES[15 * 96 - 1]
+    jobs = 100 * np.where(times > at - days * DAY, stuck, usual[: len(times)])
+    service(home, times, jobs=jobs, other=NOISE[-len(times) :], refreshed=at - days * DAY)
+    run("refresh", "--at", iso(at), code=0)
+    assert [found["subject"] for found in report(target, at=at)["findings"]] == ["jobs"]
+
+
 def test_a_move_that_stays_needs_less_size_than_a_short_one():
     series = steady(noise=5)
     baseline = learn(series)

@@ -19,7 +19,7 @@ def bare(folder, times, code, **columns):
 
 @pytest.mark.parametrize(
     ("name", "values"),
-    [("error_ratio", (0.4, 0.4)), ("errors_pct", (9, 8)), ("availability", (80, 91))],
+    [("error_ratio", (0.4, 0.4)), ("errors_pct", (9, 8)), ("availability", (80, 79))],
 )
 def test_plain_harm_in_a_file_of_two_rows_is_a_finding(tmp_path, name, values):
     (found,) = bare(tmp_path, steps(5 * MINUTE), 1, **{name: values})["findings"]
@@ -78,6 +78,11 @@ def test_memory_in_percent_has_a_limit(tmp_path):
         ("disk_space_utilization", 100, 1),
         ("memory_usage", 100, 0),
         ("CPUUtilization", 100, 0),
+        ("fd_pct", 100, 1),
+        ("connections_used_percent", 100, 1),
+        ("thread_pool_usage_ratio", 1, 1),
+        ("queue_full_pct", 100, 1),
+        ("idle_connections_pct", 100, 0),
     ],
 )
 def test_a_share_has_a_limit_though_its_name_has_no_unit(tmp_path, name, level, code):

@@ -81,7 +81,8 @@ def _why(
         level, usual = _levels(spell, scanned)
         # A series that users are not known to feel has stopped only at zero itself.
         is_gone = abs(level) <= tuning.STOPPED**2 * usual * bool(metric.harmful_sides) and usual > 0
-        if metric.worse != "high" if is_gone else spell.side == 0:
+        is_frozen = spell.side == 0 or (scanned.stillness[spell.last] >= 1 and level != metric.best)
+        if metric.worse != "high" if is_gone else is_frozen:
             return "stopped" if is_open or metric.harmful_sides else None
     return "young" if is_open else None
 

@@ -26,7 +26,7 @@ from twogate.detect.pins import settled
 from twogate.detect.provisional import before_trouble, provisional, ready_at
 from twogate.detect.scan import Scan, scan
 from twogate.detect.timing import grid_of
-from twogate.detect.trouble import covered, doubtful, ends_calmly, stayed_calm
+from twogate.detect.trouble import covered, doubtful, ends_calmly, stayed_calm, step_into_trouble
 from twogate.detect.window import Window
 from twogate.model import baseline as names
 from twogate.model.baseline import HOURS, SLOTS, Band, Baseline
@@ -72,6 +72,8 @@ def _relearned(window: Window, plain: Baseline | None, may_settle: bool = True) 
     scanned = _scanned(window, yardstick, since) if yardstick else None
     if scanned and _is_redefined(window, scanned):
         window.just_accepted, yardstick, scanned = True, None, None
+    if plain and not yardstick and (found := _before_lasting_trouble(window, plain)):
+        (yardstick, scanned), since = found, -inf
     if plain and not yardstick and not _is_calm(window, plain, -inf, is_own=True):
         doubts = window.reported | doubtful(window.recent, plain)
         yardstick, since = _without(window, doubts, plain, learner), -inf
@@ -115,6 +117,25 @@ def _known_yardstick(window: Window) -> Baseline | None:
         return old
     earlier = window.before(before)
     return learn(earlier) or old or provisional(earlier)
+
+
+def _before_lasting_trouble(window: Window, plain: Baseline) -> tuple[Baseline, Scan] | None:
+    """The baseline from before a step that has lasted for days, which `plain` takes for usual."""
+    recent, days_s = window.recent, tuning.ORDINARY_DAYS * DAY
+    first = step_into_trouble(recent, plain)
+    if not first or recent.times[-1] - (start := recent.times.item(first)) < days_s:
+        return None
+    if (before := learn(window.before(start))) is None:
+        return None
+    scanned = scan(recent, before)
+    # A day or two may have been a weekend, or a launch, so only a stop is plain against them.
+    is_known = start - window.series.times[0] >= days_s
+    for held in held_in(window, scanned, before, -inf):
+        # A slow change leaves that band too, but only later. Refreshes would have followed it.
+        is_step = held.end is None and held.start < start + DAY
+        if is_step and (held.why == "stopped" or held.value == 0 or is_known):
+            return None if held.why == "young" else (before, scanned)
+    return None
 
 
 def _is_calm(window: Window, baseline: Baseline, since: float, is_own: bool = False) -> bool:

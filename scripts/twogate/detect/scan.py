@@ -68,6 +68,14 @@ class Scan:
         return self.troubled | self.creeping
 
     @cached_property
+    def stillness(self) -> Floats:
+        """How long each value has not changed, as a multiple of what makes the metric frozen."""
+        times, values = self.series.times, self.series.values
+        since = latest(np.append(True, values[1:] != values[:-1]))
+        after_s = self.baseline.traits.get(names.FROZEN_AFTER, 0)
+        return (times - times[since]) / (after_s if after_s > 0 else np.inf)
+
+    @cached_property
     def distance(self) -> Floats:
         """Half of each sample's distance from its median: the whole might not be finite."""
         return np.abs(self.series.values / 2 - self.median / 2)

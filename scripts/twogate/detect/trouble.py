@@ -8,7 +8,7 @@ from twogate.base.times import HOUR
 from twogate.detect.bands import Expected, expected
 from twogate.detect.learn import least_move
 from twogate.detect.ranks import latest, percentile
-from twogate.detect.scan import Scan, persistence_of
+from twogate.detect.scan import Scan, persistence_of, step_by
 from twogate.detect.timing import step_of
 from twogate.detect.tuning import FEW
 from twogate.model.baseline import FROZEN_AFTER, Baseline
@@ -43,9 +43,10 @@ def spells_in(scanned: Scan) -> list[Spell]:
         if spells and spells[-1].side == side and spell.first <= spells[-1].last + 1:
             spell = Spell(side, min(spell.first, spells.pop().first), spell.last)
         spells.append(spell)
-    frozen = np.flatnonzero(scanned.frozen >= 0)
-    lasts = dict(zip(scanned.frozen[frozen].tolist(), frozen.tolist(), strict=True))
-    return spells + [Spell(0, first, last) for first, last in lasts.items()]
+    firsts = np.unique(scanned.frozen[scanned.frozen >= 0])
+    changes = np.flatnonzero(np.append(values[1:] != values[:-1], True))
+    lasts = changes[changes.searchsorted(firsts)]
+    return spells + [Spell(0, *ends) for ends in zip(firsts.tolist(), lasts.tolist(), strict=True)]
 
 
 def covered(spells: list[Spell], times: Floats) -> Bools:
@@ -116,6 +117,27 @@ def doubtful(series: Series, baseline: Baseline) -> Bools:
     if _is_still(values) and (moved := np.flatnonzero(values != values[-1])).size:
         doubts[moved[-1] + 1 :] = True
     return doubts
+
+
+def step_into_trouble(series: Series, baseline: Baseline) -> int:
+    """The sample at which it stood still or stepped into harm for good, or else 0.
+
+    The baseline has learned these samples, so a step that fills most of them is its usual level.
+    """
+    metric, times, values = series.metric, series.times, series.values
+    if _is_still(values):
+        return int(np.flatnonzero(values != values[-1]).max(initial=-1)) + 1
+    step_s = step_by(series, baseline)
+    stride = max(int(HOUR // step_s), 1)  # a sample an hour is enough, and far quicker
+    times, values = times[::stride], values[::stride]
+    for side in metric.harmful_sides if len(times) > FEW else ():
+        usual = expected(times, values, baseline, metric.calendar, step_s).median
+        worse = side * (values - usual)
+        worse = worse.clip(*np.sort(worse)[[FEW // 2, -1 - FEW // 2]])
+        calm = int((worse - worse.mean()).cumsum()[:-1].argmin()) + 1
+        if worse[calm:].mean() - worse[:calm].mean() > least_move(metric, usual.mean()):
+            return (calm - 1) * stride
+    return 0
 
 
 def _end_off_level(series: Series, usually: Expected) -> int:

@@ -19,7 +19,7 @@ from twogate.detect.ranks import latest
 from twogate.detect.scan import Scan
 from twogate.detect.together import Moves, added_up, doublings, is_weighed, moves_of
 from twogate.judge.signals import Signal, deviations_in
-from twogate.model.baseline import FROZEN_AFTER, ORDINARY, PageLimits
+from twogate.model.baseline import ORDINARY, PageLimits
 from twogate.model.report import Anomaly
 from twogate.model.rules import Rules
 from twogate.model.series import Bools, Floats, Span
@@ -70,9 +70,8 @@ class Paging:
         if not found.passed:
             return found
         first, last = scan.series.times.searchsorted((found.start, found.last)).tolist()
-        furthest = max(float(scan.severity[first : last + 1].max()), found.strength)
-        if found.side == "frozen":
-            furthest = max((found.last - found.start) / scan.baseline.traits[FROZEN_AFTER], 1)
+        sizes = [scan.stillness] if found.side == "frozen" else [scan.stillness, scan.severity]
+        furthest = max(found.strength, *(float(each[first : last + 1].max()) for each in sizes))
         measures = {"alone": furthest, "alone_limit": limits.alone}
         is_far = furthest >= limits.alone or _has_stopped(scan, first, last)
         return replace(found, hurts=is_far, measures=measures)
@@ -96,10 +95,9 @@ class Paging:
         times, alone = scan.series.times, self._limits.alone
         stopped = np.append(0, _near_zero(scan).cumsum())
         has_stopped = (stopped[1:] - stopped[scan.stretch]) * scan.step_s >= HOUR
-        is_far = (latest(scan.severity >= alone) >= scan.stretch) | has_stopped
-        frozen_s = alone * scan.baseline.traits.get(FROZEN_AFTER, np.inf)
-        is_frozen = (scan.frozen >= 0) & (times - times[scan.frozen] >= frozen_s)
-        is_frozen |= (scan.frozen >= 0) & _near_zero(scan)
+        is_still = scan.stillness >= alone
+        is_far = (latest((scan.severity >= alone) | is_still) >= scan.stretch) | has_stopped
+        is_frozen = (scan.frozen >= 0) & (is_still | _near_zero(scan))
         is_zero = scan.passing & (scan.series.values == 0)
         flags = np.array([scan.strayed & is_far, is_frozen, is_zero, scan.creeping])
         begins = (flags & np.diff(flags, prepend=False)).any(axis=0)

@@ -52,6 +52,8 @@ _STORE = (
     r"disk|fs|filesystem|storage|inodes?|quota|space"
     rf"|(volume|pvc?|partition|drive|mount|pool)( stats)? (used|usage|full|utili[sz]ation|{_LEFT})"
 )
+_SLOTS = r"fds?|descriptors|connections?|conns|threads?|queue"  # each can run out
+_TAKEN = r"used|usage|in use|full|utili[sz]ation|(fds?|descriptors) (%|ratio)"
 _DELAY = r"latency|duration|response time|lag|delay|age|backlog|dlq|dead|rtt|ttfb|p[59]\d"
 _TIME = r"ms|milliseconds|seconds"
 _UNTIL = r"until|till|expir\w+|remaining|left|ttl|valid\w*|to (live|next|full|renewal)"
@@ -135,6 +137,8 @@ def _guess_from(words: str, unit: str) -> Guess:
     kind = next((k for k, says, but in _NAMES if _has(says, words) and not _has(but, words)), None)
     if kind == "resource" and unit in WHOLES and _has(r"mem|memory|ram|heap", words):
         kind = "resource" if _has(r"cpu\w*|gc|cache\w*|buffers?|frag\w+", words) else "capacity"
+    elif kind in ("resource", None) and unit in WHOLES and _has(_SLOTS, words):
+        kind = "capacity" if _has(_TAKEN, words) else kind
     role, worse = KINDS[kind or "other"]
     if kind in ("capacity", "resource") and _has(_LEFT, words):
         return Guess(kind, unit, role, "low", 0.0 if kind == "capacity" else None)
