@@ -3,7 +3,8 @@
     python -m benchmarks.systems [SET ...]             with the defaults
     python -m benchmarks.systems --operator [SET ...]  with and without a simulated operator
 
-The sets are asd, jump2, smd and msft, and whole/asd if it is named. The data is read in place.
+The sets are asd, jump2, smd and msft. Name `whole` for the first two as one large system each.
+The data is read in place.
 """
 
 import json
@@ -11,7 +12,9 @@ import runpy
 from collections import Counter
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 from statistics import mean
+from tempfile import TemporaryDirectory
 
 import click
 import numpy as np
@@ -64,13 +67,25 @@ class Operator:
         return replace(learning, incidents=rows)
 
 
+def joined(name, scratch):
+    """A file with all the systems of a set side by side."""
+    import pandas as pd
+
+    files = sorted((FOLDER / Path(name).name).glob("*.csv.gz"))
+    tables = [pd.read_csv(file, index_col="timestamp") for file in files]
+    pd.concat(tables, axis=1).to_csv(path := scratch / "whole.csv")
+    return path
+
+
 def replay(name, operator=None):
     """From two days before the scored part, with a check at each sample or every five minutes."""
     label = labels()[name]
     start, end = parse_time(label["scored_from"]) - 2 * DAY, parse_time(label["end"])
     every_s = 5 * MINUTE if label["step_s"] < 5 * MINUTE else None
-    target = resolve(str(FOLDER / f"{name}.csv.gz"), None)
-    return backtest(target, start, end, every_s, operator=operator).timeline
+    with TemporaryDirectory() as scratch:
+        path = FOLDER / f"{name}.csv.gz"
+        target = resolve(str(path if path.exists() else joined(name, Path(scratch))), None)
+        return backtest(target, start, end, every_s, operator=operator).timeline
 
 
 def calm_hours(name, timeline):
