@@ -7,6 +7,7 @@ from support import run
 from support.loopback import Response
 from support.oncall import HIGH, MINOR, MISSING, SERIOUS, at, declared, every, history
 from support.services import NOW, add_row, replace_in, service, wave
+from twogate.base.times import DAY
 
 FIRST = (0, 1, SERIOUS)
 TOLD_AND_CLEARED = {0.5: "new", 3: "cleared"}
@@ -54,6 +55,27 @@ def test_a_minor_repeat_within_a_day_is_recorded_but_neither_told_nor_cleared(on
 def test_a_fall_to_almost_nothing_or_of_most_traffic_is_never_a_minor_repeat(oncall, kind, left):
     oncall.service(toml=declared("p99", kind=kind), p99=[(0, 1, left), (8, 9, left)])
     assert oncall.news([0.5, 3, 8.5]) == TOLD_AND_CLEARED | {8.5: "new"}
+
+
+def test_a_dismissed_joint_move_that_grew_after_its_page_is_not_told_again_that_day(oncall):
+    times, values = wave(swing=0, noise=0.01, end=NOW + DAY)
+    hours = (times - NOW) / 3600
+    values *= np.select(
+        [hours < 0, hours == 0, hours < 1, hours < 5, hours < 6], [1, 2, 3, 1, 2.7], 1
+    )
+    service(oncall.home, times, **{f"m{n}": values for n in range(8)})
+    assert oncall.news([0, 0.5, 3]) == {0: "new", 3: "cleared"}
+    run("incident", "dismiss", "INC-001", code=0)
+    assert oncall.news([5, 5.5]) == {}
+
+
+def test_a_level_that_settled_is_not_called_back_to_normal(oncall):
+    times, values = wave(end=NOW + 2 * DAY)
+    service(oncall.home, times, jobs=np.where(times >= NOW, 3, 1) * values)
+    assert oncall.news([0.5]) == {0.5: "new"}
+    run("refresh", "--at", at(30), code=0)
+    assert "cleared" in oncall.news([30, 32]).values()
+    assert "All clear: jobs of api, settled at a new level" in oncall.texts[-1]
 
 
 def test_passing_a_hard_threshold_again_is_never_a_minor_repeat(oncall):
@@ -167,7 +189,7 @@ def test_of_an_incidents_recoveries_only_the_first_and_the_last_are_told(oncall)
     )
     assert oncall.news(every(30, 0.5, 9)) == {0.5: "new", 2.5: "cleared", 8: "cleared"}
     assert oncall.texts[1].startswith("Recovered: a of api, back to normal since 13:00Z")
-    assert "Not yet back to normal: b, c, d" in oncall.texts[1]
+    assert "Still open: b, c, d" in oncall.texts[1]
     assert oncall.texts[2].startswith("All clear")
 
 

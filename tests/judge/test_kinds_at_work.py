@@ -88,6 +88,12 @@ def test_a_volume_that_is_called_context_is_impact_only_when_it_stops(home, left
     assert report(code=code)["unknown"] == []
 
 
+def test_a_ratio_is_not_called_frozen_while_it_has_no_events(home):
+    requests = lately(2 * HOUR, 0, 1) * steady(500)
+    service(home, TIMES, toml=RATIO, requests=requests, error_pct=steady(0.5))
+    assert [found["subject"] for found in report(code=1)["findings"]] == ["requests"]
+
+
 def quiet_service(seed, failing_s=0, mean=6):
     random = np.random.default_rng(seed)
     requests = random.poisson(mean, len(TIMES))

@@ -171,6 +171,52 @@ def test_a_second_wave_after_a_calm_hour_pages_while_the_first_is_still_open(hom
     assert alerts() == [iso(NOW - 3 * HOUR), iso(NOW)]
 
 
+@pytest.mark.parametrize("later", [2000, 1, None], ids=["far higher", "stopped", "frozen"])
+def test_series_that_are_already_in_trouble_page_again_for_a_new_wave(home, later):
+    series = lifted(columns(8), list(columns(8)), 80, samples=5 * HOUR // STEP + 1)
+    for values in series.values():
+        values[-12:] = values[-12] if later is None else values[-12:] * later / 180
+    service(home, TIMES, **series)
+    first, second = alerts()
+    assert first == iso(NOW - 5 * HOUR) and second > iso(NOW - HOUR)
+
+
+def test_a_series_that_nearly_stops_pages_though_it_spiked_earlier_that_day(home):
+    series = lifted(columns(3), ["m01"], 400, ago=6 * HOUR)
+    service(home, TIMES, **lifted(series, ["m01"], -96))
+    assert len(alerts()) == 2
+
+
+def test_known_harm_is_not_swallowed_by_the_page_for_a_series_of_no_known_kind(home):
+    series = lifted(lifted(columns(3), ["m01"], 100, samples=12), ["m02"], 900, samples=8)
+    series["latency_ms"] = series.pop("m02")
+    service(home, TIMES, **series)
+    assert alerts() == [iso(NOW - 10 * STEP), iso(NOW - 6 * STEP)]
+
+
+def test_a_series_that_stays_far_out_makes_no_page_of_a_stray_beside_it(home):
+    series = lifted(columns(3), ["m02"], 14, samples=1)
+    series["m01"][-60:] *= 100
+    series["m01"][-1] *= 1.05
+    service(home, TIMES, **series)
+    assert paged() == ["m01"] and len(alerts()) == 1
+
+
+def reviewed(home, number, subject, ago, peak, review):
+    times = f"{iso(NOW - ago - 3 * STEP)} | {iso(NOW - ago + STEP)}"
+    cells = f"{subject} | shift | {times} | {peak} | 100 | {review}"
+    add_row(home, "Incidents", f"| INC-{number} | api | {cells} | |")
+
+
+def test_a_dismissal_does_not_hide_the_return_of_what_was_confirmed(home):
+    series = lifted(lifted(columns(3), ["m01"], 40, ago=4 * DAY), ["m02"], 40, ago=2 * DAY)
+    service(home, TIMES, refreshed=NOW - 5 * DAY, **lifted(series, ["m01"], 40))
+    reviewed(home, 1, "m01", 4 * DAY, 140, "confirmed")
+    reviewed(home, 2, "m02", 2 * DAY, 140, "dismissed")
+    run("refresh", "--at", iso(NOW - 3 * HOUR), code=0)
+    assert paged() == ["m01"]
+
+
 def test_confirmed_incidents_do_not_raise_what_a_page_takes(home):
     names, series = [f"m{n:02}" for n in range(1, 25)], columns(24)
     moments = [day * DAY + day * HOUR for day in range(1, 10)]
@@ -179,8 +225,7 @@ def test_confirmed_incidents_do_not_raise_what_a_page_takes(home):
     service(home, TIMES, **lifted(series, names[::3], 18, samples=1))
     assert paged() == []
     for day, ago in enumerate(moments):
-        times = f"{iso(NOW - ago)} | {iso(NOW - ago + STEP)}"
-        add_row(home, "Incidents", f"| INC-{day} | api | m01 | shift | {times} | | | confirmed | |")
+        reviewed(home, day, "m01", ago, 120, "confirmed")
     run("refresh", "--at", iso(NOW - 3 * HOUR), code=0)
     assert paged() == names[::3]
 

@@ -79,10 +79,11 @@ def _why(
         if spell.side in metric.harmful_sides and not _is_return(window, spell, yardstick):
             return "harm"
         level, usual = _levels(spell, scanned)
-        # A series that users are not known to feel has stopped only at zero itself.
-        is_gone = abs(level) <= tuning.STOPPED**2 * usual * bool(metric.harmful_sides) and usual > 0
+        # A series whose fall is not known to hurt has stopped only at zero itself.
+        least = tuning.STOPPED**2 * usual if -1 in metric.harmful_sides else 0
+        is_gone = abs(level) <= least and usual > 0
         is_frozen = spell.side == 0 or (scanned.stillness[spell.last] >= 1 and level != metric.best)
-        if metric.worse != "high" if is_gone else is_frozen:
+        if not metric.may_be_zero if is_gone else is_frozen:
             return "stopped" if is_open or metric.harmful_sides else None
     return "young" if is_open else None
 

@@ -95,7 +95,8 @@ class _Matrix:
         self._take(self.raw.astype(number_type))
         if not self.metrics[0].percentiles:
             self._take_out_growth()
-        self.pattern = pattern_of(self.values, grid, self.centre, self.floor)
+        harm = np.array([sum(metric.harmful_sides) for metric in self.metrics])
+        self.pattern = pattern_of(self.values, grid, self.centre, self.floor, harm)
 
     def _take(self, values: Floats) -> None:
         self.values, self.ordered = values, np.sort(values)
@@ -180,9 +181,7 @@ class _Matrix:
 
     def _learn_traits(self, glides: Bools) -> None:
         no_weekend, no_weekday = weekend_unseen(self.grid), weekday_unseen(self.grid)
-        frozen_s = np.maximum(
-            (2 * self._repeats() + tuning.HELD_SAMPLES) * self.step_s, tuning.LEAST_FROZEN_S
-        )
+        frozen_s = self._frozen_after_s()
         least, most = self.ordered[:, [0, -1]].T.astype(float)
         centres = rounded_bands(least, self.centre.astype(float), most)[1].tolist()
         records = records_of(self.grid.times, self.raw, self.metrics)
@@ -198,15 +197,24 @@ class _Matrix:
                 traits[names.WEEKDAY_UNSEEN] = 1.0
             traits |= records[row]
 
-    def _repeats(self) -> Floats:
-        """The most times in a row that each series repeated a value."""
+    def _frozen_after_s(self) -> Floats:
+        """Twice each series' longest stillness, unless that is so rare that it was a fault."""
         width, same = self.raw.shape[1], np.zeros(self.raw.shape, dtype=bool)
         np.equal(self.raw[:, 1:], self.raw[:, :-1], out=same[:, 1:])
         at = np.flatnonzero(same)
         firsts = np.flatnonzero(np.diff(at, prepend=-1) > 1)
-        longest = np.zeros(len(self.raw))
-        np.maximum.at(longest, at[firsts] // width, np.diff(firsts, append=len(at)).astype(float))
-        return longest
+        rows, lengths = at[firsts] // width, np.diff(firsts, append=len(at)).astype(float)
+        longest, second = np.zeros((2, len(self.raw)))
+        np.maximum.at(longest, rows, lengths)
+        tops = np.flatnonzero(lengths == longest[rows])
+        lengths[tops[np.diff(rows[tops], prepend=-1) > 0]] = 0
+        np.maximum.at(second, rows, lengths)
+        runs = np.array([longest, second])
+        limits = np.maximum((2 * runs + tuning.HELD_SAMPLES) * self.step_s, tuning.LEAST_FROZEN_S)
+        is_rare = longest * self.step_s > tuning.FAR * limits[1]
+        is_fault = is_rare & (longest < tuning.QUARTER * width)
+        chosen: Floats = np.where(is_fault, limits[1], limits[0])
+        return chosen
 
     def _edges(self, widths: Floats, glides: Bools) -> tuple[Floats, Floats]:
         """Each hour's band holds the whole climb or fall of the usual value through that hour."""

@@ -4,22 +4,26 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from twogate.base.times import WEEK
+from twogate.base.times import HOUR, WEEK
 from twogate.detect import tuning
 from twogate.detect.bands import Expected
 from twogate.detect.ranks import percentile
 from twogate.detect.rounding import rounded_bands
 from twogate.detect.sizes import shortfall
+from twogate.detect.timing import hours_of_week, local_times
 from twogate.model.baseline import (
     CENTRE,
     CREEP_SINCE,
     HIGHEST,
     LONG_MEDIAN,
     LOWEST,
+    SATURDAY,
     SILENCE,
     Baseline,
 )
 from twogate.model.series import Bools, Floats, Metric, Series
+
+NIGHT_S = 4 * HOUR  # a usual silence of over this is a night
 
 
 def records_of(times: Floats, values: Floats, metrics: Sequence[Metric]) -> list[dict[str, float]]:
@@ -67,14 +71,19 @@ def without_records_of(traits: Mapping[str, float], left_out: Floats) -> dict[st
 def silence_traits(series: Series, unwanted: Bools, step_s: float) -> dict[str, float]:
     """The second longest time with no sample or, for traffic, no events, if it is over two steps.
 
-    The longest may have been a fault.
+    The longest may have been a fault, unless it is the weekend of one that is silent at night.
     """
     heard = series.values != 0 if series.metric.kind == "traffic" else slice(None)
-    gaps = np.diff(series.times[heard])
+    times = series.times[heard]
+    gaps = np.diff(times)
     if unwanted.any():
-        gaps = gaps[np.diff(np.cumsum(unwanted)[heard]) == 0]
+        gaps[np.diff(np.cumsum(unwanted)[heard]) != 0] = 0
     long = np.sort(gaps[gaps > 2 * step_s])
-    return {SILENCE: float(round(long[-2]))} if len(long) > 1 else {}
+    if len(long) < 2:
+        return {}
+    middle = local_times(times[[gaps.argmax()]] + long[-1] / 2, series.metric.calendar.zone)
+    is_weekend = hours_of_week(middle)[0] >= SATURDAY and long[-2] > NIGHT_S
+    return {SILENCE: float(round(long[-1 if is_weekend else -2]))}
 
 
 def creep_strength(metric: Metric, level: float, long_term: float) -> float:

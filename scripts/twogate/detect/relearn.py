@@ -26,7 +26,7 @@ from twogate.detect.pins import settled
 from twogate.detect.provisional import before_trouble, provisional, ready_at
 from twogate.detect.scan import Scan, scan
 from twogate.detect.timing import grid_of
-from twogate.detect.trouble import covered, doubtful, ends_calmly, stayed_calm, step_into_trouble
+from twogate.detect.trouble import covered, doubtful, ends_calmly, lasting_step, stayed_calm
 from twogate.detect.window import Window
 from twogate.model import baseline as names
 from twogate.model.baseline import HOURS, SLOTS, Band, Baseline
@@ -72,7 +72,7 @@ def _relearned(window: Window, plain: Baseline | None, may_settle: bool = True) 
     scanned = _scanned(window, yardstick, since) if yardstick else None
     if scanned and _is_redefined(window, scanned):
         window.just_accepted, yardstick, scanned = True, None, None
-    if plain and not yardstick and (found := _before_lasting_trouble(window, plain)):
+    if plain and not yardstick and (found := _before_lasting_step(window, plain)):
         (yardstick, scanned), since = found, -inf
     if plain and not yardstick and not _is_calm(window, plain, -inf, is_own=True):
         doubts = window.reported | doubtful(window.recent, plain)
@@ -119,10 +119,10 @@ def _known_yardstick(window: Window) -> Baseline | None:
     return learn(earlier) or old or provisional(earlier)
 
 
-def _before_lasting_trouble(window: Window, plain: Baseline) -> tuple[Baseline, Scan] | None:
+def _before_lasting_step(window: Window, plain: Baseline) -> tuple[Baseline, Scan] | None:
     """The baseline from before a step that has lasted for days, which `plain` takes for usual."""
     recent, days_s = window.recent, tuning.ORDINARY_DAYS * DAY
-    first = step_into_trouble(recent, plain)
+    first = lasting_step(recent, plain)
     if not first or recent.times[-1] - (start := recent.times.item(first)) < days_s:
         return None
     if (before := learn(window.before(start))) is None:
@@ -133,8 +133,9 @@ def _before_lasting_trouble(window: Window, plain: Baseline) -> tuple[Baseline, 
     for held in held_in(window, scanned, before, -inf):
         # A slow change leaves that band too, but only later. Refreshes would have followed it.
         is_step = held.end is None and held.start < start + DAY
-        if is_step and (held.why == "stopped" or held.value == 0 or is_known):
-            return None if held.why == "young" else (before, scanned)
+        is_stop = held.why == "stopped" or (held.why == "harm" and held.value == 0)
+        if is_step and (is_stop or is_known):
+            return before, scanned
     return None
 
 
@@ -225,8 +226,8 @@ def _provenance(window: Window, held: Sequence[Held]) -> dict[str, float]:
     """The traits that say which samples the rows are of."""
     traits, known = {}, window.old.traits if window.old else {}
     if any(each.why == "withdrawn" for each in held):
-        traits[names.ACCEPTED] = window.withdrawn
-    elif window.changes:
+        return {names.ACCEPTED: window.withdrawn, names.LEARNED_UNTIL: window.withdrawn}
+    if window.changes:
         traits[names.ACCEPTED] = float(round(window.changed))
         is_young = not window.just_accepted and window.at - window.changed < WEEK
         if is_young and names.EARLIER in known:

@@ -87,7 +87,7 @@ def scan(series: Series, baseline: Baseline) -> Scan:
     step_s, seen = step_by(series, baseline), None
     usually = expected(series.times, values, baseline, metric.calendar, step_s)
     band_decides = usually.pinned | (bool(metric.percentiles) or not baseline.limits)
-    if (metric.kind == "traffic" or metric.harmful_sides == (-1,)) and baseline.hours:
+    if metric.kind == "traffic" or metric.harmful_sides == (-1,):
         usually.low = np.where(
             band_decides, usually.low, _low_during_a_fall(series, usually, baseline)
         )
@@ -173,15 +173,27 @@ def _low_during_a_fall(series: Series, usually: Expected, baseline: Baseline) ->
     """Once traffic has left its band, the busiest hour's margin holds in proportion at every hour.
 
     A night's band is wide enough to hold a quarter less traffic, which would look like a recovery.
+    So would noise, so a fall that keeps leaving a wide band must come halfway back to its median.
     """
     values, below = series.values, series.values < usually.low
-    busiest = max(baseline.hours.values(), key=lambda band: band.median)
+    busiest = max(baseline.hours.values() or [baseline.pooled], key=lambda band: band.median)
     if not below.any() or busiest.pinned or not 0 < busiest.low < busiest.median:
         return usually.low
     edge = np.maximum(usually.low, usually.median * (busiest.low / busiest.median))
-    back = values >= edge
-    recovered = back & np.append(True, back[:-1])  # as for any stretch, it takes two in a row
-    return np.where(latest(below) > latest(recovered), edge, usually.low)
+    counts, span = below.cumsum(), tuning.BURST * tuning.HELD_SAMPLES
+    counts[span:] -= counts[:-span].copy()
+    halfway = np.maximum(
+        edge, np.minimum((edge + usually.median) / 2, tuning.MOST * usually.median)
+    )
+    keeps_leaving = (counts >= tuning.BURST) & (values < halfway)
+    edge = np.where(latest(keeps_leaving) > latest(_twice(values >= halfway)), halfway, edge)
+    return np.where(latest(below) > latest(_twice(values >= edge)), edge, usually.low)
+
+
+def _twice(back: Bools) -> Bools:
+    """As for any stretch, a recovery takes two samples in a row."""
+    twice: Bools = back & np.append(True, back[:-1])
+    return twice
 
 
 def _without_rebounds(series: Series, side: Ints, usually: Expected, step_s: float) -> Ints:
@@ -252,7 +264,9 @@ def _frozen(series: Series, baseline: Baseline, step_s: float, spared: Bools) ->
     since = latest(np.concatenate(([True], changed)))
     at = np.flatnonzero((np.arange(len(series)) - since >= needed) & ~spared)
     at = at[times[at] - times[at - needed] < LOOKBACK_S]
-    best = 0 if series.metric.best is None and series.metric.worse == "high" else series.metric.best
+    metric = series.metric
+    best = metric.best
+    best = 0 if best is None and (metric.worse == "high" or metric.may_be_zero) else best
     if best is not None:  # errors that stay at zero are not stuck, nor is 100% availability
         at = at[series.values[at] != best]
     frozen[at] = since[at]

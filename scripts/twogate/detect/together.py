@@ -3,7 +3,7 @@
 A series counts in doublings: 1 for a move twice its `ordinary` one, 2 for four times, and so on.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from math import ceil
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from twogate.detect.ranks import Ints
 from twogate.detect.scan import sides_of, step_by
 from twogate.detect.sizes import over_limit, views_at
 from twogate.detect.views import Views
-from twogate.model.baseline import ORDINARY, Baseline, PageLimits
+from twogate.model.baseline import CENTRE, ORDINARY, RECORD, Baseline, PageLimits
 from twogate.model.incident_rows import IncidentRow
 from twogate.model.series import Floats, Metric, Series
 
@@ -43,7 +43,8 @@ def doublings(seen: Views, baseline: Baseline, side: Ints) -> Floats:
     A move must be both sudden and far from usual, so a level that stays soon stops counting.
     """
     with np.errstate(all="ignore"):  # a person can write any number
-        size = np.sqrt(np.maximum(seen.jump * seen.off, 0))
+        is_sudden = seen.jump / seen.off > tuning.QUARTER  # else it is noise on a level far out
+        size = np.sqrt(np.where(is_sudden, seen.jump * seen.off, 0))
         times = over_limit(size, baseline.limits.get(ORDINARY), side)
         return np.fmin(np.log2(np.fmax(times, 1)), PageLimits.together)
 
@@ -85,7 +86,10 @@ def past_moves(
 
 
 def page_limits(
-    moves: dict[str, Moves | None], learning: LearningHistory, until: float
+    moves: Mapping[str, Moves | None],
+    baselines: Mapping[str, Baseline | None],
+    learning: LearningHistory,
+    until: float,
 ) -> PageLimits:
     """Learn what a page takes, from each subject's `past_moves` and from people's reviews."""
     weighed = {subject: own for subject, own in moves.items() if own}
@@ -104,8 +108,19 @@ def page_limits(
         for review in ("dismissed", "confirmed")
     )
     taught = allowed(max(noise, default=0), [peak for peak in real if peak > together])
-    alone = PageLimits.alone * 2 ** min(len(noise), 2)
-    return PageLimits(alone, round(max(together, taught), 1))
+    lone = [its[0] for its in _incidents(rows, "confirmed") if len(its) == 1]
+    strengths = [_least_strength(row, baselines[row.subject]) for row in lone]
+    alone = min(PageLimits.alone * 2 ** min(len(noise), 2), allowed(np.inf, strengths))
+    return PageLimits(round(max(PageLimits.alone, alone), 1), round(max(together, taught), 1))
+
+
+def _least_strength(row: IncidentRow, baseline: Baseline | None) -> float:
+    """Return the strength that the same move would have again, by the `record` rule alone."""
+    if baseline is None or row.peak is None or row.usual is None:
+        return 0
+    move = np.array([row.peak - baseline.traits.get(CENTRE, row.usual)])
+    with np.errstate(all="ignore"):
+        return over_limit(np.abs(move), baseline.limits.get(RECORD), (move > 0) * 2 - 1).item()
 
 
 def _incidents(rows: Sequence[IncidentRow], review: str) -> Iterable[list[IncidentRow]]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from twogate.base.times import HOUR
+from twogate.base.times import DAY, HOUR
 from twogate.detect.bands import Expected, expected
 from twogate.detect.learn import least_move
 from twogate.detect.ranks import latest, percentile
@@ -69,8 +69,9 @@ def ends_calmly(series: Series, baseline: Baseline, step_s: float) -> bool:
     reach = np.sort(_reach(values, usually))
     if reach[-1] > 1 or 2 * reach[len(reach) // 2] > 1 or _end_off_level(series, usually):
         return False
-    is_at_rest = values[-1] == usually.median[-1] and FROZEN_AFTER not in baseline.traits
-    return bool(is_at_rest) or not _is_still(values)
+    if not _is_still(values):
+        return True
+    return FROZEN_AFTER not in baseline.traits and (series.values == values[-1]).mean() > 1 / 2
 
 
 def stayed_calm(series: Series, baseline: Baseline, step_s: float, is_own: bool) -> bool:
@@ -119,8 +120,8 @@ def doubtful(series: Series, baseline: Baseline) -> Bools:
     return doubts
 
 
-def step_into_trouble(series: Series, baseline: Baseline) -> int:
-    """The sample at which it stood still or stepped into harm for good, or else 0.
+def lasting_step(series: Series, baseline: Baseline) -> int:
+    """The sample at which it stood still or stepped to the level that it ends at, or else 0.
 
     The baseline has learned these samples, so a step that fills most of them is its usual level.
     """
@@ -130,14 +131,15 @@ def step_into_trouble(series: Series, baseline: Baseline) -> int:
     step_s = step_by(series, baseline)
     stride = max(int(HOUR // step_s), 1)  # a sample an hour is enough, and far quicker
     times, values = times[::stride], values[::stride]
-    for side in metric.harmful_sides if len(times) > FEW else ():
-        usual = expected(times, values, baseline, metric.calendar, step_s).median
-        worse = side * (values - usual)
-        worse = worse.clip(*np.sort(worse)[[FEW // 2, -1 - FEW // 2]])
-        calm = int((worse - worse.mean()).cumsum()[:-1].argmin()) + 1
-        if worse[calm:].mean() - worse[:calm].mean() > least_move(metric, usual.mean()):
-            return (calm - 1) * stride
-    return 0
+    if len(times) <= FEW:
+        return 0
+    usual = expected(times, values, baseline, metric.calendar, step_s).median
+    off = values - usual
+    off = off.clip(*np.sort(off)[[FEW // 2, -1 - FEW // 2]])
+    calm = int(np.abs((off - off.mean()).cumsum()[:-1]).argmax()) + 1
+    day = max(int(DAY // (stride * step_s)), 1)
+    sudden = off[calm : calm + day].mean() - off[max(calm - day, 0) : calm].mean()
+    return (calm - 1) * stride if abs(sudden) > least_move(metric, usual.mean()) else 0
 
 
 def _end_off_level(series: Series, usually: Expected) -> int:

@@ -47,12 +47,12 @@ class Window:
             for row in learning.rows_of(series.name)
             if row.start <= at and not row.start - DAY < self.meant <= (row.end or inf)
         ]
-        # For a week, the samples from before a change lend it their daily shape.
-        young = [since for since in self.changes if at - since < WEEK]
-        cuts = [just_before(since) for since in self.changes if since not in young]
-        self.recent = recent = self.series.between(max([self.after, *cuts]), at)
-        if young:
-            self.recent = levelled(recent, young, without(recent, self.harm_in(recent)))
+        # For a week, the samples from before the latest change lend it their daily shape.
+        is_young = at - self.changed < WEEK
+        after = self.after if is_young else max(self.after, just_before(self.changed))
+        self.recent = recent = self.series.between(after, at)
+        if is_young:
+            self.recent = levelled(recent, self.changes, without(recent, self.harm_in(recent)))
         self.reported = self.harm_in(self.recent)
 
     def _take_changes(self) -> None:
@@ -63,7 +63,8 @@ class Window:
         self.changes = [each.end for each in rows if each.end > self.after or not each.automatic]
         self.changed = max(self.changes, default=-inf)
         self.meant = max((each.end for each in rows if not each.automatic), default=-inf)
-        self.just_accepted = bool(self.changes) and abs(self.changed - written) > 1
+        is_again = self.learned_until == written  # the old rows are from when it was taken back
+        self.just_accepted = bool(self.changes) and (abs(self.changed - written) > 1 or is_again)
         # If the row that the old baseline rests on is gone, a person has taken it back.
         is_gone = rows[-1].automatic and written > rows[-1].end + 1 if rows else written > -inf
         # Or the refresh that settled it was killed before it had written that row, and its date.
@@ -87,9 +88,12 @@ class Window:
         return is_brief and self.after + HOUR < first and start < first + WEEK
 
     def harm_in(self, series: Series) -> Bools:
-        """The recorded harm that has ended, and plain harm, unless that is most of the series."""
+        """Recorded harm and freezes that have ended, and plain harm, unless that is most of it."""
         spans = [(row.start, row.end) for row in self.rows if row.end and is_harm(row, self.metric)]
         harm = within(series.times, spans)
+        floors = [row for row in self.rows if row.kind == "floor" and row.review != "dismissed"]
+        if spans := [(row.start, row.end) for row in floors if row.end]:
+            harm[1:] |= within(series.times[1:], spans) & (series.values[1:] == series.values[:-1])
         if (edges := self.metric.harmless) != (-inf, inf) and self.meant == -inf:
             plain = (series.values < edges[0]) | (series.values > edges[1])
             harm |= plain & (2 * np.count_nonzero(plain) < len(series))

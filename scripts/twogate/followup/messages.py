@@ -192,6 +192,15 @@ def _recoveries(parts: Sequence[_Part]) -> Iterator[str]:
     # After a gap in the data, the report may not show when it recovered.
     since = max(story.troubles[s].seen_at if s in story.findings else 0 for story, s in cleared)
     ending = f"back to normal since {short_time(since, report.at)}" if since else "back to normal"
+    settled = [
+        name
+        for part in parts
+        for each in part.story.report.context
+        if each.why == "settled" and each.subject in part.notice.cleared
+        for name in part.named([each.subject], alone, True)
+    ]
+    if len(settled) == len(cleared):
+        ending = "settled at a new level"
     odd = [
         (part, each.subject)
         for part in parts
@@ -212,7 +221,9 @@ def _recoveries(parts: Sequence[_Part]) -> Iterator[str]:
     what = name_list(names, NAMED) + (f" of {report.healthcheck}" if by_metric else "")
     yield f"{'Recovered' if still_open else 'All clear'}: {what}, {ending}"
     if still_open:
-        yield f"Not yet back to normal: {name_list(still_open, NAMED)}"
+        yield f"Still open: {name_list(still_open, NAMED)}"
+    if 0 < len(settled) < len(cleared):
+        yield f"Settled at a new level: {name_list(settled, NAMED)}"
     if unfelt := [name for part, s in odd for name in part.named([s], alone, True)]:
         yield f"Still unusual, though users do not feel it: {name_list(unfelt, NAMED)}"
 

@@ -126,14 +126,8 @@ class _Telling:
         elif not incident.findings[0].side:
             news = {*new, *worse}
         else:
-            # A fault spreads for a while. What began with it and is no graver is no second page.
-            spread_until = told_at + self.limits.together_s
-            was_serious = any(trouble.severity in SERIOUS for trouble in told)
             news = set(worse) | {
-                key
-                for key in new
-                if min(findings[key].wave_start, self._began(key, memories[key[0]])) > spread_until
-                or (findings[key].severity in SERIOUS and not was_serious)
+                key for key in new if not self._only_joins(findings[key], told, memories[key[0]])
             }
         for key, finding in findings.items():
             trouble = self.troubles[key]
@@ -149,9 +143,18 @@ class _Telling:
         self.new += [key for key in new if key in news]
         self.worse = [key for key in self.worse if key in news or key not in findings]
 
-    def _began(self, key: Key, memory: NotifyState) -> float:
-        """Returns a trouble's start, or the time of a later check that still saw no finding."""
-        return max(self.troubles[key].start, memory.checked_at)
+    def _only_joins(self, finding: Anomaly, told: Sequence[Trouble], memory: NotifyState) -> bool:
+        """Whether it began with the troubles that were told and is no graver, so is no second page.
+
+        Known harm joins only known harm.
+        """
+        trouble = self.troubles[key_of(finding)]
+        told = [each for each in told if each.hurts or not trouble.hurts]
+        spread_until = max((each.told_at for each in told), default=-inf) + self.limits.together_s
+        # One that a later check still saw as no finding is new, however long it had been odd.
+        began = min(max(trouble.start, memory.checked_at), finding.wave_start)
+        was_serious = any(each.severity in SERIOUS for each in told)
+        return began <= spread_until and (was_serious or finding.severity not in SERIOUS)
 
     def _is_new(self, finding: Anomaly, memory: NotifyState) -> bool:
         key = key_of(finding)

@@ -132,9 +132,7 @@ def _take_in(
         if kept and not later:
             tracked.troubles[key] = kept
             going_on += [] if kept.cleared else [kept]
-            # Where a move is not known to hurt, that it has grown is no reason to page again.
-            can_worsen = not finding.is_weighed or "zero" in aspects_of(finding)
-            if kept.is_open and can_worsen and kept.is_exceeded_by(finding, sight.report.at):
+            if kept.is_open and _has_worsened(kept, finding, sight.report.at, limits):
                 tracked.events.append(Event("worsened", key, kept, finding))
     name, until = "", -inf
     for key, trouble, spell in sorted(missed, key=lambda each: each[1].start):
@@ -154,6 +152,14 @@ def _take_in(
         tracked.events.append(
             Event("joined" if place or going_on else "opened", key, trouble, spell)
         )
+
+
+def _has_worsened(trouble: Trouble, finding: Anomaly, at: float, limits: CheckLimits) -> bool:
+    """A move that is not known to hurt is worse only if it stops, or is part of a new wave."""
+    if not finding.is_weighed:
+        return trouble.is_exceeded_by(finding, at)
+    has_stopped = "zero" in aspects_of(finding).difference(trouble.aspects)
+    return has_stopped or trouble.told_at + limits.together_s < finding.wave_start < inf
 
 
 def _spells(finding: Anomaly, felt_until: float) -> list[Anomaly]:

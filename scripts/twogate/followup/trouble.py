@@ -9,6 +9,7 @@ from twogate.model.report import SEVERITIES, Anomaly, Severity
 Key: TypeAlias = tuple[str, str]  # a healthcheck, and one of its metrics or skills
 
 SERIOUS = ("high", "critical")
+STOPPED = 0.1  # of the usual value
 _SETTLING_S = 30 * MINUTE  # a fault takes this long to reach its size
 _SOON_S = 8 * HOUR
 _MUCH_FURTHER, _FURTHER = 2.0, 1.15  # times as far out as it was told, to be worse soon or later
@@ -67,13 +68,15 @@ def aspects_of(finding: Anomaly) -> set[str]:
     """Returns what, apart from its size, makes a finding differ from its subject's others."""
     if not finding.side:
         return {f"{finding.kind} {finding.cause if finding.category != 'unknown' else ''}".strip()}
+    # For one that is not known to hurt, size is no news, so a near stop must count as a stop.
+    least = max(STOPPED * finding.median, 0) if finding.is_weighed else 0
     holding = {
         "threshold": finding.threshold,
         "ceiling": finding.ceiling,
         "full": finding.kind == "full",
         "frozen": finding.side == "frozen",
         # A fall can go no further than zero, so by size alone any spike would hide an outage.
-        "zero": finding.side == "low" and finding.value == 0,
+        "zero": finding.side == "low" and 0 <= finding.value <= least,
     }
     return {name for name, holds in holding.items() if holds}
 

@@ -199,7 +199,7 @@ def _refreshed(replay: Replay, learning: LearningHistory, midnight: float) -> di
     if not replay.pinned_paging:
         until = midnight - replay.rules.check.window_s
         moves = {s.name: past_moves(s, baselines.get(s.name), learning, until) for s in begun}
-        replay.rules = replace(replay.rules, paging=page_limits(moves, learning, until))
+        replay.rules = replace(replay.rules, paging=page_limits(moves, baselines, learning, until))
     return baselines
 
 

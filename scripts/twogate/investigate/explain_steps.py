@@ -245,7 +245,8 @@ def _impact_step(signal: Signal, report: Report, seen: Sequence[Anomaly]) -> Ste
     bad = {"high": "a rise", "low": "a fall", "both": "any move"}[metric.worse]
     if any(each.needs_no_band for each in seen):
         return Step("impact", True, "reaching a limit counts as harm, whatever the metric's role")
-    about = f"{bad} in it hurts users" if metric.role == "impact" else "it is a context metric"
+    hurts = "hurts" if metric.worse != "both" else "may hurt"
+    about = f"{bad} in it {hurts} users" if metric.role == "impact" else "it is a context metric"
     if seen and all(each.is_weighed for each in seen):
         return Step("impact", True, "users may feel it, but neither its kind nor `worse` says so")
     if any(each.hurts for each in seen):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from twogate.base.times import DAY, HOUR, MINUTE
-from twogate.detect.ranks import latest
+from twogate.detect.ranks import Ints, latest
 from twogate.judge.volume import LEAST_FAILURES, shortfalls
 from twogate.model.report import FindingKind
 from twogate.model.series import FULL_ROOM, Bools, Floats, Series
@@ -33,6 +33,7 @@ class Alarm:
     strength: Floats
     measures: Mapping[str, Floats]  # the numbers behind it, for each sample
     waits: int = 0  # the samples for which the trouble has lasted when the alarm comes on
+    starts: Ints | None = None  # or, for each sample, the one at which its trouble began
 
 
 def alarms(series: Series, step_s: float, usual: tuple[Floats, Floats] | None) -> Iterator[Alarm]:
@@ -45,12 +46,16 @@ def alarms(series: Series, step_s: float, usual: tuple[Floats, Floats] | None) -
         yield from _burn(series, step_s, series.metric.objective)
 
 
-def silence(series: Series, step_s: float, usual_s: float) -> Alarm:
-    """The alarm for traffic with no event for far longer than usual, whatever its band."""
-    quiet_s = series.times - series.times[latest(series.values > 0).clip(min=0)]
-    strength = np.where(quiet_s > _DEAD * usual_s, 1.0, 0)
-    waits = int(_DEAD * usual_s // step_s)
-    return Alarm("floor", "low", strength, {"usual_silence_s": 0 * quiet_s + usual_s}, waits)
+def silence(series: Series, usual_s: float, lost: Bools) -> Alarm:
+    """The alarm for traffic with no event for far longer than usual, whatever its band.
+
+    A silence that its band has shown to be `lost` traffic also goes on through the quiet hours.
+    """
+    heard = latest(series.values > 0)
+    quiet_s = series.times - series.times[heard.clip(min=0)]
+    is_on = (quiet_s > _DEAD * usual_s) | ((latest(lost) > heard) & ~lost)
+    measures = {"usual_silence_s": 0 * quiet_s + usual_s}
+    return Alarm("floor", "low", is_on * 1.0, measures, starts=heard + 1)
 
 
 def _limits(series: Series) -> Floats | None:

@@ -142,10 +142,11 @@ def _from_alarm(signal: Signal, alarm: Alarm, window: Span) -> Iterator[Anomaly]
     on = np.flatnonzero(alarm.strength[:stop])
     for stretch in np.split(on, np.flatnonzero(np.diff(on) > _ALARM_GAP) + 1):
         if len(stretch) and (last := int(stretch[-1])) >= first:
+            begin = stretch[0] - alarm.waits if alarm.starts is None else alarm.starts[stretch[0]]
             yield Anomaly(
                 kind=alarm.kind,
                 side=alarm.side,
-                start=times.item(max(stretch[0] - alarm.waits, 0)),
+                start=times.item(max(begin, 0)),
                 last=times.item(last),
                 end=times.item(last + 1) if last + 1 < stop else None,
                 strength=alarm.strength.item(last),

@@ -57,16 +57,19 @@ class Paging:
         if scan is None or not self._is_in_doubt(scan, found):
             return found
         after = found.start if found.passed else max(found.start, window[0])
+        joined = []
         for joint in self._joints.get(signal.series.name, ()):
             during = (joint.times >= after) & (joint.times < found.last + scan.step_s)
-            during &= joint.times <= window[1]
-            if len(totals := joint.totals[during]):
-                measures = {joint.rule: float(totals.max()), f"{joint.rule}_limit": joint.limit}
-                found = replace(found, measures=measures, wave_start=joint.since[during].item(-1))
-                if found.passed:
-                    return found
-                strength = min(max(found.strength, 1), PageLimits.alone)
-                return replace(found, why="", rule=joint.rule, strength=strength)
+            if (during := during & (joint.times <= window[1])).any():
+                joined.append((joint.since[during].item(-1), joint.totals[during].max(), joint))
+        if joined:
+            since, total, joint = max(joined, key=lambda each: each[0])
+            measures = {joint.rule: float(total), f"{joint.rule}_limit": joint.limit}
+            found = replace(found, measures=measures, wave_start=since)
+            if found.passed:
+                return found
+            strength = min(max(found.strength, 1), PageLimits.alone)
+            return replace(found, why="", rule=joint.rule, strength=strength)
         if not found.passed:
             return found
         first, last = scan.series.times.searchsorted((found.start, found.last)).tolist()
@@ -155,8 +158,11 @@ class Paging:
             if len(members) < 2:
                 continue
             times, totals = added_up(list(members.values()))
-            times, totals = times[totals > limit], totals[totals > limit]
+            # One series can reach the limit, though not pass it. Its wave begins then.
+            reached = totals >= limit if rule == "together" else totals > limit
+            times, totals = times[reached], totals[reached]
             since = _wave_starts(times, totals, step_s, self._rules.check.together_s)
+            times, totals, since = (each[totals > limit] for each in (times, totals, since))
             for name, own in members.items() if len(times) else ():
                 last = own.starts.searchsorted(times, side="right") - 1
                 if (its := times < np.append(own.ends, -np.inf)[last]).any():

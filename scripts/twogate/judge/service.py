@@ -40,8 +40,7 @@ def judge_service(
         unknown.append(
             Unknown(name, signals[0].why_no_baseline if is_new else "no metric could be judged")
         )
-    elif not (unknown or judged.findings) and only_zeros(signals, window):
-        why = "every metric is sparse and empty, as a dead source's would be. Add one that is not"
+    elif not (unknown or judged.findings) and (why := only_zeros(signals, window)):
         unknown.append(Unknown(name, why))
     return Report(
         name,

@@ -8,6 +8,7 @@ import numpy as np
 
 from twogate.base.times import DAY, HOUR, MINUTE, just_before
 from twogate.detect.deviation import deviations
+from twogate.detect.long_term import NIGHT_S
 from twogate.detect.scan import Scan, scan
 from twogate.detect.timing import local_times, on_holiday, step_of
 from twogate.judge.alarms import Alarm, alarms, silence
@@ -75,8 +76,11 @@ class Signal:
         if metric.kind == "traffic" and metric.role == "impact" and self.usual_silence_s:
             # A first weekend may be silent for longer than any night was.
             is_new = self.baseline and self.baseline.traits.get(WEEKEND_UNSEEN)
-            usual_s = self.usual_silence_s + DAY * bool(is_new and self.usual_silence_s > 4 * HOUR)
-            return [silence(self.series, self.step_s, usual_s)] if len(self.series) else []
+            usual_s = self.usual_silence_s + DAY * bool(is_new and self.usual_silence_s > NIGHT_S)
+            if not self.scan:
+                return []
+            lost = self.scan.strayed & (self.scan.side < 0)
+            return [silence(self.series, usual_s, lost)]
         if metric.kind != "capacity" and metric.objective is None:
             return []
         if self.scan and self.baseline:
@@ -165,9 +169,11 @@ def _is_chance(signal: Signal, found: Anomaly) -> bool:
     series, span = signal.series, (found.start, found.last)
     if not series.metric.volume:
         return _is_chance_in_volume(signal, found)
+    if found.side == "frozen":  # its first step may be the last that had any events
+        return is_thin(series, (found.start + signal.step_s, found.last))
     thin, counted = is_thin(series, span), tally(series, span)
     if counted is None:  # a latency
-        return thin and (found.side == "frozen" or is_few(series, span))
+        return is_few(series, span)
     if found.side != ("high" if series.metric.kind == "errors" else "low"):
         return thin
     if series.metric.min_volume and not thin:  # a person has said that this many are enough

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from twogate.base.times import HOUR, MINUTE, short_time
+from twogate.detect.long_term import NIGHT_S
 from twogate.judge.parts import family_of, pod_labels
 from twogate.judge.signals import Signal, deviations_in
 from twogate.judge.volume import SIGNIFICANT
@@ -34,6 +35,8 @@ def why_unknown(signal: Signal, limits: CheckLimits, window: Span) -> Unknown | 
     thrown_away = f"{lost} of the window's {lost + stop - first} samples were thrown away"
     if signal.expected_s(newest, at) > silence_s:
         why = f"no samples since {short_time(newest, at)}" + (f"; {thrown_away}" if lost else "")
+        if NIGHT_S < signal.usual_silence_s >= at - newest and not series.metric.expect:
+            why += "; if it has none at this hour, set 'expect' in its healthcheck"
         return unknown(why, reason="stopped")
     if lost and lost >= stop - first:
         return unknown(thrown_away)
@@ -72,11 +75,16 @@ def unscraped(signals: Sequence[Signal], at: float) -> Iterator[Unknown]:
             yield from (Unknown(each.series.name, why, name, "stopped") for each in own)
 
 
-def only_zeros(signals: Sequence[Signal], window: Span) -> bool:
-    """Whether every series is sparse and empty, which is also how a dead source would look."""
-    return all(
-        s.series.metric.sparse and not s.series.between(*window).values.any() for s in signals
-    )
+def only_zeros(signals: Sequence[Signal], window: Span) -> str:
+    """Why nothing is known if every series reads zero, as a dead source's would; or else empty."""
+    if any(s.series.between(*window).values.any() for s in signals):
+        return ""
+    if all(s.series.metric.sparse for s in signals):
+        return "every metric is sparse and empty, as a dead source's would be. Add one that is not"
+    sampled = (s for s in signals if len(s.series.between(*window)))
+    if any(not s.series.metric.may_be_zero and s.band_at(window[1])[0] > 0 for s in sampled):
+        return "every metric reads 0, as a dead source's would"
+    return ""
 
 
 def excused(
@@ -139,7 +147,7 @@ def frozen_components(signals: Sequence[Signal], at: float, window_s: float) -> 
             for signal in own
             if signal.scan and signal.scan.frozen.max() >= 0
             for found in deviations_in(signal, signal.window(at, window_s))
-            if found.side == "frozen" and found.end is None
+            if found.side == "frozen" and found.passed and found.end is None
         }
         # Rates take a few steps to settle at zero once their counters have stopped.
         since = (min((found.start for found in stuck.values()), default=at) + at) / 2

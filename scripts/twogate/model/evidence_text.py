@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from math import isnan
+from math import isclose, isnan
 from typing import TYPE_CHECKING
 
 from twogate.base.text import counted, number
@@ -23,8 +23,8 @@ def evidence(seen: Anomaly) -> str:
     if seen.kind == "low-volume":
         return "quiet: there have been no events to judge it by"
     if seen.why == "settled":
-        now, before = (quantity(level, seen.unit) for level in (seen.value, seen.median))
-        return f"settled at a new level on {iso_date(seen.start)}: {now}, was {before}"
+        now, was = quantity(seen.value, seen.unit), was_text(seen.value, seen.median, seen.unit)
+        return f"settled at a new level on {iso_date(seen.start)}: {now}, {was}"
     if seen.why == "within-band":
         change = f"its median went from {number(seen.median)} to {number(seen.value)}"
         return f"{change}, which does not pass the baseline gate"
@@ -74,7 +74,9 @@ def _movement(seen: Anomaly, before_band: str = "") -> str:
     if seen.needs_no_band:
         return _against_limit(seen, value) + (f"{before_band} {band}" * bool(band and before_band))
     if usual_s := seen.measures.get("usual_silence_s"):
-        return f"without events for {age(seen.last - seen.start)} (usually at most {age(usual_s)})"
+        quiet_s = seen.last - seen.start
+        usual = f"usually at most {age(usual_s)}" if quiet_s > usual_s else "it stopped while busy"
+        return f"without events for {age(quiet_s)} ({usual})"
     if not band:  # plain harm needs none
         return f"past the edge of plain harm ({value})"
     if seen.side == "frozen":
@@ -115,6 +117,12 @@ def _extent(seen: Anomaly) -> str:
         return f", {period}"
     samples = counted(seen.samples, "sample")
     return f" in {seen.outside} of {samples}, {period}"
+
+
+def was_text(now: float, earlier: float, unit: str) -> str:
+    """The level that a metric had before it settled, which it may since have come back to."""
+    is_back = isclose(now, earlier, rel_tol=0.05)
+    return "as it was before its last change" if is_back else f"was {quantity(earlier, unit)}"
 
 
 def _remarks(seen: Anomaly, with_band: bool = True) -> list[str]:

@@ -92,6 +92,12 @@ class Metric:
         return high if self.kind == "availability" and self.worse != "high" and high < inf else None
 
     @property
+    def may_be_zero(self) -> bool:
+        """Whether zero is good news, as for errors or a backlog, and no sign that it has died."""
+        is_count = self.kind == "errors" or not self.unit
+        return is_count and "high" in (self.worse, KINDS[self.kind].worse) and self.worse != "low"
+
+    @property
     def harmful_sides(self) -> tuple[int, ...]:
         """The moves that users are known to feel: 1 for a rise, and -1 for a fall.
 

@@ -145,7 +145,8 @@ def _learn(target: Target, at: float, writer: Writer, only: str, progress: Progr
     learned.saw_all = not only and not learned.report.unreachable
     if learned.saw_all:
         if len(learned.outcomes) > 1 and any(moves.values()):
-            learned.paging = page_limits(moves, learning, until)
+            baselines = {name: each.baseline for name, each in learned.outcomes.items()}
+            learned.paging = page_limits(moves, baselines, learning, until)
         have = {name for name, outcome in learned.outcomes.items() if outcome.baseline}
         silent = {gap.subject for gap in learned.report.missing}
         learned.retired = parts.retired(target.healthcheck, old, newest, at, have) - silent

@@ -25,6 +25,7 @@ from twogate.model.baseline import (
     Band,
     Baseline,
 )
+from twogate.model.evidence_text import was_text
 from twogate.model.kinds import quantity, quantity_range
 from twogate.model.series import Missing
 
@@ -77,7 +78,7 @@ def move_of(
         return _held(subject, held, unit, target.name)
     if outcome.settled:
         now, earlier = new.traits.get(CENTRE, new.pooled.median), new.traits.get(EARLIER)
-        was = "" if earlier is None else f", was {quantity(earlier, unit)}"
+        was = "" if earlier is None else f", {was_text(now, earlier, unit)}"
         detail = f"about {quantity(now, unit)} since {iso(outcome.settled)}{was}"
         undo = suggested("accept", target.name, subject, "--undo")
         return Move(subject, "settled", detail, "If that is a fault", undo)
