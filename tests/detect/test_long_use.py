@@ -40,6 +40,33 @@ def test_an_office_that_is_silent_all_weekend_does_not_page(home):
     assert replayed()["alerts"] == []
 
 
+def test_an_outage_beside_an_offices_weekend_does_not_make_later_weekends_page(home):
+    is_busy = IS_OPEN & ~IS_WEEKEND & ~during(SATURDAY + 2 * DAY, 12 * HOUR)
+    service(home, TIMES, requests=np.random.default_rng(0).poisson(300 * is_busy))
+    assert [each[:10] for each in replayed(SATURDAY - DAY)["alerts"]] == ["2026-03-16"]
+
+
+def test_a_weekend_of_lost_traffic_is_not_taken_for_the_ordinary_one(home):
+    is_lost = during(SATURDAY, 2 * DAY) | during(SATURDAY + 7.4 * DAY)
+    usual = 1000 * WAVE * np.where(IS_WEEKEND, 0.6, 1) * noise()
+    service(home, TIMES, requests=np.where(is_lost, 0.3, 1) * usual)
+    report(at=SATURDAY + 7.5 * DAY, code=1)
+
+
+@pytest.mark.parametrize("name", ["jobs", "queue_depth"])
+@pytest.mark.parametrize("day", range(7))
+def test_a_gauge_that_rests_on_weekends_is_soon_learned(home, name, day):
+    kept = NOW - (10 + day) * DAY < TIMES
+    service(home, TIMES[kept], **{name: np.where(IS_WEEKEND, 30, 30 * noise(0.1))[kept]})
+    assert [each for each in replayed(TIMES[kept][0])["alerts"] if each > iso(NOW)] == []
+
+
+def test_a_lag_that_drains_to_zero_is_healthy(home):
+    toml = declared("lag_seconds", kind="latency") + declared("errors", kind="errors")
+    service(home, TIMES, toml=toml, lag_seconds=40 * noise() * ~during(NOW), errors=0 * TIMES)
+    report(at=NOW + 3 * HOUR, code=0)
+
+
 def test_a_silent_night_is_no_all_clear_for_traffic_that_died(home):
     service(home, TIMES, requests=300 * noise() * IS_OPEN * ~during(NOW, DAY))
     (found,) = report(at=NOW + 14 * HOUR, code=1)["findings"]

@@ -181,6 +181,14 @@ def test_series_that_are_already_in_trouble_page_again_for_a_new_wave(home, late
     assert first == iso(NOW - 5 * HOUR) and second > iso(NOW - HOUR)
 
 
+def test_a_joint_move_that_sways_is_one_page(home):
+    series, sway = columns(8), 1 + 0.2 * np.cos(np.arange(144) * STEP / HOUR * np.pi)
+    for values in series.values():
+        values[-144:] *= 2.5 * sway
+    service(home, TIMES, **series)
+    assert len(alerts()) == 1
+
+
 def test_a_series_that_nearly_stops_pages_though_it_spiked_earlier_that_day(home):
     series = lifted(columns(3), ["m01"], 400, ago=6 * HOUR)
     service(home, TIMES, **lifted(series, ["m01"], -96))

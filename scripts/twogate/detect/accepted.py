@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
 from twogate.base.times import DAY, just_before
 from twogate.detect.bands import expected
+from twogate.detect.history import within, without
 from twogate.detect.learn import learn
+from twogate.detect.timing import is_weekend
 from twogate.detect.tuning import MOST
 from twogate.model.baseline import STEP
 from twogate.model.series import Floats, Series
@@ -17,9 +20,13 @@ def levelled(series: Series, changes: Sequence[float], trusted: Series) -> Serie
     """The series, with what came before each change moved to the level of the day after it.
 
     `trusted` has the samples that levels and shapes are measured on. Where they show no shape,
-    what came before the change is cut off.
+    what came before the change is cut off. So is a level that held only for a weekend, as in a
+    sale, since its size cannot be told from the week's own shape.
     """
-    for change in map(just_before, changes):
+    zone = series.metric.calendar.zone
+    brief = {a: just_before(b) for a, b in pairwise(changes) if is_weekend(a, b, zone)}
+    series, trusted = (without(s, within(s.times, brief.items())) for s in (series, trusted))
+    for change in (just_before(each) for each in changes if each not in brief):
         before, since = trusted.between(-np.inf, change), trusted.between(change, np.inf)
         if not len(since) or (shape := learn(before)) is None:
             series, trusted = series.between(change, np.inf), since

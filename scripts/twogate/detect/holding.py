@@ -84,7 +84,8 @@ def _why(
         is_gone = abs(level) <= least and usual > 0
         is_frozen = spell.side == 0 or (scanned.stillness[spell.last] >= 1 and level != metric.best)
         if not metric.may_be_zero if is_gone else is_frozen:
-            return "stopped" if is_open or metric.harmful_sides else None
+            was_harm = metric.harmful_sides and not window.is_weekend(first, last)
+            return "stopped" if is_open or was_harm else None
     return "young" if is_open else None
 
 

@@ -19,7 +19,15 @@ from twogate.detect.pattern import (
 )
 from twogate.detect.ranks import Groups, columns_at, percentile
 from twogate.detect.rounding import rounded, rounded_bands
-from twogate.detect.timing import SLOT_OF_HOUR, Grid, grid_of, local_times, on_holiday, step_of
+from twogate.detect.timing import (
+    SLOT_OF_HOUR,
+    Grid,
+    grid_of,
+    is_weekend,
+    local_times,
+    on_holiday,
+    step_of,
+)
 from twogate.model import baseline as names
 from twogate.model.baseline import HOURS, MONDAY_ROWS, SLOTS, Band, Baseline, Limit
 from twogate.model.series import Bools, Floats, Metric, Series
@@ -95,8 +103,8 @@ class _Matrix:
         self._take(self.raw.astype(number_type))
         if not self.metrics[0].percentiles:
             self._take_out_growth()
-        harm = np.array([sum(metric.harmful_sides) for metric in self.metrics])
-        self.pattern = pattern_of(self.values, grid, self.centre, self.floor, harm)
+        is_traffic = np.array([metric.kind == "traffic" for metric in self.metrics])
+        self.pattern = pattern_of(self.values, grid, self.centre, self.floor, is_traffic)
 
     def _take(self, values: Floats) -> None:
         self.values, self.ordered = values, np.sort(values)
@@ -207,7 +215,10 @@ class _Matrix:
         longest, second = np.zeros((2, len(self.raw)))
         np.maximum.at(longest, rows, lengths)
         tops = np.flatnonzero(lengths == longest[rows])
-        lengths[tops[np.diff(rows[tops], prepend=-1) > 0]] = 0
+        tops = tops[np.diff(rows[tops], prepend=-1) > 0]
+        starts = at[firsts[tops]] % width
+        ends = self.grid.times[starts], self.grid.times[starts + lengths[tops].astype(np.intp) - 1]
+        lengths[tops[~is_weekend(*ends, self.grid.zone)]] = 0
         np.maximum.at(second, rows, lengths)
         runs = np.array([longest, second])
         limits = np.maximum((2 * runs + tuning.HELD_SAMPLES) * self.step_s, tuning.LEAST_FROZEN_S)

@@ -10,14 +10,13 @@ from twogate.detect.bands import Expected
 from twogate.detect.ranks import percentile
 from twogate.detect.rounding import rounded_bands
 from twogate.detect.sizes import shortfall
-from twogate.detect.timing import hours_of_week, local_times
+from twogate.detect.timing import is_weekend
 from twogate.model.baseline import (
     CENTRE,
     CREEP_SINCE,
     HIGHEST,
     LONG_MEDIAN,
     LOWEST,
-    SATURDAY,
     SILENCE,
     Baseline,
 )
@@ -81,9 +80,9 @@ def silence_traits(series: Series, unwanted: Bools, step_s: float) -> dict[str, 
     long = np.sort(gaps[gaps > 2 * step_s])
     if len(long) < 2:
         return {}
-    middle = local_times(times[[gaps.argmax()]] + long[-1] / 2, series.metric.calendar.zone)
-    is_weekend = hours_of_week(middle)[0] >= SATURDAY and long[-2] > NIGHT_S
-    return {SILENCE: float(round(long[-1 if is_weekend else -2]))}
+    start, zone = times[gaps.argmax()], series.metric.calendar.zone
+    is_usual = long[-2] > NIGHT_S and is_weekend(start, start + long[-1], zone).any()
+    return {SILENCE: float(round(long[-1 if is_usual else -2]))}
 
 
 def creep_strength(metric: Metric, level: float, long_term: float) -> float:

@@ -39,11 +39,10 @@ class Pattern:
     off: Floats  # each sample's distance from its median
 
 
-def pattern_of(values: Floats, grid: Grid, centre: Floats, floor: Floats, harm: Ints) -> Pattern:
-    """Return the simplest pattern that fits. `floor` is the smallest move that matters.
-
-    `harm` is 1 for a series in which only a rise hurts, -1 if only a fall does, and else 0.
-    """
+def pattern_of(
+    values: Floats, grid: Grid, centre: Floats, floor: Floats, is_traffic: Bools
+) -> Pattern:
+    """Return the simplest pattern that fits. `floor` is the smallest move that matters."""
     hours, centre, ones = grid.by_hour, centre[:, None], np.ones((len(values), SLOTS), values.dtype)
     seen = hours.sizes >= 2
     if np.count_nonzero(seen) < max(2, MOST * DAY / max(grid.step_s, HOUR)):
@@ -51,7 +50,7 @@ def pattern_of(values: Floats, grid: Grid, centre: Floats, floor: Floats, harm: 
     # With a step of several hours, an hour that has no samples borrows from the nearest.
     nearest = _nearest(hours.sizes > 0)
     daily = np.tile(hours.percentiles(values, (50,))[0][:, nearest], 2)
-    usual_days = _without_lucky_weekends(values, grid, floor, harm)
+    usual_days = _without_promotions(values, grid, floor, is_traffic)
     medians, has_weekend = _with_weekends(usual_days, daily, grid, nearest, floor)
     rows, off = np.where(has_weekend, SLOTS, HOURS), values - columns_at(medians, grid.slots)
     errors = np.abs(off)
@@ -70,23 +69,23 @@ def pattern_of(values: Floats, grid: Grid, centre: Floats, floor: Floats, harm: 
     return Pattern(rows, medians, noise, off)
 
 
-def _without_lucky_weekends(values: Floats, grid: Grid, floor: Floats, harm: Ints) -> Floats:
-    """Put the second worst weekend day in place of those that are far better for most of the day.
+def _without_promotions(values: Floats, grid: Grid, floor: Floats, is_traffic: Bools) -> Floats:
+    """Put an ordinary weekend day in place of any that was busier than both it and a weekday.
 
     A fortnight has only four, so one promotion would make every ordinary weekend look like harm.
     """
-    rows, is_weekend = np.flatnonzero(harm), grid.slots >= HOURS
+    rows, is_weekend = np.flatnonzero(is_traffic), grid.slots >= HOURS
     if not len(rows) or is_weekend.all() or not is_weekend.any():
         return values
-    sign = -harm[rows, None].astype(values.dtype)
-    good = sign * values[rows]
-    low, poor, high = grid.by_slot.percentiles(good, (25, 37.5, 75))
+    own = values[rows]
+    low, second, high = grid.by_slot.percentiles(own, (25, 37.5, 75))  # the second quietest of four
     room = np.maximum(FAR * percentile(np.sort((high - low)[:, :HOURS]), 50), floor[rows])
-    poor, sizes = columns_at(poor, grid.slots), np.diff(grid.day_starts, append=len(grid.slots))
-    is_better = is_weekend & (good > poor + room[:, None])
-    is_lucky = 2 * np.add.reduceat(is_better, grid.day_starts, axis=1, dtype=np.intp) > sizes
+    usual, weekday = columns_at(second, grid.slots), columns_at(high, grid.slots % HOURS)
+    is_busier = is_weekend & (own > np.maximum(usual + room[:, None], weekday))
+    sizes = np.diff(grid.day_starts, append=len(grid.slots))
+    all_day = 2 * np.add.reduceat(is_busier, grid.day_starts, axis=1, dtype=np.intp) > sizes
     kept = values.copy()
-    kept[rows] = sign * np.where(is_better & is_lucky.repeat(sizes, axis=1), poor, good)
+    kept[rows] = np.where(all_day.repeat(sizes, axis=1), usual, own)
     return kept
 
 

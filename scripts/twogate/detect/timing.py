@@ -190,3 +190,11 @@ def _holidays(calendar: Calendar, first_year: int, last_year: int) -> list[int]:
         years = range(first_year, last_year + 1)
         dates.update(holidays.country_holidays(country, subdivision or None, years))
     return [(day - _EPOCH).days for day in dates]
+
+
+def is_weekend(starts: "Floats | float", ends: "Floats | float", zone: str) -> Bools:
+    """Whether each span is about a weekend, during which much stands still with nothing wrong."""
+    lengths = np.atleast_1d(np.subtract(ends, starts))
+    middles = hours_of_week(local_times(starts + lengths / 2, zone))
+    found: Bools = (middles >= SATURDAY) & (np.abs(lengths - 2.5 * DAY) < DAY)
+    return found

@@ -10,7 +10,7 @@ from twogate.detect.learn import least_move
 from twogate.detect.ranks import latest, percentile
 from twogate.detect.scan import Scan, persistence_of, step_by
 from twogate.detect.timing import step_of
-from twogate.detect.tuning import FEW
+from twogate.detect.tuning import FEW, LARGEST
 from twogate.model.baseline import FROZEN_AFTER, Baseline
 from twogate.model.series import Bools, Floats, Series
 
@@ -134,7 +134,8 @@ def lasting_step(series: Series, baseline: Baseline) -> int:
     if len(times) <= FEW:
         return 0
     usual = expected(times, values, baseline, metric.calendar, step_s).median
-    off = values - usual
+    usual = usual.clip(-LARGEST, LARGEST)
+    off = values.clip(-LARGEST, LARGEST) - usual
     off = off.clip(*np.sort(off)[[FEW // 2, -1 - FEW // 2]])
     calm = int(np.abs((off - off.mean()).cumsum()[:-1]).argmax()) + 1
     day = max(int(DAY // (stride * step_s)), 1)

@@ -8,7 +8,7 @@ from twogate.base.times import DAY, HOUR, WEEK, just_before
 from twogate.detect.accepted import levelled
 from twogate.detect.history import LEAST_SAMPLES, LearningHistory, about, is_harm, within, without
 from twogate.detect.pins import in_pinned_zone
-from twogate.detect.timing import step_of
+from twogate.detect.timing import is_weekend, step_of
 from twogate.detect.tuning import FEW
 from twogate.model import baseline as names
 from twogate.model.baseline import Baseline
@@ -46,6 +46,9 @@ class Window:
             row
             for row in learning.rows_of(series.name)
             if row.start <= at and not row.start - DAY < self.meant <= (row.end or inf)
+            if row.kind != "floor"
+            or row.review == "confirmed"
+            or not self.is_weekend(row.start, row.end)
         ]
         # For a week, the samples from before the latest change lend it their daily shape.
         is_young = at - self.changed < WEEK
@@ -78,6 +81,9 @@ class Window:
         traits = self.old.traits if self.old else {}
         return min(traits.get(name, inf) for name in (names.LEARNED_UNTIL, *names.ONCE_HELD[:2]))
 
+    def is_weekend(self, start: float, end: float | None) -> bool:
+        return end is not None and is_weekend(start, end, self.metric.calendar.zone).item()
+
     def may_be_usual(self, start: float, end: float) -> bool:
         """Whether it is a brief spell in a metric's first week, when nothing is known as rare.
 
@@ -93,7 +99,9 @@ class Window:
         harm = within(series.times, spans)
         floors = [row for row in self.rows if row.kind == "floor" and row.review != "dismissed"]
         if spans := [(row.start, row.end) for row in floors if row.end]:
-            harm[1:] |= within(series.times[1:], spans) & (series.values[1:] == series.values[:-1])
+            # Much that is idle reads zero, and that must be learned.
+            is_stuck = (series.values[1:] == series.values[:-1]) & (series.values[1:] != 0)
+            harm[1:] |= within(series.times[1:], spans) & is_stuck
         if (edges := self.metric.harmless) != (-inf, inf) and self.meant == -inf:
             plain = (series.values < edges[0]) | (series.values > edges[1])
             harm |= plain & (2 * np.count_nonzero(plain) < len(series))

@@ -11,7 +11,7 @@ from math import inf
 from typing import Literal
 
 from twogate.base.times import DAY, MINUTE, iso
-from twogate.followup.trouble import Key, Trouble, aspects_of
+from twogate.followup.trouble import Key, Trouble, aspects_of, distance_of
 from twogate.model.check_limits import CheckLimits
 from twogate.model.report import FAILURE_KINDS, Anomaly, Incident, Reading, Report, SkillHealth
 from twogate.model.rules import metric_of
@@ -155,11 +155,13 @@ def _take_in(
 
 
 def _has_worsened(trouble: Trouble, finding: Anomaly, at: float, limits: CheckLimits) -> bool:
-    """A move that is not known to hurt is worse only if it stops, or is part of a new wave."""
+    """A weighed move is worse if it stops, or if a new wave takes it twice as far, or flat."""
     if not finding.is_weighed:
         return trouble.is_exceeded_by(finding, at)
     has_stopped = "zero" in aspects_of(finding).difference(trouble.aspects)
-    return has_stopped or trouble.told_at + limits.together_s < finding.wave_start < inf
+    is_new_wave = trouble.told_at + limits.together_s < finding.wave_start < inf
+    is_graver = "flatline" in finding.measures or distance_of(finding) > 2 * trouble.distance
+    return has_stopped or (is_new_wave and is_graver)
 
 
 def _spells(finding: Anomaly, felt_until: float) -> list[Anomaly]:

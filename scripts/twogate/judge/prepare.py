@@ -193,7 +193,7 @@ def _evident_whole(metric: Metric, series: Series) -> float:
     """1 or 100 for what is plainly a share, though it has no unit; else infinite."""
     most = float(series.values.max())
     if metric.kind == "availability":  # unless it counts successes
-        is_percent = most > 90 or "availability" in metric.name.lower()
+        is_percent = most > 90 or metric.name.lower().endswith("availability")
         return 1 if most <= _OVERSHOOT else 100 if is_percent else inf
     if _is_ratio(metric) and most <= 1 and np.median(series.values) < _RARE:
         return 1  # in percent, its usual value would be under one in 10,000

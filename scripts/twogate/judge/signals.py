@@ -24,7 +24,7 @@ from twogate.judge.volume import (
     shortfalls,
     tally,
 )
-from twogate.model.baseline import SILENCE, STEP, WEEKEND_UNSEEN, Baseline
+from twogate.model.baseline import HOURS, SILENCE, STEP, WEEKEND_UNSEEN, Baseline
 from twogate.model.check_limits import CheckLimits
 from twogate.model.conditions import breaches
 from twogate.model.report import Anomaly, Reading
@@ -74,11 +74,10 @@ class Signal:
     def alarms(self) -> list[Alarm]:
         metric, usual = self.series.metric, None
         if metric.kind == "traffic" and metric.role == "impact" and self.usual_silence_s:
-            # A first weekend may be silent for longer than any night was.
-            is_new = self.baseline and self.baseline.traits.get(WEEKEND_UNSEEN)
-            usual_s = self.usual_silence_s + DAY * bool(is_new and self.usual_silence_s > NIGHT_S)
             if not self.scan:
                 return []
+            usual_s = self.usual_silence_s
+            usual_s += DAY * (NIGHT_S < usual_s < DAY and _may_rest_on_weekends(self.scan.baseline))
             lost = self.scan.strayed & (self.scan.side < 0)
             return [silence(self.series, usual_s, lost)]
         if metric.kind != "capacity" and metric.objective is None:
@@ -150,6 +149,14 @@ class Signal:
         calendar = self.series.metric.calendar
         is_due = hours.cover(times) & ~on_holiday(local_times(times, calendar.zone), calendar)
         return float(is_due.mean()) * (until - after)
+
+
+def _may_rest_on_weekends(baseline: Baseline) -> bool:
+    """Whether a weekend may be silent for longer than any night was."""
+    weekday, weekend = (
+        any(baseline.band(h, day).median for h in range(HOURS)) for day in (False, True)
+    )
+    return bool(baseline.traits.get(WEEKEND_UNSEEN)) or (weekday and not weekend)
 
 
 def deviations_in(signal: Signal, window: Span) -> list[Anomaly]:

@@ -82,7 +82,8 @@ def only_zeros(signals: Sequence[Signal], window: Span) -> str:
     if all(s.series.metric.sparse for s in signals):
         return "every metric is sparse and empty, as a dead source's would be. Add one that is not"
     sampled = (s for s in signals if len(s.series.between(*window)))
-    if any(not s.series.metric.may_be_zero and s.band_at(window[1])[0] > 0 for s in sampled):
+    lively = (s for s in sampled if all(s.band_at(time)[0] > 0 for time in window))
+    if any(not s.series.metric.may_be_zero for s in lively):
         return "every metric reads 0, as a dead source's would"
     return ""
 

@@ -148,6 +148,11 @@ def _guess_from(words: str, unit: str) -> Guess:
     return Guess(kind or "other", unit, role, worse, limit)
 
 
+def is_backlog(name: str) -> bool:
+    """Whether it names work that is waiting, of which there may well be none."""
+    return _has(r"lag|delay|age|backlog|queued?|wait\w*", " ".join(_WORDS.findall(name)).lower())
+
+
 def kind_of(name: str) -> Kind:
     return guess(name, "").kind
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 
 from twogate.base.settings import Settings
 from twogate.model.components import component_of, labels_of
-from twogate.model.kinds import KINDS, Kind, Role, Worse, guess
+from twogate.model.kinds import KINDS, Kind, Role, Worse, guess, is_backlog
 
 if TYPE_CHECKING:  # numpy stays unimported so that `twogate record` starts quickly
     import numpy as np
@@ -94,7 +94,7 @@ class Metric:
     @property
     def may_be_zero(self) -> bool:
         """Whether zero is good news, as for errors or a backlog, and no sign that it has died."""
-        is_count = self.kind == "errors" or not self.unit
+        is_count = self.kind == "errors" or not self.unit or is_backlog(self.name)
         return is_count and "high" in (self.worse, KINDS[self.kind].worse) and self.worse != "low"
 
     @property
