@@ -83,6 +83,7 @@ def test_memory_in_percent_has_a_limit(tmp_path):
         ("thread_pool_usage_ratio", 1, 1),
         ("queue_full_pct", 100, 1),
         ("idle_connections_pct", 100, 0),
+        ("thread_cpu_usage_pct", 100, 0),
         ("availability_zones", 3, 0),
     ],
 )

@@ -138,7 +138,7 @@ def _guess_from(words: str, unit: str) -> Guess:
     if kind == "resource" and unit in WHOLES and _has(r"mem|memory|ram|heap", words):
         kind = "resource" if _has(r"cpu\w*|gc|cache\w*|buffers?|frag\w+", words) else "capacity"
     elif kind in ("resource", None) and unit in WHOLES and _has(_SLOTS, words):
-        kind = "capacity" if _has(_TAKEN, words) else kind
+        kind = "capacity" if _has(_TAKEN, words) and not _has("[cg]pu", words) else kind
     role, worse = KINDS[kind or "other"]
     if kind in ("capacity", "resource") and _has(_LEFT, words):
         return Guess(kind, unit, role, "low", 0.0 if kind == "capacity" else None)
