@@ -20,7 +20,7 @@ def dismissal_traits(records: Sequence[IncidentRow], since: float, at: float) ->
     recent = [r for r in remembered(records, at) if r.end is None or r.end > since]
     traits = {}
     for side, (far, long) in DISMISSED.items():
-        moves = [(r, size) for r in recent if (size := side * _excursion(r)) > 0]
+        moves = [(r, size) for r in recent if (size := side * r.excursion) > 0]
         noise = [(size, r.end - r.start) for r, size in moves if r.end and _is_noise(r, at)]
         if noise:
             sizes, lengths = zip(*noise, strict=True)
@@ -46,10 +46,6 @@ def with_dismissals(baseline: Baseline, traits: Mapping[str, float]) -> Baseline
     kept = {name: v for name, v in baseline.traits.items() if name not in ours or name in pins}
     merged = kept | {name: value for name, value in traits.items() if name not in kept}
     return baseline if merged == baseline.traits else replace(baseline, traits=merged)
-
-
-def _excursion(record: IncidentRow) -> float:
-    return 0 if record.peak is None or record.usual is None else record.peak - record.usual
 
 
 def _is_noise(record: IncidentRow, at: float) -> bool:

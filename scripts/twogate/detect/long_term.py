@@ -7,7 +7,7 @@ import numpy as np
 from twogate.base.times import HOUR, WEEK
 from twogate.detect import tuning
 from twogate.detect.bands import Expected
-from twogate.detect.ranks import percentile
+from twogate.detect.ranks import moving_sums, percentile
 from twogate.detect.rounding import rounded_bands
 from twogate.detect.sizes import shortfall
 from twogate.detect.timing import is_weekend
@@ -104,9 +104,8 @@ def creeping(series: Series, baseline: Baseline, usually: Expected) -> Bools:
     # The way back is shorter in a quiet hour than in a busy one.
     share = np.divide(shortfall(metric, usually.usual), shortfall(metric, level))
     halfway = usually.usual - (level - long_term) / 2 * np.where(np.isfinite(share), share, 1)
-    still = np.cumsum(np.where(np.sign(level - long_term) * (series.values - halfway) >= 0, 1, -1))
-    recent = 2 * tuning.FEW  # creep is over once most of this many samples are back
-    still[recent:] -= still[:-recent].copy()
+    votes = np.where(np.sign(level - long_term) * (series.values - halfway) >= 0, 1, -1)
+    still = moving_sums(votes, 2 * tuning.FEW)  # creep is over once most of these are back
     return (still >= 0) & (creep_strength(metric, level, long_term) > 0)
 
 

@@ -88,3 +88,15 @@ def medians_of_six(values: Floats, stride: int) -> Floats:
 def latest(flags: Bools) -> Ints:
     """For each position, the last one up to it whose flag is set; -1 if there is none."""
     return np.maximum.accumulate(np.where(flags, np.arange(len(flags)), -1))
+
+
+def unchanged_since(values: Floats) -> Ints:
+    """For each value, the index from which it has not changed."""
+    return latest(np.append(True, values[1:] != values[:-1]))
+
+
+def moving_sums(numbers: "Ints | Bools", count: int) -> Ints:
+    """The sum of each number and those before it, `count` in all."""
+    sums: Ints = numbers.cumsum()
+    sums[count:] -= sums[:-count].copy()
+    return sums

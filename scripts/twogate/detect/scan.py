@@ -9,7 +9,7 @@ from twogate.base.times import DAY, HOUR
 from twogate.detect import tuning
 from twogate.detect.bands import Expected, expected
 from twogate.detect.long_term import beyond_record, creeping
-from twogate.detect.ranks import Ints, latest, sorted_threes
+from twogate.detect.ranks import Ints, latest, moving_sums, sorted_threes, unchanged_since
 from twogate.detect.sizes import Outside, Seen, ratio, size_ratios, views_at
 from twogate.detect.timing import hours_of_week, step_of
 from twogate.model import baseline as names
@@ -70,8 +70,7 @@ class Scan:
     @cached_property
     def stillness(self) -> Floats:
         """How long each value has not changed, as a multiple of what makes the metric frozen."""
-        times, values = self.series.times, self.series.values
-        since = latest(np.append(True, values[1:] != values[:-1]))
+        times, since = self.series.times, unchanged_since(self.series.values)
         after_s = self.baseline.traits.get(names.FROZEN_AFTER, 0)
         return (times - times[since]) / (after_s if after_s > 0 else np.inf)
 
@@ -180,8 +179,7 @@ def _low_during_a_fall(series: Series, usually: Expected, baseline: Baseline) ->
     if not below.any() or busiest.pinned or not 0 < busiest.low < busiest.median:
         return usually.low
     edge = np.maximum(usually.low, usually.median * (busiest.low / busiest.median))
-    counts, span = below.cumsum(), tuning.BURST * tuning.HELD_SAMPLES
-    counts[span:] -= counts[:-span].copy()
+    counts = moving_sums(below, tuning.BURST * tuning.HELD_SAMPLES)
     halfway = np.maximum(
         edge, np.minimum((edge + usually.median) / 2, tuning.MOST * usually.median)
     )
@@ -261,7 +259,7 @@ def _frozen(series: Series, baseline: Baseline, step_s: float, spared: Bools) ->
     needed, changed = max(1, round(after_s / step_s)), series.values[1:] != series.values[:-1]
     if len(changed) - np.count_nonzero(changed) < needed:
         return frozen
-    since = latest(np.concatenate(([True], changed)))
+    since = unchanged_since(series.values)
     at = np.flatnonzero((np.arange(len(series)) - since >= needed) & ~spared)
     at = at[times[at] - times[at - needed] < LOOKBACK_S]
     metric = series.metric

@@ -7,7 +7,7 @@ import numpy as np
 from twogate.base.times import DAY, HOUR
 from twogate.detect.bands import Expected, expected
 from twogate.detect.learn import least_move
-from twogate.detect.ranks import latest, percentile
+from twogate.detect.ranks import latest, percentile, unchanged_since
 from twogate.detect.scan import Scan, persistence_of, step_by
 from twogate.detect.timing import step_of
 from twogate.detect.tuning import FEW, LARGEST
@@ -44,8 +44,7 @@ def spells_in(scanned: Scan) -> list[Spell]:
             spell = Spell(side, min(spell.first, spells.pop().first), spell.last)
         spells.append(spell)
     firsts = np.unique(scanned.frozen[scanned.frozen >= 0])
-    changes = np.flatnonzero(np.append(values[1:] != values[:-1], True))
-    lasts = changes[changes.searchsorted(firsts)]
+    lasts = unchanged_since(values).searchsorted(firsts, side="right") - 1
     return spells + [Spell(0, *ends) for ends in zip(firsts.tolist(), lasts.tolist(), strict=True)]
 
 
@@ -115,8 +114,8 @@ def doubtful(series: Series, baseline: Baseline) -> Bools:
     doubts = np.zeros(len(series), dtype=bool)
     for spell in spells:
         doubts[_drawn_out(spell, values, usually.median).samples] = True
-    if _is_still(values) and (moved := np.flatnonzero(values != values[-1])).size:
-        doubts[moved[-1] + 1 :] = True
+    if _is_still(values) and (since := unchanged_since(values)[-1]):
+        doubts[since:] = True
     return doubts
 
 
@@ -127,7 +126,7 @@ def lasting_step(series: Series, baseline: Baseline) -> int:
     """
     metric, times, values = series.metric, series.times, series.values
     if _is_still(values):
-        return int(np.flatnonzero(values != values[-1]).max(initial=-1)) + 1
+        return unchanged_since(values).item(-1)
     step_s = step_by(series, baseline)
     stride = max(int(HOUR // step_s), 1)  # a sample an hour is enough, and far quicker
     times, values = times[::stride], values[::stride]

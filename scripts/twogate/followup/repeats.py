@@ -5,7 +5,8 @@ from dataclasses import replace
 from math import inf
 
 from twogate.base.times import HOUR, MINUTE
-from twogate.followup.trouble import SERIOUS, STOPPED, Trouble
+from twogate.detect.tuning import STOPPED
+from twogate.followup.trouble import SERIOUS, Trouble
 from twogate.model.check_limits import CheckLimits
 from twogate.model.incident_rows import IncidentRow
 from twogate.model.report import Anomaly
@@ -35,7 +36,7 @@ def is_news(
     ]
     reviews = {row.review for row in reviewed}
     # A page tells only of a move's first samples, and the review was of all of it.
-    peaks = (abs(r.peak - r.usual) for r in reviewed if r.peak is not None and r.usual is not None)
+    peaks = (abs(row.excursion) for row in reviewed)
     trouble = replace(trouble, distance=max([trouble.distance, *peaks]))
     if "confirmed" in reviews or trouble.is_exceeded_by(finding, at):
         return True

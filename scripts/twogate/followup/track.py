@@ -11,7 +11,7 @@ from math import inf
 from typing import Literal
 
 from twogate.base.times import DAY, MINUTE, iso
-from twogate.followup.trouble import Key, Trouble, aspects_of, distance_of
+from twogate.followup.trouble import MUCH_FURTHER, Key, Trouble, aspects_of, distance_of
 from twogate.model.check_limits import CheckLimits
 from twogate.model.report import FAILURE_KINDS, Anomaly, Incident, Reading, Report, SkillHealth
 from twogate.model.rules import metric_of
@@ -160,8 +160,8 @@ def _has_worsened(trouble: Trouble, finding: Anomaly, at: float, limits: CheckLi
         return trouble.is_exceeded_by(finding, at)
     has_stopped = "zero" in aspects_of(finding).difference(trouble.aspects)
     is_new_wave = trouble.told_at + limits.together_s < finding.wave_start < inf
-    is_graver = "flatline" in finding.measures or distance_of(finding) > 2 * trouble.distance
-    return has_stopped or (is_new_wave and is_graver)
+    is_further = distance_of(finding) > MUCH_FURTHER * trouble.distance
+    return has_stopped or (is_new_wave and (is_further or "flatline" in finding.measures))
 
 
 def _spells(finding: Anomaly, felt_until: float) -> list[Anomaly]:

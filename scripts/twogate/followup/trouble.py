@@ -4,15 +4,15 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from twogate.base.times import HOUR, MINUTE
+from twogate.detect.tuning import STOPPED
 from twogate.model.report import SEVERITIES, Anomaly, Severity
 
 Key: TypeAlias = tuple[str, str]  # a healthcheck, and one of its metrics or skills
 
 SERIOUS = ("high", "critical")
-STOPPED = 0.1  # of the usual value
 _SETTLING_S = 30 * MINUTE  # a fault takes this long to reach its size
 _SOON_S = 8 * HOUR
-_MUCH_FURTHER, _FURTHER = 2.0, 1.15  # times as far out as it was told, to be worse soon or later
+MUCH_FURTHER, _FURTHER = 2.0, 1.15  # times as far out as it was told, to be worse soon or later
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Trouble:
         if not finding.side:
             rise = SEVERITIES.index(finding.severity) - SEVERITIES.index(self.severity)
             return rise > 0 or (differs and rise == 0)
-        factor = _MUCH_FURTHER if at - self.told_at < _SOON_S else _FURTHER
+        factor = MUCH_FURTHER if at - self.told_at < _SOON_S else _FURTHER
         # Strength also grows with time alone, so the value itself must have moved.
         moved = not distance_of(finding) <= _FURTHER * self.distance
         grew = at - self.told_at >= _SETTLING_S and finding.strength > factor * self.strength

@@ -32,8 +32,7 @@ class Alarm:
     side: str
     strength: Floats
     measures: Mapping[str, Floats]  # the numbers behind it, for each sample
-    waits: int = 0  # the samples for which the trouble has lasted when the alarm comes on
-    starts: Ints | None = None  # or, for each sample, the one at which its trouble began
+    waits: "Ints | int" = 0  # the samples for which the trouble has lasted when the alarm comes on
 
 
 def alarms(series: Series, step_s: float, usual: tuple[Floats, Floats] | None) -> Iterator[Alarm]:
@@ -55,7 +54,7 @@ def silence(series: Series, usual_s: float, lost: Bools) -> Alarm:
     quiet_s = series.times - series.times[heard.clip(min=0)]
     is_on = (quiet_s > _DEAD * usual_s) | ((latest(lost) > heard) & ~lost)
     measures = {"usual_silence_s": 0 * quiet_s + usual_s}
-    return Alarm("floor", "low", is_on * 1.0, measures, starts=heard + 1)
+    return Alarm("floor", "low", is_on * 1.0, measures, np.arange(len(series)) - heard - 1)
 
 
 def _limits(series: Series) -> Floats | None:

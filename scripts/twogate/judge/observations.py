@@ -142,7 +142,7 @@ def _from_alarm(signal: Signal, alarm: Alarm, window: Span) -> Iterator[Anomaly]
     on = np.flatnonzero(alarm.strength[:stop])
     for stretch in np.split(on, np.flatnonzero(np.diff(on) > _ALARM_GAP) + 1):
         if len(stretch) and (last := int(stretch[-1])) >= first:
-            begin = stretch[0] - alarm.waits if alarm.starts is None else alarm.starts[stretch[0]]
+            begin = stretch[0] - np.broadcast_to(alarm.waits, len(times))[stretch[0]]
             yield Anomaly(
                 kind=alarm.kind,
                 side=alarm.side,

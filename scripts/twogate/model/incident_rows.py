@@ -34,3 +34,8 @@ class IncidentRow:
     cause: str = ""  # the incident's likeliest suspect
     issue: str = ""  # such as ISS-007
     mechanism: str = ""  # the signature of how its first suspect went wrong
+
+    @property
+    def excursion(self) -> float:
+        """How far its peak lay above the usual value; 0 if either is not known."""
+        return 0 if self.peak is None or self.usual is None else self.peak - self.usual
