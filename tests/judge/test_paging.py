@@ -195,6 +195,12 @@ def test_a_series_that_nearly_stops_pages_though_it_spiked_earlier_that_day(home
     assert len(alerts()) == 2
 
 
+def test_a_backtest_pages_when_an_open_fall_nearly_stops(home):
+    series = lifted(columns(3), ["m01"], -50, samples=60)
+    service(home, TIMES, **lifted(series, ["m01"], -45, samples=12))
+    assert alerts() == [iso(NOW - 58 * STEP), iso(NOW - 11 * STEP)]
+
+
 def test_known_harm_is_not_swallowed_by_the_page_for_a_series_of_no_known_kind(home):
     series = lifted(lifted(columns(3), ["m01"], 100, samples=12), ["m02"], 900, samples=8)
     series["latency_ms"] = series.pop("m02")

@@ -101,7 +101,7 @@ class Paging:
         is_still = scan.stillness >= alone
         is_far = (latest((scan.severity >= alone) | is_still) >= scan.stretch) | has_stopped
         is_frozen = (scan.frozen >= 0) & (is_still | _near_zero(scan))
-        is_zero = scan.passing & (scan.series.values == 0)
+        is_zero = scan.passing & ((scan.series.values == 0) | _near_zero(scan))
         flags = np.array([scan.strayed & is_far, is_frozen, is_zero, scan.creeping])
         begins = (flags & np.diff(flags, prepend=False)).any(axis=0)
         return np.union1d(times[begins], self.joint_times(signal))
