@@ -27,12 +27,30 @@ def replayed(since=NOW - DAY, until=TIMES[-1]):
     return run_json("backtest", "api", "--from", iso(since), "--at", iso(until))["reports"][0]
 
 
+@pytest.mark.parametrize("factor", [1.5, 2])
 @pytest.mark.parametrize("days", [1, 2])
 @pytest.mark.parametrize("since", [NOW, NOW - 9 * DAY], ids=["a new home", "an older home"])
-def test_a_weekend_promotion_does_not_make_harm_of_ordinary_weekends(home, days, since):
+def test_a_weekend_promotion_does_not_make_harm_of_ordinary_weekends(home, days, since, factor):
     usual = 1000 * WAVE * np.where(IS_WEEKEND, 0.6, 1) * noise()
-    service(home, TIMES, requests=np.where(during(SATURDAY, days * DAY), 2, 1) * usual)
+    service(home, TIMES, requests=np.where(during(SATURDAY, days * DAY), factor, 1) * usual)
     assert [each for each in replayed(since)["alerts"] if each > iso(NOW)] == []
+
+
+def test_a_weekend_busier_than_a_weekday_is_a_promotion_with_only_a_fortnight_of_history(home):
+    kept = NOW - 14 * DAY < TIMES
+    usual = 1000 * WAVE * np.where(IS_WEEKEND, 0.6, 1) * noise()
+    service(home, TIMES[kept], requests=(np.where(during(SATURDAY, 2 * DAY), 2, 1) * usual)[kept])
+    assert replayed(NOW)["alerts"] == []
+
+
+@pytest.mark.parametrize("target", ["api", "api.csv"])
+@pytest.mark.parametrize("days", [5, 8, 10])
+@pytest.mark.parametrize(("name", "factor"), [("latency_ms", 10), ("requests", 0.05)])
+def test_harm_at_one_hour_of_each_recent_day_is_not_a_daily_job(home, target, days, name, factor):
+    is_harm = during(NOW - days * DAY) & ((NOW - TIMES) % DAY < 2 * HOUR)
+    usual = 1000 * WAVE * np.where(IS_WEEKEND, 0.6, 1) * noise()
+    service(home, TIMES, **{name: np.where(is_harm, factor, 1) * usual})
+    report(target, code=1)
 
 
 def test_an_office_that_is_silent_all_weekend_does_not_page(home):

@@ -46,7 +46,7 @@ def strays_of(
         usual = typical(peaks)
         return padded(np.sqrt(usual) * np.sqrt(np.maximum(peaks[..., -1], usual)))
 
-    starts = _day_starts(times, step_s)
+    starts = day_starts(times, step_s)
     off, held, drift, jump, record = (_daily_peaks(view, starts) for view in seen)
     usual_jump, highest, noise = _among_moved(jump, 50), record[..., -1], _noise(seen.jump)
     # Two outages in a short history would make a fall look typical, so that takes a calmer day.
@@ -67,7 +67,7 @@ def strays_of(
     return Strays(widths, limits)
 
 
-def _day_starts(times: Floats, step_s: float) -> list[int]:
+def day_starts(times: Floats, step_s: float) -> list[int]:
     """Return the index of each day's first sample. A sparse metric's "day" is six samples.
 
     Days count back from the newest sample, so that only the oldest is a part of one.

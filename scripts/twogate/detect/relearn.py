@@ -26,7 +26,14 @@ from twogate.detect.pins import settled
 from twogate.detect.provisional import before_trouble, provisional, ready_at
 from twogate.detect.scan import Scan, scan
 from twogate.detect.timing import grid_of
-from twogate.detect.trouble import covered, doubtful, ends_calmly, lasting_step, stayed_calm
+from twogate.detect.trouble import (
+    covered,
+    daily_harm,
+    doubtful,
+    ends_calmly,
+    lasting_step,
+    stayed_calm,
+)
 from twogate.detect.window import Window
 from twogate.model import baseline as names
 from twogate.model.baseline import HOURS, SLOTS, Band, Baseline
@@ -74,6 +81,9 @@ def _relearned(window: Window, plain: Baseline | None, may_settle: bool = True) 
         window.just_accepted, yardstick, scanned = True, None, None
     if plain and not yardstick and (found := _before_lasting_step(window, plain)):
         (yardstick, scanned), since = found, -inf
+    if plain and not yardstick and (first := daily_harm(window.recent)):
+        yardstick, since = learn(window.before(window.recent.times.item(first))), -inf
+        scanned = scan(window.recent, yardstick) if yardstick else None
     if plain and not yardstick and not _is_calm(window, plain, -inf, is_own=True):
         doubts = window.reported | doubtful(window.recent, plain)
         yardstick, since = _without(window, doubts, plain, learner), -inf

@@ -7,10 +7,11 @@ import numpy as np
 from twogate.base.times import DAY, HOUR
 from twogate.detect.bands import Expected, expected
 from twogate.detect.learn import least_move
+from twogate.detect.peaks import day_starts
 from twogate.detect.ranks import latest, percentile, unchanged_since
 from twogate.detect.scan import Scan, persistence_of, step_by
 from twogate.detect.timing import step_of
-from twogate.detect.tuning import FEW, LARGEST
+from twogate.detect.tuning import FEW, LARGEST, ORDINARY_DAYS, SPIKE_TIMES
 from twogate.model.baseline import FROZEN_AFTER, Baseline
 from twogate.model.series import Bools, Floats, Series
 
@@ -140,6 +141,21 @@ def lasting_step(series: Series, baseline: Baseline) -> int:
     day = max(int(DAY // (stride * step_s)), 1)
     sudden = off[calm : calm + day].mean() - off[max(calm - day, 0) : calm].mean()
     return (calm - 1) * stride if abs(sudden) > least_move(metric, usual.mean()) else 0
+
+
+def daily_harm(series: Series) -> int:
+    """The first sample of the days that each hold harm twice as far as any before, or else 0."""
+    if not series.metric.harmful_sides:
+        return 0
+    starts = day_starts(series.times, step_of(series))
+    for side in series.metric.harmful_sides:
+        worst = (side * np.maximum.reduceat(side * series.values, starts)).tolist()
+        for day in range(ORDINARY_DAYS, len(starts) - ORDINARY_DAYS):
+            calm, since = worst[:day], worst[day:]
+            lesser, greater = (calm, since) if side > 0 else (since, calm)
+            if min(calm) > 0 and max(lesser) < min(greater) / SPIKE_TIMES:
+                return starts[day]
+    return 0
 
 
 def _end_off_level(series: Series, usually: Expected) -> int:

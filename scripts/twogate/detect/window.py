@@ -10,6 +10,7 @@ from twogate.detect.history import LEAST_SAMPLES, LearningHistory, about, is_har
 from twogate.detect.pins import in_pinned_zone
 from twogate.detect.timing import is_weekend, step_of
 from twogate.detect.tuning import FEW
+from twogate.detect.windfalls import windfalls
 from twogate.model import baseline as names
 from twogate.model.baseline import Baseline
 from twogate.model.series import Bools, Series
@@ -18,9 +19,9 @@ from twogate.model.series import Bools, Series
 class Window:
     """Samples up to `until` are learned. Later ones, up to `at`, only show what is still open.
 
-    `series` is all that was `given`, less the excluded windows. `recent` is the part of that in the
-    learning window, at the level of its latest accepted change, and `reported` marks the samples of
-    `recent` that are known to be harm before any is judged.
+    `series` is all that was `given`, less the excluded windows and windfalls. `recent` is the part
+    of that in the learning window, at the level of its latest accepted change, and `reported` marks
+    the samples of `recent` that are known to be harm before any is judged.
     """
 
     def __init__(
@@ -34,6 +35,8 @@ class Window:
         self.given = self.series = series = in_pinned_zone(series, old).between(-inf, at)
         if excluded := [(each.start, each.end) for each in about(series.name, learning.excluded)]:
             self.series = without(series, within(series.times, excluded))
+        if series.metric.kind == "traffic":
+            self.series = without(self.series, windfalls(self.series))
         self.step_s = step_s = step_of(series, newest=LEAST_SAMPLES)
         if step_s > HOUR and len(series):  # a check still judges its last two periods
             until = min(until, at - 2 * step_s, just_before(float(series.times[-1])))
